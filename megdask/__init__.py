@@ -1,0 +1,33 @@
+"""Find when and where the brain represents a stimulus, from epoched MEG or EEG."""
+
+from importlib import import_module
+from typing import Any
+
+from megdask.errors import InputError
+
+# Public name -> the module that defines it. Loading on first use keeps `megdask --help` quick.
+_HOMES = {
+    "Study": "study.store",
+    "open_study": "study.store",
+    "ingest": "study.ingest",
+    "attach_sources": "study.sources",
+    "simulate": "study.simulate",
+    "audit": "study.audit",
+    "decode": "api",
+    "rsa": "api",
+    "sequence": "api",
+    "run": "api",
+    "open_results": "api",
+}
+__all__ = ["InputError"]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'megdask' has no attribute {name!r}")
+    return getattr(import_module(f"megdask.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,39 @@
+"""What a model is. Each file beside this one defines one, as `MODEL`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from megdask.numerics.fold import Fold
+
+Decide = Callable[[Fold, np.ndarray, int, np.ndarray], np.ndarray]
+"""`decide(fold, labels, classes, values)` fits on `fold.train` and returns its decisions on `fold.test`.
+
+`labels` is (sample, labelling): class codes from 0, or numbers where `classes` is 0 (regression). A class may
+be absent from a labelling; its decisions are then ignored. `values` is (step, labelling): the tuning
+parameter, from the strongest penalty to the weakest, and NaN where none is set. The result is float32
+(step, row, output, labelling). There is one output per class, but only one for regression and for two
+classes, where it is positive for the second. A labelling's result does not depend on the others.
+"""
+
+
+class Shape(NamedTuple):
+    """The size of one call, for estimates."""
+
+    samples: int
+    features: int
+    rows: int
+    outputs: int
+    labellings: int
+    steps: int
+
+
+@dataclass(frozen=True)
+class Model:
+    """A batched fit, and a rough estimate of its seconds on one core."""
+
+    decide: Decide
+    seconds: Callable[[Shape], float]
+    linear: bool = True

@@ -1,0 +1,1 @@
+"""What to compute and where: each key and its default, declared once."""

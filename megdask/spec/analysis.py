@@ -1,0 +1,70 @@
+"""The keys of every kind of analysis."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from megdask.spec.base import OneOrMore, Spec
+
+MAX_PERMUTATIONS = 1_000_000
+
+
+def _in_order(span: tuple[float, float]) -> tuple[float, float]:
+    if span[0] > span[1]:
+        raise ValueError(f"the start {span[0]} lies after the stop {span[1]}; write [start, stop].")
+    return span
+
+
+def _truth(value: Any) -> Any:
+    return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
+
+
+Where = dict[str, Annotated[list[str | bool | int | float], OneOrMore]]
+Span = Annotated[tuple[float, float], AfterValidator(_in_order)]
+Names = Annotated[list[str], OneOrMore, Field(min_length=1)]
+
+
+class Window(Spec):
+    """Sliding windows over time."""
+
+    width: PositiveFloat | None = None
+    """Length in seconds; by default one sample."""
+    stride: PositiveFloat | None = None
+    """Seconds from one window to the next; by default one sample."""
+    average: bool = True
+    """Average over the window. Otherwise each of its samples is a feature."""
+
+
+class AnalysisSpec(Spec):
+    """Keys of every kind of analysis."""
+
+    kind: str
+    """`decode`, `rsa` or `sequence`."""
+    where: Where = Field(default_factory=dict)
+    """`{column: value or list}`: the trials to use. The column `subject` picks subjects."""
+    align: str | None = None
+    """Column that holds, per trial, the time in seconds that becomes 0."""
+    times: Span | None = None
+    """`[start, stop]` in seconds, both ends included; by default all that every trial has."""
+    window: Window = Window()
+    """Sliding windows; by default each sample alone."""
+    channels: Names | None = None
+    """Channel types or names; by default the good data channels."""
+    rois: dict[str, Names] | str | None = None
+    """`{name: [channels]}`, `neuromag` for MNE's sensor regions, or an attached atlas such as `aparc`."""
+    stimulus: str | None = "auto"
+    """Column that says which trials repeat a stimulus. `auto` is the study's; `null`, independent trials."""
+    repetitions: PositiveInt | None = None
+    """Use each stimulus's first n trials; by default all."""
+    equalize: Annotated[Literal["auto", True, False], BeforeValidator(_truth)] = "auto"
+    """Use equally many trials of each stimulus. `auto` does so where unequal counts would bias the result."""
+    permutations: int = Field(0, ge=0, le=MAX_PERMUTATIONS)
+    """Number of label permutations. Without any there are no p-values."""
+    permute_within: str | None = None
+    """Column within whose values labels move."""
+    seed: NonNegativeInt = 0
+    """Seed of every random choice."""
+    correction: Literal["fdr", "max", "cluster", "tfce"] = "fdr"
+    """The correction for multiple comparisons that `significant` uses."""
+    alpha: float = Field(0.05, gt=0, lt=1)
+    """The level of `significant`."""

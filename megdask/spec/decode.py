@@ -1,0 +1,200 @@
+"""The keys of a decoding analysis."""
+
+import hashlib
+from typing import Annotated, Any, Literal, Self
+
+import cloudpickle
+from pydantic import Field, PositiveInt, field_serializer, model_validator
+
+from megdask.spec.analysis import AnalysisSpec, Span, Where
+from megdask.spec.base import OneOrMore, Spec
+
+Metric = Literal["rank_accuracy", "accuracy", "balanced_accuracy", "auc", "f1", "binding", "r", "r2"]
+Strengths = Annotated[list[Annotated[float, Field(ge=1e-20, le=1e20)]], OneOrMore, Field(min_length=1)]
+
+# Model name -> the key that tunes it.
+PARAMETERS = {
+    "logistic": "C",
+    "logistic_l1": "C",
+    "svm": "C",
+    "svm_l1": "C",
+    "ridge": "alpha",
+    "lda": "shrinkage",
+    "naive_bayes": "features",
+}
+
+
+class ModelSpec(Spec):
+    """A model: these keys, a bare name, or from Python a scikit-learn estimator."""
+
+    name: Literal["logistic", "logistic_l1", "svm", "svm_l1", "ridge", "lda", "naive_bayes"] = "logistic"
+    """Which model."""
+    C: Strengths = [1.0]
+    """Inverse penalty of the logistic and SVM models. A list is searched by nested cross-validation."""
+    alpha: Strengths = [1.0]
+    """Penalty of `ridge`. A list is searched."""
+    shrinkage: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Shrinkage of `lda`; by default Ledoit-Wolf."""
+    features: Annotated[list[PositiveInt], OneOrMore, Field(min_length=1)] | None = None
+    """`naive_bayes` keeps this many features, the best by F in the training fold. A list is searched."""
+    inner_folds: int = Field(2, ge=2, le=100)
+    """Folds of the nested search."""
+    estimator: Any = None
+    """From Python: a scikit-learn estimator or pipeline, in place of `name`."""
+
+    @classmethod
+    def expand(cls, short: Any) -> Any:
+        return {"name" if isinstance(short, str) else "estimator": short}
+
+    @model_validator(mode="after")
+    def _keys_fit_model(self) -> Self:
+        if self.estimator is not None and not hasattr(self.estimator, "fit"):
+            raise ValueError(
+                f"{self.estimator!r:.80} has no fit method. Give a model's name, or pass an estimator from Python."
+            )
+        own = PARAMETERS[self.name]
+        for key in sorted(set(PARAMETERS.values()) - {own}):
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(
+                    f"{self.name} takes {own!r}, not {key!r}. Remove it, or sweep 'model' over whole models."
+                )
+        return self
+
+    @field_serializer("estimator", when_used="json-unless-none")
+    def _name_estimator(self, estimator: Any) -> str:
+        from sklearn.base import clone
+
+        return f"{estimator!r} #{hashlib.sha256(cloudpickle.dumps(clone(estimator))).hexdigest()[:12]}"
+
+
+class CrossValidation(Spec):
+    """Folds: these keys, a bare number of folds, or `leave-one-out`."""
+
+    folds: Annotated[int, Field(ge=2)] | None = None
+    """Stratified folds; by default 5, or fewer if a class is smaller."""
+    repeats: int = Field(1, ge=1, le=1000)
+    """Number of random partitions to average over."""
+    column: str | None = None
+    """Leave one value of this column out, such as a run."""
+    leave_one_out: bool = False
+    """Leave one stimulus out."""
+
+    @classmethod
+    def expand(cls, short: Any) -> Any:
+        if str(short).isdigit():
+            return {"folds": short}
+        if short != "leave-one-out":
+            raise ValueError(f"got {short!r}. Write leave-one-out, {{folds: 5}} or {{column: run}}.")
+        return {"leave_one_out": True}
+
+    @model_validator(mode="after")
+    def _one_scheme(self) -> Self:
+        if (self.folds is not None or self.repeats > 1) + (self.column is not None) + self.leave_one_out > 1:
+            raise ValueError("give only one of: folds and repeats, column, leave-one-out.")
+        return self
+
+
+class Word(Spec):
+    """One word of each sentence."""
+
+    onset: str
+    """Column with the word's onset in seconds, or a number of seconds."""
+    label: str
+    """Column with the word's label."""
+
+
+class TestSide(Spec):
+    """The test side of cross-decoding. A key that is left out is as in training."""
+
+    __test__ = False
+
+    where: Where | None = None
+    """The trials to test on."""
+    align: str | None = None
+    """Column with the time that becomes 0."""
+    times: Span | None = None
+    """`[start, stop]` in seconds."""
+    target: str | None = None
+    """Column with the test labels."""
+
+
+class DecodeSpec(AnalysisSpec):
+    """Keys of `kind: decode`."""
+
+    kind: Literal["decode"] = "decode"
+    """`decode`, the default."""
+    target: str | None = None
+    """Column to decode. Required, unless there are `words`."""
+    words: Annotated[list[Word], Field(min_length=1)] | None = None
+    """`[{onset, label}, ...]`: single words as samples, in place of `target`."""
+    classes: Annotated[list[str], Field(min_length=2)] | None = None
+    """Decode only these labels, such as two of the `words`."""
+    subjects: Literal["separate", "concatenate"] = "separate"
+    """One model per subject, or subjects side by side as features."""
+    instances: PositiveInt | None = None
+    """Averages made per stimulus; by default single trials."""
+    average_test: bool | None = None
+    """Test on the mean of all trials of a held-out stimulus; by default so with `instances`."""
+    average_groups: Annotated[int, Field(ge=2)] | None = None
+    """Average random groups of this many trials within class and fold."""
+    model: ModelSpec = ModelSpec()
+    """The model."""
+    cv: CrossValidation = CrossValidation()
+    """The folds."""
+    metrics: Annotated[list[Metric], OneOrMore, Field(min_length=1)] = ["rank_accuracy"]  # noqa: RUF012
+    """What to score. `r` and `r2` make it a regression."""
+    contrast: str | None = None
+    """For `binding`: column with the label that the true one should outrank."""
+    blocks: str | None = "auto"
+    """Trials that stay together because they share drift: `auto`, a column, or `null`."""
+    pairwise: bool = False
+    """Decode every pair of classes."""
+    generalize: bool = False
+    """Test each window's model on every window."""
+    subject_folds: bool = False
+    """Repeat with each subject left out of the concatenation."""
+    test: TestSide | None = None
+    """The test side, for cross-decoding."""
+    patterns: bool = False
+    """Activation patterns."""
+
+    @property
+    def regression(self) -> bool:
+        return self.metrics[0] in ("r", "r2")
+
+    @model_validator(mode="after")
+    def _keys_fit_together(self) -> Self:
+        faults = {
+            "Give 'target', the column to decode, or else 'words'.": (self.target is None)
+            == (self.words is None),
+            "'words' sets each sample's onset and label; remove 'align' and 'test'.": self.words
+            and (self.align or self.test),
+            "A metric is listed twice; remove one.": len(set(self.metrics)) < len(self.metrics),
+            "'r' and 'r2' score a regression, the other metrics a classifier; use two analyses.": any(
+                (metric in ("r", "r2")) != self.regression for metric in self.metrics
+            ),
+            "'r' and 'r2' need 'model: ridge' or a scikit-learn regressor.": self.regression
+            and self.model.name != "ridge"
+            and self.model.estimator is None,
+            "A regression has no classes; remove 'pairwise', 'classes' and 'average_groups'.": self.regression
+            and (self.pairwise or self.classes or self.average_groups),
+            "The metric 'binding' and the key 'contrast' need each other.": ("binding" in self.metrics)
+            != (self.contrast is not None),
+            "'binding' cannot be combined with 'pairwise', 'words', 'test' or 'average_groups'.": self.contrast
+            and (self.pairwise or self.words or self.test or self.average_groups),
+            "'subjects: concatenate' matches subjects by stimulus and instance; add 'instances: 1' or more.": (
+                self.subjects == "concatenate" and self.instances is None
+            ),
+            "'subject_folds' leaves a subject out of the concatenation; add 'subjects: concatenate'.": (
+                self.subject_folds and self.subjects != "concatenate"
+            ),
+            "'average_groups' averages single trials; remove 'instances' and 'average_test'.": self.average_groups
+            and (self.instances or self.average_test),
+            "'patterns' belong to one model over the sensors; remove 'pairwise' and 'rois', or 'patterns'.": (
+                self.patterns and (self.pairwise or self.rois)
+            ),
+        }
+        for message, fault in faults.items():
+            if fault:
+                raise ValueError(message)
+        return self
