@@ -1,0 +1,107 @@
+"""Which trials an analysis uses."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from megdask.errors import InputError, listing, unknown
+from megdask.spec.analysis import AnalysisSpec, Where
+from megdask.study.store import Study, Subject
+
+Tables = Mapping[str, pd.DataFrame]
+"""Subject -> its chosen trials in recorded order, indexed by their position in the recording."""
+
+
+def column(table: pd.DataFrame, name: str) -> pd.Series:
+    """A column of one subject's trials."""
+    if name not in table:
+        raise InputError(f"Subject {table['subject'].iloc[0]!r}: {unknown('column', name, table.columns)}")
+    return table[name]
+
+
+def texts(table: pd.DataFrame, name: str) -> np.ndarray:
+    """A column as labels. None may be missing; 1 and 1.0 are the same label."""
+    return np.array([_text(value) for value in _complete(table, name)], dtype=object)
+
+
+def numbers(table: pd.DataFrame, name: str) -> np.ndarray:
+    """A column as finite numbers."""
+    given = _complete(table, name)
+    values = pd.to_numeric(given, errors="coerce").to_numpy(float)
+    if not np.isfinite(values).all():
+        example = given[~np.isfinite(values)].iloc[0]
+        raise InputError(
+            f"The column {name!r} must hold finite numbers, but holds {example!r}. Name another."
+        )
+    return values
+
+
+def _complete(table: pd.DataFrame, name: str) -> pd.Series:
+    values = column(table, name)
+    if values.isna().any():
+        raise InputError(
+            f"Subject {table['subject'].iloc[0]!r} has no {name!r} in trial {values.isna().idxmax()}. "
+            "Fill the column, or leave such trials out with 'where'."
+        )
+    return values
+
+
+def _text(value: object) -> str:
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def stimulus_column(spec: AnalysisSpec, study: Study) -> str | None:
+    """The column whose equal values mark repetitions, if there is one."""
+    return study.stimulus if spec.stimulus == "auto" else spec.stimulus
+
+
+def select_trials(subjects: Iterable[Subject], where: Where, required: Iterable[str] = ()) -> Tables:
+    """The trials that match `where` and have a value in each required column.
+
+    Subjects without such trials are left out.
+    """
+    tables = {subject.name: subject.trials.assign(subject=subject.name) for subject in subjects}
+    for name in sorted(where, key=lambda name: name != "subject"):
+        _check_values(tables, name, where[name])
+        tables = _kept({key: table[_matches(table[name], where[name])] for key, table in tables.items()})
+    for name in required:
+        tables = _kept({key: table[column(table, name).notna()] for key, table in tables.items()})
+        if not tables:
+            raise InputError(f"No chosen trial has a value in {name!r}. Change 'where' or the column.")
+    return tables
+
+
+def _kept(tables: Tables) -> dict[str, pd.DataFrame]:
+    return {subject: table for subject, table in tables.items() if len(table)}
+
+
+def _matches(values: pd.Series, wanted: Iterable[object]) -> pd.Series:
+    if pd.api.types.is_bool_dtype(values):
+        return values.astype(str).str.lower().isin([str(value).lower() for value in wanted])
+    if pd.api.types.is_numeric_dtype(values):
+        return values.isin(pd.to_numeric(pd.Series(list(wanted)), errors="coerce").dropna())
+    return values.isin([_text(value) for value in wanted])
+
+
+def _check_values(tables: Tables, name: str, wanted: list) -> None:
+    values = pd.concat([column(table, name) for table in tables.values()]).dropna().drop_duplicates()
+    if not wanted:
+        raise InputError(f"where.{name} lists no value. Choices: {listing(values)}.")
+    for value in wanted:
+        if not _matches(values, [value]).any():
+            raise InputError(f"where.{name} matches no trial. {unknown('value', value, map(_text, values))}")
+
+
+def repetition_numbers(stimuli: np.ndarray) -> np.ndarray:
+    """For each trial, how many earlier trials had its stimulus."""
+    return pd.Series(stimuli).groupby(stimuli).cumcount().to_numpy()
+
+
+def first_repetitions(tables: Tables, stimulus: str | None, count: int | None) -> Tables:
+    """Each stimulus's first `count` trials."""
+    if count is None:
+        return tables
+    if stimulus is None:
+        raise InputError("'repetitions' counts the trials of a stimulus. Name the column in 'stimulus'.")
+    return {key: table[repetition_numbers(texts(table, stimulus)) < count] for key, table in tables.items()}

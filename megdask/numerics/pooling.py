@@ -1,0 +1,28 @@
+"""Means over sliding windows."""
+
+import numpy as np
+
+from megdask.numerics.jit import kernel
+
+
+@kernel
+def window_means(sums: np.ndarray, counts: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
+    """(row, channel, time) sums of `counts` trials -> float32 (window, row, channel) means.
+
+    Adding in float64 keeps a flat channel exactly flat, whatever the counts.
+    """
+    rows, channels, _ = sums.shape
+    means = np.empty((len(starts), rows, channels), np.float32)
+    for row in range(rows):
+        scale = 1.0 / (counts[row] * width)
+        for window, start in enumerate(starts):
+            if width == 1:
+                for channel in range(channels):
+                    means[window, row, channel] = sums[row, channel, start] * scale
+                continue
+            for channel in range(channels):
+                total = 0.0
+                for value in sums[row, channel, start : start + width]:
+                    total += value
+                means[window, row, channel] = total * scale
+    return means
