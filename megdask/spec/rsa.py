@@ -57,7 +57,7 @@ class RdmModel(Spec):
     columns: Names | None = None
     """Columns of numbers (compared by `metric`) or of categories (the share of them that differ)."""
     levels: Annotated[dict[str, PositiveFloat], Field(min_length=1)] | None = None
-    """`{column: distance}`: two stimuli lie at the largest distance among the columns in which they differ."""
+    """`{column: distance}`: two stimuli lie at the largest distance of the columns in which they differ."""
     words: Names | None = None
     """Bag of words: a stimulus is the mean vector of the words in these columns."""
     roles: Names | None = None

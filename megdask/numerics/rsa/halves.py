@@ -1,0 +1,171 @@
+"""The RDMs of every half of the repetitions, from one trial-by-trial Gram matrix."""
+
+import itertools
+import math
+
+import numpy as np
+
+from megdask.numerics.jit import kernel
+from megdask.numerics.rsa.distances import reciprocal, subset_rdms
+
+# The Gram matrix grows with the square of the repetitions. Past this many, averaging each half is quicker.
+MOST_REPETITIONS = 24
+
+
+def draw_splits(most: int, fewest: int, need: int, limit: int, rng: np.random.Generator) -> np.ndarray:
+    """Splits of `most` repetitions, as (split, repetition) with True for the first half.
+
+    A stimulus that has only the first `fewest` repetitions keeps `need` of them in each half. Of more than
+    `limit` splits, that many are drawn without replacement.
+    """
+    if math.comb(most, most // 2) <= 50 * limit:
+        chosen = np.array(list(itertools.combinations(range(most), most // 2)))
+        splits = np.zeros((len(chosen), most), bool)
+        np.put_along_axis(splits, chosen, True, axis=1)
+    else:
+        splits = rng.permuted(np.tile(np.arange(most) < most // 2, (10 * limit + 50, 1)), axis=1)
+    if most % 2 == 0:  # a split and its mirror image are the same
+        splits = splits == splits[:, :1]
+    kept = splits[:, :fewest].sum(1)
+    splits = np.unique(splits[(kept >= need) & (fewest - kept >= need)], axis=0)
+    return rng.permutation(splits)[:limit]
+
+
+class Halves:
+    """Adds up one subject's half-data RDMs.
+
+    `slots` (stimulus, repetition) holds each trial's row, and -1 after a stimulus's last. The halves are the
+    first halves of all `splits`, then the second halves.
+    """
+
+    def __init__(self, slots: np.ndarray, splits: np.ndarray, distance: str) -> None:
+        self.slots, self.distance = slots, distance
+        # Crossnobis is not centred, so it needs the extra digits.
+        self.dtype = np.float64 if distance == "crossnobis" else np.float32
+        self.halves = np.concatenate([splits, ~splits]).T.astype(self.dtype, order="C")
+        self.counts = (slots >= 0) @ self.halves
+        if len(self.halves) <= MOST_REPETITIONS:
+            first, second = np.triu_indices(len(self.halves))
+            self.together = self.halves[first] * self.halves[second]
+            self.together[first == second] *= 0 if distance == "crossnobis" else 0.5
+
+    def add_rdms(self, trials: np.ndarray, total: np.ndarray) -> None:
+        """Add the RDMs of `trials` (trial, feature) to `total` (pair, half)."""
+        if len(self.halves) > MOST_REPETITIONS:
+            members = (self.slots >= 0)[:, None] * self.halves.T.astype(float)
+            for start in range(0, total.shape[1], 16):
+                some = slice(start, start + 16)
+                total[:, some] += subset_rdms(trials[self.slots], members[:, some], self.distance).T
+            return
+        rows = np.empty((self.slots.size, trials.shape[1]), self.dtype)
+        mean = np.zeros(trials.shape[1], self.dtype)
+        _arrange(trials, self.slots.ravel(), self.distance == "correlation", rows)
+        if self.distance != "crossnobis":
+            _centre(rows, self.slots.ravel(), mean)
+        # The product of two stimuli's sums over a half is linear in their block of the Gram matrix.
+        sums = _fold_blocks(rows @ rows.T, *self.slots.shape) @ self.together
+        own, cross = sums[: len(self.slots)], sums[len(self.slots) :]
+        if self.distance == "crossnobis":
+            _add_crossnobis(own, cross, self.counts, trials.shape[1], total)
+        elif self.distance == "euclidean":
+            _add_euclidean(own / self.counts**2, cross, 1 / self.counts, total)
+        else:
+            self._add_angles(own / self.counts**2, cross, rows @ mean, float(mean @ mean), total)
+
+    def _add_angles(
+        self, squares: np.ndarray, cross: np.ndarray, along: np.ndarray, offset: float, total: np.ndarray
+    ) -> None:
+        along = along.reshape(self.slots.shape) @ self.halves / self.counts
+        lengths = np.sqrt(((squares + 2 * along).astype(float) + offset).clip(0))
+        excess = (lengths - np.sqrt(offset)).astype(np.float32)
+        _add_cosine(squares, cross, 1 / self.counts, excess, reciprocal(lengths).astype(np.float32), total)
+
+
+@kernel
+def _arrange(trials: np.ndarray, slots: np.ndarray, demean: bool, rows: np.ndarray) -> None:
+    for row in range(len(slots)):
+        if slots[row] < 0:
+            rows[row] = 0
+            continue
+        trial, level = trials[slots[row]], np.float32(0)
+        if demean:
+            for feature in range(len(trial)):
+                level += trial[feature]
+            level /= np.float32(len(trial))
+        for feature in range(len(trial)):
+            rows[row, feature] = trial[feature] - level
+
+
+@kernel
+def _centre(rows: np.ndarray, slots: np.ndarray, mean: np.ndarray) -> None:
+    """Take out the mean trial, so that float32 spends its digits on the differences."""
+    share = np.float32(1 / (slots >= 0).sum())
+    for row in range(len(slots)):
+        for feature in range(len(mean)):
+            mean[feature] += share * rows[row, feature]
+    for row in range(len(slots)):
+        if slots[row] >= 0:
+            for feature in range(len(mean)):
+                rows[row, feature] -= mean[feature]
+
+
+@kernel
+def _fold_blocks(gram: np.ndarray, stimuli: int, repetitions: int) -> np.ndarray:
+    """The upper triangle of B + B.T for each block B: each stimulus with itself, then each pair."""
+    first, second = np.triu_indices(repetitions)
+    forth = (first * len(gram) + second).astype(np.uint64)
+    back = (second * len(gram) + first).astype(np.uint64)
+    folded = np.empty((stimuli * (stimuli + 1) // 2, len(forth)), gram.dtype)
+    flat, pair = gram.ravel(), stimuli
+    for a in range(stimuli):
+        for b in range(a, stimuli):
+            block, row = flat[(a * len(gram) + b) * repetitions :], folded[a if a == b else pair]
+            for term in range(len(row)):
+                row[term] = block[forth[term]] + block[back[term]]
+            pair += a != b
+    return folded
+
+
+@kernel
+def _add_euclidean(squares: np.ndarray, cross: np.ndarray, share: np.ndarray, total: np.ndarray) -> None:
+    pair = 0
+    for a in range(len(squares)):
+        for b in range(a + 1, len(squares)):
+            for h in range(total.shape[1]):
+                product = cross[pair, h] * share[a, h] * share[b, h]
+                total[pair, h] += np.sqrt(max(squares[a, h] + squares[b, h] - product - product, np.float32(0)))
+            pair += 1
+
+
+@kernel
+def _add_cosine(
+    squares: np.ndarray,
+    cross: np.ndarray,
+    share: np.ndarray,
+    excess: np.ndarray,
+    inverse: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    """1 - cos = (|a - b|^2 - (|a| - |b|)^2) / (2 |a| |b|), in which nothing large cancels."""
+    pair = 0
+    for a in range(len(squares)):
+        for b in range(a + 1, len(squares)):
+            for h in range(total.shape[1]):
+                gap = excess[a, h] - excess[b, h]
+                own = np.float32(0.5) * (squares[a, h] + squares[b, h] - gap * gap)
+                product = cross[pair, h] * share[a, h] * share[b, h]
+                total[pair, h] += (own - product) * inverse[a, h] * inverse[b, h]
+            pair += 1
+
+
+@kernel
+def _add_crossnobis(
+    own: np.ndarray, cross: np.ndarray, counts: np.ndarray, features: int, total: np.ndarray
+) -> None:
+    squares, pair = own / (counts * (counts - 1)), 0
+    for a in range(len(own)):
+        for b in range(a + 1, len(own)):
+            for h in range(total.shape[1]):
+                terms = counts[a, h] * counts[b, h] - min(counts[a, h], counts[b, h])
+                total[pair, h] += (squares[a, h] + squares[b, h] - 2 * cross[pair, h] / terms) / features
+            pair += 1
