@@ -1,0 +1,120 @@
+"""The stages that turn any analysis's `score` and `null` into chance levels, p-values and group results."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import xarray as xr
+
+from megdask.analyses.inference_tasks import FAMILY, Inference, group_results, own_results
+from megdask.analyses.inference_tiles import BATCH
+from megdask.analyses.plan import Cost, Stage, Variable
+from megdask.spec.analysis import AnalysisSpec
+
+P_VALUES = {
+    "p": "Permutation p-value, uncorrected.",
+    "p_fdr": "P-value adjusted for the false discovery rate (Benjamini-Hochberg).",
+    "p_max": "Family-wise p-value from the maximum score.",
+    "p_cluster": "Family-wise p-value of the cell's cluster, by mass; 1 outside clusters.",
+    "p_tfce": "Family-wise p-value after threshold-free cluster enhancement.",
+}
+
+
+def inference_stages(
+    spec: AnalysisSpec,
+    labels: xr.Dataset,
+    dims: tuple[str, ...],
+    nominal: float | xr.DataArray,
+    *,
+    observed: str = "score",
+    null: str = "null",
+    prefix: str = "",
+    robust: str | None = None,
+) -> tuple[Stage, ...]:
+    """The stage of the statistics, and that of the group where `dims` has `subject`.
+
+    `observed` has the dimensions `dims`, which end with `time` and `test_time` where it has those, and
+    `null` has `permutation` before them. `nominal` is the chance level without permutations. `prefix` starts
+    the name of every variable. `robust` names the subject folds' scores, all of which must exceed `chance`
+    for a cell to be `significant`.
+    """
+    sizes = {dim: labels.sizes[dim] for dim in dims}
+    inference = Inference(
+        sizes=sizes,
+        permutations=spec.permutations,
+        correction=spec.correction,
+        alpha=spec.alpha,
+        nominal=xr.DataArray(nominal).variable,
+        observed=observed,
+        null=null,
+        prefix=prefix,
+        robust=robust,
+        diagonal=_diagonal(labels) if "test_time" in dims else (),
+    )
+    tested = (observed, null) if spec.permutations else (observed,)
+    reads = (*tested, robust) if robust and spec.permutations else tested
+    stages = [_stage("statistics", inference, _own_variables(inference), own_results, reads)]
+    if "subject" in dims:
+        reads = (*tested, f"{prefix}chance", f"{prefix}p") if spec.permutations else tested
+        stages.append(
+            _stage("group statistics", inference, _group_variables(inference), group_results, reads)
+        )
+    return tuple(stages)
+
+
+def _diagonal(labels: xr.Dataset) -> tuple[int, ...]:
+    """Each training window's own test window: by position, or the nearest where their numbers differ."""
+    if labels.sizes["time"] == labels.sizes["test_time"]:
+        return tuple(range(labels.sizes["time"]))
+    return tuple(abs(labels.time - labels.test_time).argmin("test_time").values.tolist())
+
+
+def _own_variables(inference: Inference) -> dict[str, Variable]:
+    dims = tuple(inference.sizes)
+    if not inference.permutations:
+        return {"chance": Variable(dims, "Nominal chance level; not measured.", attrs={"source": "nominal"})}
+    chance = Variable(dims, "Mean of the permutation null.", attrs={"source": "permutations"})
+    return {"chance": chance} | _test_variables(inference, dims)
+
+
+def _group_variables(inference: Inference) -> dict[str, Variable]:
+    dims = tuple(dim for dim in inference.sizes if dim != "subject")
+    variables = {"group_score": Variable(dims, "Mean score over subjects.")}
+    if not inference.permutations:
+        return variables
+    return variables | {
+        "group_chance": Variable(dims, "Mean of the group score's permutation null."),
+        **{f"group_{name}": variable for name, variable in _test_variables(inference, dims).items()},
+        "wilcoxon_p": Variable(dims, "Signed-rank p-value from the permutations, uncorrected.", "float64"),
+        "prevalence": Variable(dims, "Share of the population with an effect (MAP; Ince et al. 2021)."),
+    }
+
+
+def _test_variables(inference: Inference, dims: tuple[str, ...]) -> dict[str, Variable]:
+    # In float32, a p of 1/20 would exceed 0.05.
+    names = ("p", "p_fdr", "p_max", *inference.enhancers)
+    rule = f"p_{inference.correction} <= {inference.alpha}"
+    rule += ", and every subject fold is above chance." if inference.robust else "."
+    variables = {name: Variable(dims, P_VALUES[name], "float64") for name in names}
+    return variables | {"significant": Variable(dims, rule, "bool")}
+
+
+def _stage(
+    name: str, inference: Inference, variables: dict[str, Variable], compute: Callable, reads: tuple[str, ...]
+) -> Stage:
+    dims = next(iter(variables.values())).dims
+    return Stage(
+        name=inference.prefix + name,
+        writes={inference.prefix + key: variable for key, variable in variables.items()},
+        compute=partial(compute, inference),
+        split=tuple(dim for dim in dims if dim not in FAMILY),
+        cost=partial(_cost, inference),
+        reads=reads,
+    )
+
+
+def _cost(inference: Inference, block: Mapping[str, int]) -> Cost:
+    cells = math.prod(block.get(dim, size) for dim, size in inference.sizes.items())
+    values = cells * (inference.permutations + 1)
+    per_value = 4e-8 if inference.correction == "tfce" else 1.5e-8
+    return Cost(values * per_value, 20 * min(values, BATCH) + 80 * cells)

@@ -1,0 +1,46 @@
+"""Statistics across subjects, who lie along the first axis. NaN marks a cell that a subject lacks."""
+
+import numpy as np
+
+from megdask.numerics.jit import kernel
+from megdask.numerics.significance import TIE
+
+
+def subject_mean(scores: np.ndarray) -> np.ndarray:
+    """The mean over the subjects who have each cell."""
+    present = ~np.isnan(scores)
+    with np.errstate(invalid="ignore"):
+        return np.sum(scores, axis=0, where=present, dtype=np.float64) / present.sum(axis=0)
+
+
+def prevalence(p: np.ndarray, alpha: float) -> np.ndarray:
+    """The share of the population with an effect: the MAP estimate of Ince et al. 2021 (eLife 10:e62461)."""
+    detected = subject_mean(np.where(np.isnan(p), np.nan, p <= alpha))
+    return np.maximum((detected - alpha) / (1 - alpha), 0)
+
+
+def signed_ranks(scores: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Wilcoxon's sum of signed ranks about `centre` (subject, ...), for scores (draw, subject, ...)."""
+    flat = np.ascontiguousarray(scores, np.float32).reshape(*scores.shape[:2], -1)
+    sums = _walsh_signs(flat, np.ascontiguousarray(centre, np.float32).reshape(len(centre), -1))
+    return sums.reshape(len(scores), *scores.shape[2:])
+
+
+@kernel
+def _walsh_signs(scores: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """The sum of sign(d_i + d_j) over i <= j, which is that of the signed mid-ranks and needs no sort."""
+    draws, subjects, cells = scores.shape
+    sums = np.zeros((draws, cells), np.int32)
+    low, high = np.empty((subjects, 256), np.float32), np.empty((subjects, 256), np.float32)
+    for draw in range(draws):
+        for start in range(0, cells, 256):
+            total = sums[draw, start : start + 256]
+            for i in range(subjects):
+                score, middle = scores[draw, i, start:], centre[i, start:]
+                for c in range(len(total)):
+                    slack = np.float32(TIE) * (abs(score[c]) + abs(middle[c]))
+                    low[i, c], high[i, c] = score[c] - middle[c] - slack, score[c] - middle[c] + slack
+                for j in range(i + 1):
+                    for c in range(len(total)):
+                        total[c] += np.int32(low[i, c] > -low[j, c]) - np.int32(high[i, c] < -high[j, c])
+    return sums

@@ -1,0 +1,203 @@
+"""The statistics of any analysis, on made-up scores, against plain formulas, SciPy and MNE."""
+
+import pickle
+
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from mne.stats.cluster_level import _find_clusters
+from scipy import stats
+from scipy.ndimage import gaussian_filter
+
+from megdask.analyses import inference_tiles
+from megdask.analyses.inference import inference_stages
+from megdask.numerics.clusters import TFCE_STEP, THRESHOLD
+from megdask.spec.analysis import AnalysisSpec
+
+
+class Arrays:
+    """A workspace that remembers its largest read of the null."""
+
+    def __init__(self, dataset):
+        self.dataset, self.largest = dataset, 0
+
+    def read(self, variable, region):
+        values = self.dataset.variables[variable].isel(region).values
+        self.largest = max(self.largest, values.size * (variable == "null"))
+        return values
+
+    def chunks(self, variable):
+        return {dim: min(size, 3) for dim, size in self.dataset[variable].sizes.items()}
+
+
+def infer(maps, nominal=0.5, folds=None, prefix="", region=None, **keys):
+    """The result where the first of `maps` is the observed one, and the largest read."""
+    maps = maps.astype(np.float32)
+    data = xr.Dataset({"score": maps[0], "null": maps[1:]} | ({} if folds is None else {"folds": folds}))
+    spec = AnalysisSpec(kind="decode", permutations=len(maps) - 1, **keys)
+    robust = None if folds is None else "folds"
+    workspace, found = Arrays(data), {}
+    for stage in inference_stages(spec, data, data.score.dims, nominal, robust=robust, prefix=prefix):
+        values = pickle.loads(pickle.dumps(stage.compute))(workspace, region or {})
+        assert {name: v.dtype for name, v in values.items()} == {n: v.dtype for n, v in stage.writes.items()}
+        found |= {
+            name: (variable.dims, values[name], variable.attrs) for name, variable in stage.writes.items()
+        }
+        if region:
+            return xr.Dataset(found)
+        data.update(found)
+    return data.assign_attrs(largest=workspace.largest)
+
+
+def noise(permutations, seed=0, **sizes):
+    """Scores about 0.5 that are smooth in time, with a spread that differs from cell to cell."""
+    rng = np.random.default_rng(seed)
+    smoothing = [0, *(1.5 * dim.endswith("time") for dim in sizes)]
+    values = gaussian_filter(rng.normal(size=(permutations + 1, *sizes.values())), smoothing)
+    spread = rng.uniform(0.05, 0.15, values.shape[1:])
+    return xr.DataArray(0.5 + values * spread, dims=("permutation", *sizes))
+
+
+def share_reaching(values, bar):
+    return (values >= bar).mean("permutation")
+
+
+def test_p_values_follow_their_definitions():
+    maps = noise(199, metric=2, subject=3, roi=2, time=9)
+    maps[0, :, :, 0, 3:6] += 0.2
+    result = infer(maps)
+    for prefix, each in {"": maps, "group_": maps.mean("subject")}.items():
+        p = share_reaching(each, each[0])
+        fdr = stats.false_discovery_control(p.values.reshape(-1, 18), axis=1).reshape(p.shape)
+        np.testing.assert_allclose(result[f"{prefix}score"], each[0], rtol=1e-6)
+        np.testing.assert_allclose(result[f"{prefix}chance"], each[1:].mean("permutation"), rtol=1e-6)
+        np.testing.assert_allclose(result[f"{prefix}p"], p)
+        np.testing.assert_allclose(result[f"{prefix}p_fdr"], fdr)
+        np.testing.assert_allclose(
+            result[f"{prefix}p_max"], share_reaching(each.max(["roi", "time"]), each[0])
+        )
+        np.testing.assert_array_equal(result[f"{prefix}significant"], result[f"{prefix}p_fdr"] <= 0.05)
+    assert result.group_significant[:, 0, 3:6].all()
+    assert "p_tfce" not in result
+
+
+def mne_masses(z):
+    masses = np.zeros(z.size)
+    for cluster, mass in zip(*_find_clusters(z, THRESHOLD, tail=1), strict=True):
+        masses[cluster] = mass
+    return masses.reshape(z.shape)
+
+
+def mne_tfce(z):
+    return _find_clusters(z, {"start": 0, "step": TFCE_STEP}, tail=1)[1].reshape(z.shape)
+
+
+@pytest.mark.parametrize("sizes", [{"time": 30}, {"time": 9, "test_time": 7}])
+def test_clusters_and_tfce_agree_with_mne(sizes):
+    maps = noise(49, metric=1, roi=2, **sizes)
+    maps[0, :, 1, 2:8] += 0.3
+    result = infer(maps, correction="tfce")
+    z = stats.zscore(maps.values[:, 0])
+    for name, enhance in {"p_cluster": mne_masses, "p_tfce": mne_tfce}.items():
+        enhanced = np.array([[enhance(roi) for roi in rois] for rois in z])
+        maxima = enhanced.reshape(50, -1).max(axis=1)
+        np.testing.assert_allclose(result[name][0], (maxima >= enhanced[0][..., None]).mean(axis=-1))
+        assert result[name].min() == 1 / 50
+    np.testing.assert_array_equal(result.significant, result.p_tfce <= 0.05)
+
+
+def test_signed_rank_test_and_prevalence():
+    maps = (noise(99, metric=1, subject=8, time=300) * 64).round() / 64
+    maps[0, :, :6, :2] += 0.5
+    maps[50:] = 1 - maps[:50].values  # centred on 0.5 exactly, so SciPy sees the ties and zeros too
+    result = infer(maps)
+    test = stats.wilcoxon(
+        maps - 0.5, zero_method="zsplit", alternative="greater", axis=2, method="asymptotic"
+    )
+    np.testing.assert_allclose(result.wilcoxon_p, (test.statistic >= test.statistic[0]).mean(axis=0))
+    detected = (result.p <= 0.05).mean("subject")
+    np.testing.assert_allclose(result.prevalence, ((detected - 0.05) / 0.95).clip(0), rtol=1e-6)
+    assert (result.prevalence[0, :2] > 0.7).all()
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1, 1e6])
+def test_rounding_breaks_no_tie_at_any_scale(scale):
+    exact = (noise(99, metric=1, subject=4, time=12) * 16).round() / 16
+    rounded = exact * scale * (1 + np.random.default_rng(1).uniform(-3e-7, 3e-7, exact.shape))
+    expected, result = infer(exact), infer(rounded)
+    np.testing.assert_allclose(expected.p, share_reaching(exact, exact[0]))
+    for name in ("p", "p_max", "p_cluster", "group_p", "group_p_max", "wilcoxon_p"):
+        np.testing.assert_array_equal(result[name], expected[name])
+
+
+def test_a_constant_score_is_never_significant():
+    result = infer(noise(19, metric=1, subject=2, time=4) * 0 + 0.5, correction="tfce")
+    assert all((result[name] == 1).all() for name in ("p", "p_max", "p_cluster", "p_tfce", "wilcoxon_p"))
+
+
+def test_missing_rois_leave_the_family_and_the_mean():
+    maps = noise(39, metric=1, subject=3, roi=3, time=6)
+    maps[:, :, 0, 1] = maps[:, :, :, 2] = np.nan
+    result = infer(maps, correction="tfce")
+    alone, others = infer(maps[:, :, :1, :1], correction="tfce"), infer(maps[:, :, 1:, 1:2])
+    for name in ("chance", "p", "p_fdr", "p_max", "p_cluster", "p_tfce"):
+        np.testing.assert_array_equal(result[name][:, :1, :1], alone[name])
+        np.testing.assert_array_equal(result[name].isnull(), maps[0].isnull())
+    for name in ("group_score", "group_p", "wilcoxon_p", "prevalence"):
+        np.testing.assert_array_equal(result[name][:, 1:2], others[name])
+        assert result[name][:, 2].isnull().all()
+    assert not result.significant.where(maps[0].isnull(), False).any()
+
+
+def test_no_p_value_comes_from_a_null_with_a_gap():
+    maps = noise(39, metric=1, subject=2, time=4)
+    maps[7, 0, 0, 1] = np.nan
+    result = infer(maps)
+    for values in (result.p[0, 0], result.p_max[0, 0], result.group_p[0], result.wilcoxon_p[0]):
+        assert values.isnull().values.tolist() == [False, True, False, False]
+
+
+def test_without_permutations_chance_is_nominal():
+    result = infer(noise(0, metric=2, subject=2, time=3), xr.DataArray([0.5, 0.25], dims="metric"))
+    assert set(result) == {"score", "null", "chance", "group_score"}
+    assert result.chance.attrs["source"] == "nominal"
+    assert result.chance[:, 1, 2].values.tolist() == [0.5, 0.25]
+
+
+def test_numbers_of_states_are_one_family_and_names_take_the_prefix():
+    maps = noise(39, metric=2, subject=2, n_states=4)
+    result = infer(maps, prefix="x_")
+    np.testing.assert_allclose(result.x_p_max, share_reaching(maps.max("n_states"), maps[0]))
+    assert "x_group_p" in result
+    assert "x_p_cluster" not in result
+    assert "p_cluster" in infer(maps[..., 0], correction="cluster")
+
+
+@pytest.mark.parametrize("sizes", [{}, {"test_time": 3}, {"test_time": 5}])
+def test_one_subject_fold_at_chance_vetoes_its_window(sizes):
+    maps = noise(39, metric=1, time=3, **sizes)
+    maps[0] += 1
+    folds = xr.DataArray(np.ones((4, 1, 3)), dims=("left_out", "metric", "time"))
+    folds[2, 0, 1] = 0.4
+    significant = infer(maps, folds=folds).significant[0]
+    assert significant[[0, 2]].all()
+    assert not significant[1].any()
+
+
+@given(st.integers(30, 3000))
+def test_reads_are_bounded_and_change_nothing(batch):
+    maps = noise(10, metric=2, subject=2, roi=4, time=5, test_time=4)
+    whole = infer(maps, correction="tfce")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(inference_tiles, "BATCH", batch)
+        tiled = infer(maps, correction="tfce")
+    assert tiled.largest <= batch
+    xr.testing.assert_allclose(tiled, whole)
+
+
+def test_a_block_equals_its_part_of_the_whole():
+    maps, region = noise(19, metric=2, subject=3, time=5), {"metric": slice(1, 2), "subject": slice(1, 3)}
+    block = infer(maps, region=region)
+    xr.testing.assert_equal(block, infer(maps)[list(block)].isel(region))
