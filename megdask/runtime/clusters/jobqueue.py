@@ -1,0 +1,235 @@
+"""Job scripts. dask-jobqueue, which only this module imports, writes each batch system's directives."""
+
+import inspect
+import math
+import os
+import re
+import secrets
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import dask
+import psutil
+from dask.utils import parse_bytes
+
+from megdask.errors import InputError, unknown
+from megdask.runtime.clusters.scheduler import WORKER_ENVIRONMENT, worker_arguments
+from megdask.runtime.clusters.systems import ClusterError, Queue
+from megdask.spec.base import NULLS
+from megdask.spec.cluster import BatchSpec, seconds
+
+with mock.patch("signal.signal"):  # the import would turn Ctrl-C into a successful exit
+    from dask_jobqueue import core, htcondor, lsf, pbs, sge, slurm
+
+_CLASSES = {
+    "slurm": slurm.SLURMJob,
+    "pbs": pbs.PBSJob,
+    "sge": sge.SGEJob,
+    "lsf": lsf.LSFJob,
+    "htcondor": htcondor.HTCondorJob,
+}
+_OURS = {"kind", "jobs", "driver", "dashboard_port", "scheduler_options", "shared_temp_directory"}
+# Keys of dask-jobqueue that are deprecated, or that would undo supervision or TLS.
+_WITHHELD = {"self", "base_class_kwargs", "scheduler", "name", "security", "protocol", "nanny", "use_stdin"}
+_WITHHELD |= {"extra", "job_extra", "env_extra", "header_skip", "worker_command"}
+# Files give every value as text, but these keys need another type.
+_NUMBERS = {"job_cpu", "ncpus"}
+_LISTS = {"worker_extra_args", "submit_command_extra", "cancel_command_extra"}
+_WORKER_SIZES = ("job_cpu", "job_mem", "ncpus", "mem")
+
+MIN_WORKER_MEMORY = 250e6
+ENDED = "megdask: this job ended by itself with status"
+"""What a job writes to its log unless it was killed."""
+
+
+class Jobs:
+    """The scripts of one batch config. Making one checks the config, and touches no batch system."""
+
+    def __init__(self, config: BatchSpec) -> None:
+        self.config, self.given = config, _given(config)
+        if self.setting("cores") is None or self.setting("memory") is None:
+            raise InputError("Give each job's 'cores' and 'memory' in the cluster config.")
+        self.cores = int(self.setting("cores"))
+        self.processes = int(self.setting("processes") or self.cores)
+        self.walltime = _seconds(config.kind, config.walltime or self.setting("walltime"))
+        self.lifetime = self.walltime and usable(self.walltime)
+        self.submit_extra = self.setting("submit_command_extra") or []
+        self._check_sizes(self.example())
+
+    def setting(self, key: str) -> Any:
+        """The config's value, else that of the site's or the user's Dask configuration."""
+        section = self.given.get("config_name", self.config.kind)
+        return self.given.get(key, dask.config.get(f"jobqueue.{section}.{key}", None))
+
+    def folder(self, key: str) -> Path | None:
+        """The folder that a setting names, made if need be."""
+        folder = getattr(self.config, key)
+        if not folder and (name := self.setting(key)):
+            folder = Path(os.path.expandvars(name)).expanduser().absolute()
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def log_folder(self, default: Path) -> Path:
+        (default / "jobs").mkdir(parents=True, exist_ok=True)
+        return self.folder("log_directory") or default / "jobs"
+
+    def listen(self) -> dict[str, Any]:
+        """Where the scheduler listens."""
+        options = dict(self.config.scheduler_options or self.setting("scheduler_options") or {})
+        if "host" not in options:
+            options.setdefault("interface", self.setting("interface"))
+        if (interface := options.get("interface")) and interface not in psutil.net_if_addrs():
+            fault = unknown("network interface", interface, psutil.net_if_addrs())
+            raise InputError(
+                f"{fault} If only compute nodes have it, add scheduler_options: {{interface: NAME}}."
+            )
+        return options | {"port": int(options.get("port") or 0)}
+
+    def checked_queue(self) -> Queue:
+        """A queue with a new name, once the batch system has answered and has no objection to a worker job."""
+        name = f"{self.config.job_name}-{secrets.token_hex(3)}"
+        queue = Queue(self.config.kind, name, self.setting("cancel_command_extra") or [])
+        try:
+            queue.states()
+            queue.rehearse(self.example())
+        except ClusterError as error:
+            raise InputError(
+                f"The cluster config cannot be used, and nothing was submitted. {error}"
+            ) from None
+        return queue
+
+    def example(self) -> str:
+        return self.worker("job1", "tls://SCHEDULER:PORT", Path("KEYS"))
+
+    def worker(self, name: str, address: str, keys: Path) -> str:
+        """The script of a worker job. Its workers are called `name`, `name-0`, `name-1` and so on."""
+        ours = worker_arguments(keys) + (["--lifetime", f"{self.lifetime:.0f}s"] if self.lifetime else [])
+        scratch = self.setting("local_directory")
+        job = self._job(
+            [],
+            scheduler=shlex.quote(address),
+            name=name,
+            processes=self.processes,
+            python=self.python,
+            local_directory=scratch and _on_node(scratch),
+            worker_extra_args=[*(self.setting("worker_extra_args") or []), shlex.join(ours)],
+        )
+        limits = " ".join(f"{key}={value}" for key, value in WORKER_ENVIRONMENT.items())
+        return self._script(job, [f"export {limits}", job._command_template.lstrip("; ")])
+
+    def driver(self, lines: list[str]) -> str:
+        """The script of a one-core job that runs these shell lines."""
+        keys = self.config.driver.model_dump(exclude_none=True, exclude={"renewals"})
+        if "walltime" in keys:
+            keys["walltime"] = _clock(self.config.kind, keys["walltime"])
+        _refuse_unknown(self.config.kind, keys)
+        return self._script(self._job(_WORKER_SIZES, name="driver", cores=1, processes=1, **keys), lines)
+
+    @property
+    def python(self) -> str:
+        """The command that starts Python on a node. A configured one is shell text, such as a container's."""
+        return self.setting("python") or shlex.quote(sys.executable)
+
+    def _job(self, without: Any, **keys: Any) -> core.Job:
+        keys = {key: value for key, value in self.given.items() if key not in without} | keys
+        if self.config.kind == "htcondor":
+            keys.pop("walltime", None)
+        # Jobs are submitted from the log folder, so no directive has to hold a path.
+        keys |= {"log_directory": ".", "job_name": self.config.job_name, "job_script_prologue": []}
+        try:
+            return _CLASSES[self.config.kind](**keys)
+        except (ValueError, TypeError, KeyError) as error:
+            raise InputError(f"dask-jobqueue refuses the cluster config: {error}") from None
+
+    def _script(self, job: core.Job, lines: list[str]) -> str:
+        lines = [
+            f"trap 'echo \"{ENDED} $?\" >&2' EXIT",
+            "trap 'trap - EXIT; exit 143' TERM",  # waits for the running command, which then can clean up
+            f"cd {shlex.quote(str(Path.cwd()))}",
+            *(self.setting("job_script_prologue") or []),
+            *lines,
+        ]
+        if (
+            self.config.kind == "htcondor"
+        ):  # its script is one argument, on one line, in which $(...) is a macro
+            job.executable = "/bin/bash"
+            escaped = "\n".join(lines).replace("\\", "\\\\").replace("'", "\\'").replace("\n", "\\n")
+            lines = ["eval $(DOLLAR)'" + escaped.replace("$", "\\x24") + "'"]
+        job._command_template = "\n".join(lines)
+        return job.job_script()
+
+    def _check_sizes(self, script: str) -> None:
+        if self.cores % self.processes:
+            raise InputError(f"'processes' ({self.processes}) must divide 'cores' ({self.cores}).")
+        if parse_bytes(self.setting("memory")) / self.processes < MIN_WORKER_MEMORY:
+            raise InputError(
+                f"'memory' is per job: {self.setting('memory')} is too little for {self.processes} "
+                "worker processes. Allow about 2GB per core."
+            )
+        if (
+            self.config.kind == "sge"
+            and self.cores > 1
+            and not re.search(r"^#\$ .*-pe ", script, re.MULTILINE)
+        ):
+            raise InputError(
+                f"SGE would reserve one core for {self.cores} workers. Name your site's parallel environment, "
+                f"such as job_extra_directives: [-pe smp {self.cores}]."
+            )
+
+
+def usable(walltime: float) -> float:
+    """The seconds of a job that can be spent working, leaving time to start and to stop."""
+    return walltime - min(walltime / 10, 300)
+
+
+def _given(config: BatchSpec) -> dict[str, Any]:
+    """Only what the user set, so that the site's and the user's Dask configuration supply the rest."""
+    keys = config.model_dump(exclude_unset=True, exclude_none=True, exclude=_OURS)
+    keys = {key: value for key, value in keys.items() if value not in NULLS}
+    _refuse_unknown(config.kind, keys)
+    for key in _NUMBERS & set(keys):
+        if not str(keys[key]).isdigit():
+            raise InputError(f"{key}: got {keys[key]!r}. Write a whole number.")
+        keys[key] = int(keys[key])
+    for key in _LISTS & set(keys):
+        keys[key] = [keys[key]] if isinstance(keys[key], str) else keys[key]
+    if "mem" in keys:
+        keys["mem"] = parse_bytes(keys["mem"])
+    if "walltime" in keys:
+        keys["walltime"] = _clock(config.kind, keys["walltime"])
+    return keys
+
+
+def _refuse_unknown(kind: str, keys: dict[str, Any]) -> None:
+    known = {*inspect.signature(core.Job).parameters, *inspect.signature(_CLASSES[kind]).parameters}
+    known = (known | _OURS | {"walltime"}) - _WITHHELD
+    for key in keys:
+        if key not in known:
+            raise unknown(f"{kind} key", key, sorted(known))
+
+
+def _clock(kind: str, walltime: str) -> str:
+    total = seconds(walltime)
+    if kind == "lsf":
+        return "{}:{:02}".format(*divmod(math.ceil(total / 60), 60))
+    return f"{total // 3600:02}:{total // 60 % 60:02}:{total % 60:02}"
+
+
+def _seconds(kind: str, walltime: Any) -> int | None:
+    """Read the config's walltime, or that of Dask's configuration, where LSF's has no seconds."""
+    if walltime is None:
+        return None
+    try:
+        return seconds(f"{walltime}:00" if kind == "lsf" and str(walltime).count(":") == 1 else walltime)
+    except ValueError as error:
+        raise InputError(f"The walltime in your Dask configuration is ambiguous: {error}") from None
+
+
+def _on_node(path: str) -> str:
+    """Quote a path, except for a leading variable such as $TMPDIR, which only the node knows."""
+    variable, rest = re.fullmatch(r"(\$\w+|\$\{\w+\})?(.*)", path, re.DOTALL).groups()  # type: ignore[union-attr]
+    return (f'"{variable}"' if variable else "") + shlex.quote(rest)

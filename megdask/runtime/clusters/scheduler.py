@@ -1,0 +1,107 @@
+"""The Dask scheduler in the driver's process: mutual TLS, a dashboard on loopback, and the report."""
+
+import getpass
+import logging
+import os
+import shlex
+import socket
+import time
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from distributed import Client, Scheduler, Security, SpecCluster
+
+log = logging.getLogger(__name__)
+
+LOGIN_HOST = "MEGDASK_LOGIN_HOST"
+"""Variable in which a submitted driver learns the machine that its user logs in to."""
+
+
+@contextmanager
+def private_scheduler(keys: Path, dashboard_port: int, listen: Mapping[str, Any]) -> Iterator[Client]:
+    """A client of a new scheduler that admits only holders of the key, which is written to the folder `keys`."""
+    security = Security.temporary()
+    keys.mkdir(mode=0o700)
+    for name, text in (("cert.pem", security.tls_worker_cert), ("key.pem", security.tls_worker_key)):
+        (keys / name).touch(mode=0o600)
+        (keys / name).write_text(text)
+    # A user's estimator may hold the GIL, and so silence its worker, for longer than Dask's 5 minutes.
+    options = {"port": 0, "worker_ttl": "30 minutes", **listen}
+    options |= {"protocol": "tls", "security": security}
+    options |= {"dashboard": True, "dashboard_address": f"127.0.0.1:{dashboard_port}"}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Port \d+ is already in use")
+        cluster = SpecCluster(
+            scheduler={"cls": Scheduler, "options": options}, security=security, silence_logs=logging.CRITICAL
+        )
+    with cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+def worker_arguments(keys: Path) -> list[str]:
+    """Arguments of `dask worker` that admit it to the private scheduler and keep its own pages on loopback."""
+    cert, key = str(keys / "cert.pem"), str(keys / "key.pem")
+    tls = ["--protocol", "tls", "--tls-ca-file", cert, "--tls-cert", cert, "--tls-key", key]
+    # Preloading makes a node without megdask fail at start, not at each task.
+    return [*tls, "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--preload", "megdask"]
+
+
+WORKER_ENVIRONMENT = {
+    # Each task has one core, whatever the driver's shell says.
+    **{f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA")},
+    "VECLIB_MAXIMUM_THREADS": "1",
+    # Dask's setting returns every freed array to the system, and each new one is paid for in page faults.
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    # Workers hold no results that could be spilled, so one that paused would never resume.
+    "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False",
+}
+
+
+class Worker(NamedTuple):
+    """What the scheduler knows of a worker. `running` is task -> seconds so far."""
+
+    name: str
+    idle: bool
+    running: dict[str, float]
+
+
+def workers(client: Client) -> dict[str, Worker]:
+    """Address -> worker, read in the private scheduler's own thread."""
+
+    async def read() -> dict[str, Worker]:
+        return {
+            address: Worker(str(w.name), not w.processing, {str(t.key): s for t, s in w.executing.items()})
+            for address, w in client.cluster.scheduler.workers.items()
+        }
+
+    return client.cluster.sync(read)
+
+
+def dashboard(client: Client) -> str:
+    """The private scheduler's dashboard. Dask's own link names the host that workers use."""
+    return f"http://127.0.0.1:{client.cluster.scheduler.http_server.port}/status"
+
+
+def tunnel(link: str) -> str:
+    """The command that brings a loopback dashboard of this machine to the user's own."""
+    port, user, host = urlsplit(link).port, getpass.getuser(), socket.gethostname()
+    login = os.environ.get(LOGIN_HOST, host)
+    jump = ["-J", f"{user}@{login}"] if login != host else []
+    return shlex.join(["ssh", "-N", "-L", f"{port}:127.0.0.1:{port}", *jump, f"{user}@{host}"])
+
+
+@contextmanager
+def performance_report(client: Client, path: Path) -> Iterator[None]:
+    """Write Dask's report of the work done inside, unless that was cut short."""
+    start = time.time()
+    client.get_task_stream(start=0, stop=0)  # starts the recording
+    yield
+    try:
+        path.write_text(client.sync(client.scheduler.performance_report, start=start, last_count=0), "utf-8")
+    except Exception as error:  # the results are complete without it
+        log.warning("Dask's performance report was not written: %s", error)

@@ -1,0 +1,127 @@
+"""Bring up each kind of cluster."""
+
+import os
+import secrets
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from dask.system import CPU_COUNT
+from distributed import Client, Security
+from distributed.system import MEMORY_LIMIT
+
+from megdask.errors import InputError
+from megdask.runtime.clusters import scheduler
+from megdask.runtime.clusters.fleet import Fleet, last_words
+from megdask.runtime.clusters.janitor import janitor
+from megdask.runtime.clusters.jobqueue import Jobs
+from megdask.runtime.clusters.systems import ClusterError
+from megdask.spec.cluster import BatchSpec, ExistingSpec, LocalSpec
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A running cluster.
+
+    Call `tend(remaining_tasks)` about once a second. It starts, replaces and releases workers, and raises
+    when they cannot work. `tunnel` is the ssh command that reaches `dashboard` from another machine.
+    """
+
+    client: Client
+    tend: Callable[[int], None]
+    dashboard: str
+    tunnel: str | None = None
+
+
+def _private(client: Client, tend: Callable[[int], None]) -> Cluster:
+    link = scheduler.dashboard(client)
+    return Cluster(client, tend, link, scheduler.tunnel(link))
+
+
+def _keys(folder: Path) -> Path:
+    return folder / f"keys-{secrets.token_hex(4)}"
+
+
+@contextmanager
+def local(config: LocalSpec, folder: Path) -> Iterator[Cluster]:
+    """Worker processes on this machine. They are not the driver's clones, so a script needs no main guard."""
+    keys, log, count = _keys(folder), folder / "workers.log", config.workers or CPU_COUNT
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", *scheduler.worker_arguments(keys)]
+    command += ["--host", "127.0.0.1", "--nworkers", str(count), "--nthreads", "1", "--death-timeout", "120"]
+    command += ["--memory-limit", config.memory or str(MEMORY_LIMIT // count)]
+
+    def tend(remaining: int) -> None:
+        if process.poll() is not None:
+            raise ClusterError(f"The workers stopped. {last_words([log])}")
+
+    with ExitStack() as stack:
+        guard = stack.enter_context(janitor(folder, keys))
+        client = stack.enter_context(
+            scheduler.private_scheduler(keys, config.dashboard_port, {"host": "127.0.0.1"})
+        )
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [*command, client.scheduler.address],
+                env=os.environ | scheduler.WORKER_ENVIRONMENT,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                process_group=guard.pid,
+            )
+        stack.callback(_stop, process, guard.pid)
+        yield _private(client, tend)
+
+
+def _stop(process: subprocess.Popen, group: int) -> None:
+    """End the workers at once, as a batch system would. The janitor, in the same group, is deaf to this."""
+    os.killpg(group, signal.SIGTERM)
+    try:
+        process.wait(15)
+    except subprocess.TimeoutExpired:
+        process.kill()
+
+
+@contextmanager
+def batch(config: BatchSpec, folder: Path) -> Iterator[Cluster]:
+    """Workers in batch jobs, which `tend` submits."""
+    jobs = Jobs(config)
+    queue, logs = jobs.checked_queue(), jobs.log_folder(folder)
+    keys = _keys(jobs.folder("shared_temp_directory") or folder)
+    with (
+        janitor(folder, keys, queue) as guard,
+        scheduler.private_scheduler(keys, config.dashboard_port, jobs.listen()) as client,
+    ):
+        address = config.scheduler_options.get("contact_address", client.scheduler.address)
+
+        def submit(name: str) -> str:
+            # While the command holds the pipe, the janitor waits, and so cannot miss this job.
+            pipe = guard.stdin.fileno()  # type: ignore[union-attr]
+            return queue.submit(jobs.worker(name, address, keys), logs, jobs.submit_extra, [pipe])
+
+        fleet = Fleet(queue, submit, logs, config.jobs, jobs.cores, jobs.lifetime)
+        yield _private(client, lambda remaining: fleet.tend(remaining, scheduler.workers(client)))
+
+
+@contextmanager
+def existing(config: ExistingSpec) -> Iterator[Cluster]:
+    """Join a scheduler that someone else started, and leave it running."""
+    if config.scheduler_file and not config.scheduler_file.is_file():
+        raise InputError(f"There is no scheduler file {config.scheduler_file}. Start the scheduler first.")
+    file = config.scheduler_file and str(config.scheduler_file)
+    security = config.tls and Security(
+        tls_ca_file=str(config.tls.ca_file),
+        tls_client_cert=str(config.tls.cert),
+        tls_client_key=config.tls.key and str(config.tls.key),
+    )
+    try:
+        client = Client(config.address, scheduler_file=file, security=security, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"Cannot join the scheduler at {config.address or file}: {error}. Check the address and 'tls'."
+        ) from None
+    with client:
+        yield Cluster(client, lambda remaining: None, client.dashboard_link)
