@@ -10,7 +10,7 @@ BATCH = 2**24  # values of the null in memory at once
 
 
 def tiles(region: Region, chunks: Mapping[str, int], cut: tuple[str, ...]) -> Iterator[dict[str, slice]]:
-    """Cover a region, cutting the dimensions `cut` in turn: first between chunks, and only then through them."""
+    """Cover a region, cutting the dimensions `cut` in turn: between chunks, and only then through them."""
     steps = {dim: part.stop - part.start for dim, part in region.items()}
     cut = tuple(dim for dim in cut if dim in region)
     for dim, unit in [(dim, chunks.get(dim, 1)) for dim in cut] + [(dim, 1) for dim in reversed(cut)]:

@@ -1,0 +1,52 @@
+"""Each model as scikit-learn defines it, fitted to convergence."""
+
+import warnings
+
+import numpy as np
+import sklearn
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+from sklearn.utils.fixes import parse_version
+
+L1 = {"l1_ratio": 1} if parse_version(sklearn.__version__).release >= (1, 8) else {"penalty": "l1"}
+
+
+def reference_estimator(name, value, classes, converged=True):
+    """The estimator; with `converged` false, at scikit-learn's default tolerance. NaN leaves `value` unset."""
+    priors = np.full(classes, 1 / max(classes, 1))
+    if name == "ridge":
+        return RidgeClassifier(alpha=value) if classes else Ridge(alpha=value)
+    if name == "lda":
+        return LinearDiscriminantAnalysis("lsqr", "auto" if np.isnan(value) else float(value), priors)
+    if name == "naive_bayes":
+        bayes = GaussianNB(priors=priors)
+        return bayes if np.isnan(value) else make_pipeline(SelectKBest(k=int(value)), bayes)
+    estimator, tolerance = {
+        "logistic": (LogisticRegression(solver="newton-cg"), 1e-12),
+        "logistic_l1": (LogisticRegression(solver="liblinear", **L1), 1e-8),
+        "svm": (LinearSVC(dual=False), 1e-12),
+        "svm_l1": (LinearSVC(penalty="l1", dual=False), 1e-8),
+    }[name]
+    estimator.set_params(C=value, class_weight="balanced", random_state=0)
+    if converged:
+        estimator.set_params(tol=tolerance, max_iter=1_000_000 if name == "svm_l1" else 10_000)
+    return OneVsRestClassifier(estimator) if classes > 2 else estimator
+
+
+def reference_decisions(name, value, X_train, y, X_test):
+    """Decisions (row, output): one output per class in `y`, but only one for two classes or for floats."""
+    classes = 0 if np.asarray(y).dtype.kind == "f" else len(np.unique(y))
+    with warnings.catch_warnings(), np.errstate(divide="ignore", invalid="ignore"):
+        # Flat features, single samples and line searches at the limit of precision all warn.
+        warnings.simplefilter("ignore")
+        fitted = reference_estimator(name, value, classes).fit(X_train, y)
+    if name == "naive_bayes":
+        posterior = fitted.predict_log_proba(X_test)
+        return np.diff(posterior) if classes == 2 else posterior
+    decisions = fitted.decision_function(X_test) if classes else fitted.predict(X_test)
+    return decisions.reshape(len(X_test), -1)
