@@ -10,6 +10,7 @@ _HOMES = {
     "Study": "study.store",
     "open_study": "study.store",
     "ingest": "study.ingest",
+    "from_array": "study.epoched",
     "attach_sources": "study.sources",
     "simulate": "study.simulate",
     "audit": "study.audit",

@@ -1,0 +1,215 @@
+"""Read a study: a zarr store with one group per subject."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from megdask.errors import InputError, unknown
+from megdask.study.sensors import DATA_TYPES, Sensors, to_info
+from megdask.study.zarr_io import read_array, read_attrs, root_attrs
+
+if TYPE_CHECKING:
+    import mne
+
+SAMPLE = np.dtype("<f4")
+
+
+def digest(*parts: Any) -> str:
+    """A fingerprint of arrays and JSON values."""
+    total = hashlib.sha256()
+    for part in parts:
+        total.update(part.tobytes() if isinstance(part, np.ndarray) else json.dumps(part).encode())
+    return total.hexdigest()[:32]
+
+
+def chunk_file(group: Path, index: int) -> Path:
+    """Where zarr keeps a chunk of `data`. It is uncompressed, so its file is the bare samples."""
+    return group / "data" / "c" / str(index) / "0" / "0"
+
+
+def _check_unchanged(group: Path, fingerprint: str) -> None:
+    if read_attrs(group).get("fingerprint") != fingerprint:
+        raise InputError(f"{group} was replaced or removed after the study was opened. Open the study again.")
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A handle on one subject's (trial, channel, time) samples. A chunk holds whole trials."""
+
+    group: Path
+    fingerprint: str
+    shape: tuple[int, int, int]
+    chunks: tuple[int, int, int]
+
+    def read(self, trials: slice = slice(None), times: slice = slice(None)) -> np.ndarray:
+        """All channels of a range of trials and samples, in float32."""
+        _check_unchanged(self.group, self.fingerprint)
+        rows = range(self.shape[0])[trials]
+        out = np.empty((len(rows), self.shape[1], len(range(self.shape[2])[times])), np.float32)
+        mapped = -1
+        for place, row in enumerate(rows):
+            index, offset = divmod(row, self.chunks[0])
+            if index != mapped:
+                mapped, chunk = index, self._map(index)
+            out[place] = chunk[offset, :, times]
+        return out
+
+    def _map(self, index: int) -> np.ndarray:
+        # zarr would copy the chunk twice, and would read a lost chunk as NaN.
+        file = chunk_file(self.group, index)
+        if not file.is_file() or file.stat().st_size != np.prod(self.chunks) * SAMPLE.itemsize:
+            raise InputError(f"{file} is missing or incomplete. Copy the study again, or ingest it again.")
+        return np.asarray(np.memmap(file, SAMPLE, "r", shape=self.chunks))
+
+
+@dataclass(frozen=True)
+class Sources:
+    """A handle on one subject's linear map from sensors to the sources of an atlas's regions."""
+
+    group: Path
+    fingerprint: str
+    atlas: str
+    channels: tuple[str, ...]
+    regions: tuple[str, ...]
+    sizes: tuple[int, ...]
+
+    def operator(self, region: str) -> np.ndarray:
+        """The (source, channel) matrix that gives a region's sources from `channels`, in SI units."""
+        if region not in self.regions:
+            raise unknown("region", region, self.regions)
+        _check_unchanged(self.group, self.fingerprint)
+        index = self.regions.index(region)
+        start = sum(self.sizes[:index])
+        return read_array(self.group / "operator", slice(start, start + self.sizes[index]))
+
+
+class Subject:
+    """One subject's recording. Its tables are read on first use."""
+
+    def __init__(self, group: Path) -> None:
+        self.group = group
+        self.attrs = attrs = read_attrs(group)
+        if not attrs:
+            raise InputError(f"{group} is missing or incomplete. Copy the study again, or ingest it again.")
+        self.name: str = attrs["subject"]
+        self.fingerprint: str = attrs["fingerprint"]
+        self.sfreq: float = attrs["sfreq"]
+        self.recording = Recording(group, self.fingerprint, tuple(attrs["shape"]), tuple(attrs["chunks"]))
+
+    def _read(self, name: str) -> np.ndarray:
+        return read_array(self.group / name)
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        """Each sample's time in seconds."""
+        return self._read("time")
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """The trial table, in recorded order."""
+        _check_unchanged(self.group, self.fingerprint)
+        columns = {column: self._read(name) for column, name in self.attrs["columns"].items()}
+        for column, values in columns.items():
+            if values.dtype == object:
+                values[values == ""] = None
+                columns[column] = pd.Series(values)
+        return pd.DataFrame(columns, index=pd.RangeIndex(self.recording.shape[0]))
+
+    @cached_property
+    def trial_digests(self) -> np.ndarray:
+        """A number per trial that is equal for trials with equal samples."""
+        return self._read("trial_digest")
+
+    @cached_property
+    def sensors(self) -> Sensors:
+        names, types = self._read("channel").tolist(), self._read("channel_type").tolist()
+        placement = self._read("channel_location"), self.attrs["coils"], self.attrs["device_to_head"]
+        return Sensors(names, types, self.attrs["bads"], *placement)
+
+    @cached_property
+    def channels(self) -> pd.DataFrame:
+        """By name: `type`, `bad`, `data` (a type that records the brain), `finite`, `x`, `y`, `z`."""
+        names, types, bads, locations = self.sensors[:4]
+        columns = {
+            "type": types,
+            "bad": np.isin(names, bads),
+            "data": np.isin(types, DATA_TYPES),
+            "finite": ~np.isin(names, self.attrs["not_finite"]),
+        }
+        positions = dict(zip("xyz", locations.T[:3], strict=True))
+        return pd.DataFrame(columns | positions, index=pd.Index(names, name="channel"))
+
+    @cached_property
+    def sources(self) -> Sources | None:
+        """The attached source operator, if any."""
+        group = self.group / "sources"
+        if not (attrs := read_attrs(group)):
+            return None
+        lists = read_array(group / "sensor"), attrs["regions"], attrs["sizes"]
+        return Sources(group, attrs["fingerprint"], attrs["atlas"], *map(tuple, lists))
+
+    def info(self) -> "mne.Info":
+        """The channels as MNE's measurement info, for topographies and `mne.Evoked`."""
+        return to_info(self.sensors, self.sfreq)
+
+
+@dataclass(frozen=True)
+class Study:
+    """Subjects' recordings and trial tables, as `ingest`, `simulate` and `open_study` return them.
+
+    Attributes
+    ----------
+    path : Path
+        The zarr store.
+    stimulus : str or None
+        The column that says which trials repeat a stimulus.
+    subjects : dict
+        Name -> subject, each with `trials`, `channels`, `times`, `sfreq` and `recording`.
+    simulation : dict or None
+        How a simulated study was made; None for recordings.
+    """
+
+    path: Path
+    stimulus: str | None
+    subjects: dict[str, Subject]
+    simulation: dict[str, Any] | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with any sample, table, channel or subject, and not with the study's place or sources."""
+        return digest(self.stimulus, [(name, subject.fingerprint) for name, subject in self.subjects.items()])
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def open_study(path: str | os.PathLike[str]) -> Study:
+    """Open a study without reading its recordings.
+
+    Parameters
+    ----------
+    path : path
+        A store made by `ingest` or `simulate`.
+
+    Examples
+    --------
+    >>> import megdask as md
+    >>> _ = md.simulate("study.zarr", subjects=2, repetitions=2, sensors=12, sfreq=20)
+    >>> list(md.open_study("study.zarr").subjects)
+    ['01', '02']
+    """
+    root = Path(path).expanduser().resolve()
+    attrs = root_attrs(root, "study")
+    if attrs is None:
+        cause = "is not a megdask study" if root.exists() else "does not exist"
+        raise InputError(f"{root} {cause}. Check the path, or make a study with `megdask ingest`.")
+    subjects = [Subject(root / Path(group).name) for group in attrs["groups"]]
+    by_name = {subject.name: subject for subject in subjects}
+    return Study(root, attrs["stimulus"], by_name, attrs["simulation"])

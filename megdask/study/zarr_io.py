@@ -1,0 +1,108 @@
+"""What studies and results share: zarr stores that plain xarray opens without a warning."""
+
+import hashlib
+import json
+import re
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from megdask.errors import InputError
+
+FORMAT_VERSION = 1
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+
+
+def stamp(kind: str) -> dict[str, Any]:
+    """The root attributes that mark a store of this kind, such as `study`."""
+    return {"megdask": kind, "format_version": FORMAT_VERSION}
+
+
+def read_attrs(node: Path) -> dict[str, Any]:
+    """A group's or array's attributes; none if there is no such node."""
+    try:
+        return json.loads((node / "zarr.json").read_bytes()).get("attributes", {})
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return {}
+
+
+def root_attrs(path: Path, kind: str) -> dict[str, Any] | None:
+    """The attributes of a store of this kind, or None if `path` is something else."""
+    attrs = read_attrs(path)
+    if attrs.get("megdask") != kind:
+        return None
+    if attrs["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {attrs['format_version']}, and this megdask reads up to "
+            f"{FORMAT_VERSION}. Upgrade megdask."
+        )
+    return attrs
+
+
+def node_name(text: str, taken: Iterable[str] = ()) -> str:
+    """A name for a group or array: the text if it is a plain, free file name, else a likeness and a hash."""
+    if _PLAIN_NAME.fullmatch(text) and text.casefold() not in {name.casefold() for name in taken}:
+        return text
+    likeness = re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:40] or "x"
+    return f"{likeness}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
+def open_group(path: Path, attrs: Mapping[str, Any] | None = None) -> zarr.Group:
+    """Open or create a group for writing, and add these attributes."""
+    group = zarr.open_group(path, mode="a", zarr_format=3, use_consolidated=False)
+    return group.update_attributes(dict(attrs)) if attrs else group
+
+
+def create_array(
+    group: zarr.Group,
+    name: str,
+    dims: Sequence[str],
+    shape: Sequence[int],
+    dtype: Any,
+    chunks: Sequence[int] | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    compress: bool = False,
+) -> zarr.Array:
+    """An unwritten array, by default of one chunk. Floats read as NaN, and text has variable length."""
+    kind = np.dtype(dtype).kind
+    return group.create_array(
+        name,
+        shape=tuple(shape),
+        dtype=str if kind in "OUT" else dtype,
+        chunks=tuple(max(1, length) for length in chunks or shape),
+        fill_value=np.nan if kind == "f" else None,
+        compressors="auto" if compress else None,
+        dimension_names=tuple(dims),
+        attributes=dict(attrs or {}),
+        config={"write_empty_chunks": True},
+        overwrite=True,
+    )
+
+
+def write_array(
+    group: zarr.Group,
+    name: str,
+    dims: Sequence[str],
+    values: np.ndarray,
+    attrs: Mapping[str, Any] | None = None,
+    chunks: Sequence[int] | None = None,
+) -> None:
+    """Store a whole array of numbers or text."""
+    create_array(group, name, dims, values.shape, values.dtype, chunks, attrs)[...] = values
+
+
+def read_array(path: Path, rows: Any = ...) -> np.ndarray:
+    """An array or some of its rows, with text as Python strings."""
+    values = np.asarray(zarr.open_array(path, mode="r", zarr_format=3)[rows])
+    return values.astype(object) if values.dtype.kind == "T" else values
+
+
+def consolidate(path: Path) -> None:
+    """Gather the metadata at the root, where xarray looks first. Repeat after any change of metadata."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        zarr.consolidate_metadata(str(path), zarr_format=3)
