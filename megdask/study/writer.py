@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -165,3 +165,24 @@ def _not_finite(name: str, epoched: Epoched, start: int, faults: np.ndarray) -> 
         f"Subject {name!r} has NaN or infinite values, first in trial {start + trial} (counting from 0) on "
         f"{channels}. Drop those trials, or mark the channels as bad, and ingest again."
     )
+
+
+def write_sources(
+    study: Study,
+    subject: str,
+    operators: Mapping[str, np.ndarray],
+    channels: Sequence[str],
+    atlas: str,
+    origin: Mapping[str, Any],
+) -> None:
+    """Give a subject a (source, channel) matrix per region, in place of any that it had."""
+    operator = np.concatenate(list(operators.values()), dtype=float)
+    attrs = {"atlas": atlas, "regions": list(operators), "sizes": [len(rows) for rows in operators.values()]}
+    fingerprint = digest(attrs, list(channels), operator)
+    with staging(study.path) as folder:
+        group = zarr_io.open_group(folder / "new", {**attrs, **origin, "fingerprint": fingerprint})
+        zarr_io.write_array(group, "sensor", ("sensor",), np.array(channels, object))
+        chunks = min(256, len(operator)), len(channels)
+        zarr_io.write_array(group, "operator", ("source", "sensor"), operator, chunks=chunks)
+        swap(folder / "new", study.subjects[subject].group / "sources", folder)
+    zarr_io.consolidate(study.path)
