@@ -1,15 +1,38 @@
 """One window's training and test samples, with the products that all labellings share."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from megdask.numerics.jit import kernel
+
+_RANK = 1e-13  # eigenvalues below this share of the largest are rounding
+
+
+class Basis(NamedTuple):
+    """The samples in orthogonal coordinates, intercept included. L2 penalties are the same there."""
+
+    train: np.ndarray
+    test: np.ndarray
+    squares: np.ndarray
+    penalised: np.ndarray
+
 
 class Fold:
-    """Z-scored float64 samples: `train` is (sample, feature) and `test` is (row, feature)."""
+    """Z-scored float64 samples: `train` is (sample, feature) and `test` is (row, feature).
 
-    def __init__(self, train: np.ndarray, test: np.ndarray) -> None:
-        self.train, self.test = train, test
+    `exact` asks for solutions to rounding, and tells that there are too few labellings to share a factorisation.
+    """
+
+    def __init__(self, train: np.ndarray, test: np.ndarray, exact: bool = False) -> None:
+        self.train, self.test, self.exact = train, test, exact
+        self.shape, self.rows = train.shape, len(test)
+
+    @property
+    def wide(self) -> bool:
+        """Whether the Gram matrix is the smaller way to see the data."""
+        return self.shape[0] <= self.shape[1]
 
     @cached_property
     def gram(self) -> np.ndarray:
@@ -19,4 +42,155 @@ class Fold:
     @cached_property
     def cross(self) -> np.ndarray:
         """test @ train.T"""
-        return self.test @ self.train.T
+        return self.apply(self.train.T)
+
+    @cached_property
+    def trace(self) -> float:
+        """The sum of squares of `train`."""
+        return float(np.trace(self.gram) if self.wide else np.vdot(self.train, self.train))
+
+    def apply(self, weights: np.ndarray) -> np.ndarray:
+        """test @ weights"""
+        return self.test @ weights
+
+    def combine(self, duals: np.ndarray) -> np.ndarray:
+        """cross @ duals, in the cheaper order."""
+        (samples, features), columns = self.shape, duals.shape[1]
+        if columns * features * (samples + self.rows) < self.rows * samples * (features + columns):
+            return self.apply(self.train.T @ duals)
+        return self.cross @ duals
+
+    def basis(self, free_intercept: bool) -> Basis:
+        """Principal axes of the training samples. A penalised intercept is a feature of ones."""
+        train, test, squares = (self._sample_axes if self.wide else self._feature_axes)(free_intercept)
+        if not free_intercept:
+            return Basis(train, test, squares, np.ones_like(squares))
+        penalised = np.append(np.ones_like(squares), 0)
+        return Basis(with_ones(train), with_ones(test), np.append(squares, len(train)), penalised)
+
+    def _sample_axes(self, centre: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        means = self.gram.mean(0)
+        squares, axes = _eigen(centred(self.gram) if centre else self.gram + 1, self.trace / len(means))
+        duals = (axes - axes.mean(0) if centre else axes) / np.sqrt(squares)
+        return duals * squares, self.combine(duals) + (-means @ duals if centre else duals.sum(0)), squares
+
+    def _feature_axes(self, centre: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        means = self.train.mean(0)
+        train = self.train - means if centre else with_ones(self.train)
+        squares, axes = _eigen(train.T @ train, 1.0)
+        return train @ axes, self.apply(axes[: len(means)]) + (-means @ axes if centre else axes[-1]), squares
+
+
+def with_ones(matrix: np.ndarray) -> np.ndarray:
+    """The matrix with a last column for the intercept."""
+    return np.concatenate([matrix, np.ones((len(matrix), 1))], axis=1)
+
+
+def centred(gram: np.ndarray) -> np.ndarray:
+    """The Gram matrix of the samples less their mean."""
+    means = gram.mean(0)
+    result = gram - means
+    result -= (means - means.mean())[:, None]
+    return result
+
+
+def _eigen(matrix: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
+    values, vectors = np.linalg.eigh(matrix)
+    kept = values > _RANK * max(values[-1], scale)
+    return values[kept], vectors[:, kept]
+
+
+class ScaledFold(Fold):
+    """A fold of raw samples. The test rows may be all windows', so the scaling moves to the weights."""
+
+    def __init__(self, samples: np.ndarray, train: np.ndarray, test: np.ndarray, exact: bool) -> None:
+        self.train, self.mean, self.scale = _standardise(samples, train)
+        self._raw_test, self.exact = test, exact
+        self.shape, self.rows = self.train.shape, len(test)
+
+    @cached_property
+    def test(self) -> np.ndarray:  # type: ignore[override]
+        return (self._raw_test - self.mean) * self.scale
+
+    def apply(self, weights: np.ndarray) -> np.ndarray:
+        if self.rows <= weights.shape[1]:
+            return self.test @ weights
+        scaled = weights * self.scale[:, None]
+        return self._raw_test @ scaled - self.mean @ scaled
+
+
+class InnerFold(Fold):
+    """A split of another fold's training samples, on that fold's scaling."""
+
+    def __init__(self, outer: Fold, train: np.ndarray, test: np.ndarray) -> None:
+        self._outer, self._train, self._test, self.exact = outer, train, test, outer.exact
+        self.shape, self.rows = (len(train), outer.shape[1]), len(test)
+
+    @cached_property
+    def train(self) -> np.ndarray:  # type: ignore[override]
+        return self._outer.train[self._train]
+
+    @cached_property
+    def test(self) -> np.ndarray:  # type: ignore[override]
+        return self._outer.train[self._test]
+
+    @cached_property
+    def gram(self) -> np.ndarray:
+        return self._outer.gram[self._train[:, None], self._train]
+
+    @cached_property
+    def cross(self) -> np.ndarray:
+        return self._outer.gram[self._test[:, None], self._train]
+
+    def combine(self, duals: np.ndarray) -> np.ndarray:
+        return self.cross @ duals
+
+
+class FoldWithout(Fold):
+    """Another fold without some features. Products are sums over features, so theirs are subtracted."""
+
+    def __init__(self, whole: Fold, features: slice) -> None:
+        self._whole, self._features, self.exact = whole, features, whole.exact
+        self._part = Fold(whole.train[:, features], whole.test[:, features])
+        self.shape, self.rows = (whole.shape[0], whole.shape[1] - self._part.shape[1]), whole.rows
+
+    @cached_property
+    def train(self) -> np.ndarray:  # type: ignore[override]
+        return np.delete(self._whole.train, self._features, axis=1)
+
+    @cached_property
+    def test(self) -> np.ndarray:  # type: ignore[override]
+        return np.delete(self._whole.test, self._features, axis=1)
+
+    @cached_property
+    def gram(self) -> np.ndarray:
+        return self._whole.gram - self._part.gram
+
+    @cached_property
+    def cross(self) -> np.ndarray:
+        return self._whole.cross - self._part.cross
+
+    def combine(self, duals: np.ndarray) -> np.ndarray:
+        return self.cross @ duals
+
+
+@kernel
+def _standardise(samples: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows z-scored, their mean, and 1 / their deviation (0 for a constant feature)."""
+    count, features = len(rows), samples.shape[1]
+    # Sums of differences from one sample: an offset costs no precision, and a constant gives exactly 0.
+    first, mean, scale = samples[rows[0]].astype(np.float64), np.zeros(features), np.zeros(features)
+    for row in rows:
+        for j in range(features):
+            difference = samples[row, j] - first[j]
+            mean[j] += difference
+            scale[j] += difference * difference
+    for j in range(features):
+        variance = scale[j] / count - (mean[j] / count) ** 2
+        mean[j] = first[j] + mean[j] / count
+        scale[j] = 1 / np.sqrt(variance) if variance > (1e-15 * mean[j]) ** 2 else 0.0
+    scored = np.empty((count, features))
+    for i, row in enumerate(rows):
+        for j in range(features):
+            scored[i, j] = (samples[row, j] - mean[j]) * scale[j]
+    return scored, mean, scale

@@ -37,3 +37,8 @@ class Model:
     decide: Decide
     seconds: Callable[[Shape], float]
     linear: bool = True
+
+
+def one_vs_rest(labels: np.ndarray, classes: int) -> np.ndarray:
+    """(sample, output, labelling): whether a sample is of the output's class."""
+    return labels[:, None, :] == np.arange(classes == 2, classes, dtype=labels.dtype)[:, None]

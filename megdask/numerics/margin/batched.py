@@ -1,0 +1,229 @@
+"""Many problems on one design at once, one per SIMD lane, in float32.
+
+Nonlinear conjugate gradients in the design's principal axes, where the Hessian is nearly diagonal: each
+iteration is two matrix products that all lanes share. A lane that has converged stands still, so its
+answer does not depend on its neighbours.
+"""
+
+import numpy as np
+
+from megdask.numerics.jit import inline, kernel
+from megdask.numerics.margin.search import next_step
+
+LANES = 64
+_TOLERANCE = 4e-4
+_F = np.float32
+_ZERO, _ONE, _TWO, _TINY = _F(0), _F(1), _F(2), _F(1e-30)
+
+
+@kernel
+def solve_together(
+    design: np.ndarray,
+    squares: np.ndarray,
+    penalised: np.ndarray,
+    positive: np.ndarray,
+    strengths: np.ndarray,
+    hinge: bool,
+    most: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """(step, coefficient, problem) solutions along each path of C, and the problems that `most` iterations left unsolved."""
+    (samples, size), problems = design.shape, positive.shape[1]
+    solutions, unsolved = np.zeros((len(strengths), size, problems), _F), np.zeros(problems, np.bool_)
+    transposed = design.T.copy()
+    by_sample, by_axis = np.empty((5, samples, LANES), _F), np.empty((6, size, LANES), _F)
+    signed, f, w, last_w = by_sample[0], by_sample[1], by_axis[0], by_axis[1]
+    strength = np.ones(LANES, _F)
+    for first in range(0, problems, LANES):
+        used = min(LANES, problems - first)
+        failed = np.zeros(LANES, np.bool_)
+        present = _balance(positive, first, used, signed)
+        w[:], last_w[:] = 0, 0
+        for step in range(len(strengths)):
+            ahead = np.zeros(LANES, _F)
+            for k in range(used):
+                path = strengths[:, first + k]
+                strength[k] = path[step]
+                if step > 1 and path[step - 1] > path[step - 2]:
+                    ahead[k] = min(
+                        np.log(path[step] / path[step - 1]) / np.log(path[step - 1] / path[step - 2]), 2
+                    )
+            # At large C the solution is nearly linear in log C.
+            for j in range(size):
+                for k in range(LANES):
+                    w[j, k], last_w[j, k] = w[j, k] + ahead[k] * (w[j, k] - last_w[j, k]), w[j, k]
+            np.dot(design, w, f)
+            active = np.empty(LANES, np.bool_)
+            for k in range(LANES):
+                active[k] = present[k] and not failed[k]
+            _minimise(
+                design, transposed, squares, penalised, strength, hinge, most, active, by_sample, by_axis
+            )
+            for k in range(used):
+                failed[k] |= active[k]
+                unsolved[first + k] = failed[k]
+            for j in range(size):
+                row = solutions[step, j, first : first + used]
+                for k in range(used):
+                    row[k] = w[j, k]
+    return solutions, unsolved
+
+
+@kernel
+def _balance(positive: np.ndarray, first: int, used: int, signed: np.ndarray) -> np.ndarray:
+    """Fill `signed` with y_i c_i, and return the lanes that have both classes."""
+    samples = len(positive)
+    count, present = np.zeros(LANES, _F), np.zeros(LANES, np.bool_)
+    for i in range(samples):
+        row = positive[i, first : first + used]
+        for k in range(used):
+            count[k] += _F(row[k])
+    for k in range(used):
+        present[k] = 0 < count[k] < samples
+    signed[:] = 0
+    for i in range(samples):
+        row = positive[i, first : first + used]
+        for k in range(used):
+            share = count[k] if row[k] else count[k] - _F(samples)
+            signed[i, k] = _F(samples / 2) / share
+    return present
+
+
+@kernel
+def _minimise(
+    design: np.ndarray,
+    transposed: np.ndarray,
+    squares: np.ndarray,
+    penalised: np.ndarray,
+    strength: np.ndarray,
+    hinge: bool,
+    most: int,
+    active: np.ndarray,
+    by_sample: np.ndarray,
+    by_axis: np.ndarray,
+) -> None:
+    """Iterate until no lane is `active`, or `most` times."""
+    samples, size = design.shape
+    change, pull, curvature = by_sample[2], by_sample[3], by_sample[4]
+    w, descent, last, scaled, direction = by_axis[0], by_axis[2], by_axis[3], by_axis[4], by_axis[5]
+    sums, loss = np.zeros((9, LANES), _F), np.zeros((3, LANES), _F)
+    progress, overlap, steepness, start, linear = sums[0], sums[1], sums[2], sums[3], sums[4]
+    quadratic, bend, weight, extent = sums[5], sums[6], sums[7], sums[8]
+    before, mix, step = np.full(LANES, np.inf, _F), np.zeros(LANES, _F), np.zeros(LANES, _F)
+    change[:], last[:], direction[:] = 0, 0, 0
+    _move(by_sample, step, strength, hinge, loss)
+    for iteration in range(most):
+        np.dot(transposed, pull, descent)
+        sums[:] = 0
+        for j in range(size):
+            penalty, square = penalised[j], squares[j] / _F(samples)
+            for k in range(LANES):
+                down = descent[j, k] - penalty * w[j, k]
+                value = down / (penalty + square * loss[2, k] + _TINY)
+                progress[k] += value * down
+                overlap[k] += value * last[j, k]
+                steepness[k] += down * down
+                last[j, k], scaled[j, k] = down, value
+        for k in range(LANES):
+            mix[k] = max((progress[k] - overlap[k]) / (before[k] + _TINY), _ZERO)  # Polak-Ribiere
+            before[k] = progress[k]
+        for j in range(size):
+            penalty = penalised[j]
+            for k in range(LANES):
+                value = scaled[j, k] + mix[k] * direction[j, k]
+                direction[j, k] = value
+                start[k] -= value * last[j, k]
+                linear[k] += penalty * value * w[j, k]
+                quadratic[k] += penalty * value * value
+        np.dot(design, direction, change)
+        for i in range(samples):
+            for k in range(LANES):
+                bend[k] += curvature[i, k] * change[i, k] * change[i, k]
+        for k in range(LANES):
+            step[k] = -start[k] / (bend[k] + quadratic[k]) if active[k] and start[k] < 0 else _ZERO
+            before[k] = before[k] if step[k] > 0 else np.inf
+        _search(by_sample, step, start, linear, quadratic, strength, hinge, loss)
+        bend[:] = 0
+        for j in range(size):
+            penalty, square = penalised[j], squares[j]
+            for k in range(LANES):
+                value = w[j, k] + step[k] * direction[j, k]
+                w[j, k] = value
+                weight[k] += penalty * value * value
+                extent[k] += penalty * square * value * value
+                bend[k] += square * direction[j, k] * direction[j, k]
+        # The slower the convergence, the more steps like the last are still to come.
+        limit = _F((_TOLERANCE / (1 + iteration * iteration / 30)) ** 2)
+        remaining = 0
+        for k in range(LANES):
+            moved = step[k] * step[k]
+            small = moved * quadratic[k] <= limit * weight[k] and moved * bend[k] <= limit * extent[k]
+            # At a kink of the hinge, steps are small far from the solution too; the gradient is not.
+            small &= not hinge or steepness[k] <= _F(1e-4) * weight[k]
+            active[k] &= not (small and (step[k] > 0 or progress[k] == 0))
+            remaining += active[k]
+        if remaining == 0:
+            return
+
+
+@kernel
+def _search(
+    by_sample: np.ndarray,
+    step: np.ndarray,
+    start: np.ndarray,
+    linear: np.ndarray,
+    quadratic: np.ndarray,
+    strength: np.ndarray,
+    hinge: bool,
+    loss: np.ndarray,
+) -> None:
+    """Correct `step` until each lane is near its minimum along the direction, and move there."""
+    further, low, high = step.copy(), np.zeros(LANES, _F), np.full(LANES, np.inf, _F)
+    for attempt in range(20):
+        _move(by_sample, further, strength, hinge, loss)
+        remaining = 0
+        for k in range(LANES):
+            slope, bend = loss[0, k] + linear[k] + step[k] * quadratic[k], loss[1, k] + quadratic[k]
+            near = abs(slope) <= _F(0.1) * step[k] * bend and slope <= _F(-0.3) * start[k]
+            better, low[k], high[k] = next_step(step[k], slope, bend, low[k], high[k])
+            further[k] = _ZERO if near or further[k] == 0 or attempt == 19 else better - step[k]
+            step[k] += further[k]
+            remaining += further[k] != 0
+        if remaining == 0:
+            return
+
+
+@kernel
+def _move(
+    by_sample: np.ndarray, step: np.ndarray, strength: np.ndarray, hinge: bool, loss: np.ndarray
+) -> None:
+    """Move the decisions and renew the derivatives. `loss` gets the slope, its rate, and the total curvature."""
+    signed, f, change, pull, curvature = by_sample[0], by_sample[1], by_sample[2], by_sample[3], by_sample[4]
+    loss[:] = 0
+    for i in range(len(f)):
+        for k in range(LANES):
+            value = f[i, k] + step[k] * change[i, k]
+            cost = signed[i, k] * strength[k]
+            margin = value if cost > 0 else -value
+            if hinge:
+                first, second = _TWO * max(_ONE - margin, _ZERO), _TWO if margin < 1 else _ZERO
+            else:
+                odds = _exp(margin)
+                first = _ONE / (_ONE + odds)
+                second = first * (odds * first)
+            first, second, along = cost * first, abs(cost) * second, change[i, k]
+            f[i, k], pull[i, k], curvature[i, k] = value, first, second
+            loss[0, k] -= first * along
+            loss[1, k] += second * along * along
+            loss[2, k] += second
+
+
+@inline
+def _exp(x: float) -> float:
+    """exp in float32 as 2^n times a polynomial, since a call to the C library would not vectorise."""
+    x = min(max(x, _F(-40)), _F(40)) * _F(1.4426950408889634)
+    n = np.floor(x + _F(0.5))
+    r = (x - n) * _F(0.6931471805599453)
+    series = _ONE + r * (
+        _ONE + r * (_F(1 / 2) + r * (_F(1 / 6) + r * (_F(1 / 24) + r * (_F(1 / 120) + r * _F(1 / 720)))))
+    )
+    return series * np.int32((np.int32(n) + np.int32(127)) << np.int32(23)).view(np.float32)

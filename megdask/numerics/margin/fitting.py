@@ -1,0 +1,73 @@
+"""One-vs-rest fits of a fold: which solver takes which binary problem."""
+
+import numpy as np
+
+from megdask.numerics.fold import Fold, with_ones
+from megdask.numerics.margin.batched import solve_together
+from megdask.numerics.margin.newton import solve_exactly
+from megdask.numerics.models.contract import Shape, one_vs_rest
+
+_SINGULAR = 1e13  # beyond this C times the trace, the penalty is lost in the data's rounding
+
+
+def decide(fold: Fold, labels: np.ndarray, classes: int, values: np.ndarray, hinge: bool) -> np.ndarray:
+    """See `contract.Decide`."""
+    positive = one_vs_rest(labels, classes)
+    outputs = positive.shape[1]
+    positive, strengths = positive.reshape(len(labels), -1), np.tile(values, outputs).astype(float)
+    if fold.trace == 0:  # only flat features: a tie, which rounding must not break
+        decisions = np.zeros((len(values), fold.rows, positive.shape[1]), np.float32)
+    elif fold.exact:
+        decisions = _exactly(fold, positive, strengths, hinge).astype(np.float32)
+    elif len(labels) <= 64 and len(values) > 1 and (values == values[:, :1]).all():
+        # Few samples have few labellings, and permutations draw them again and again.
+        codes = (np.uint64(1) << np.arange(len(labels), dtype=np.uint64)) @ positive
+        _, first, copies = np.unique(codes, return_index=True, return_inverse=True)
+        decisions = _together(fold, positive.take(first, 1), strengths.take(first, 1), hinge).take(copies, 2)
+    else:
+        decisions = _together(fold, positive, strengths, hinge)
+    return decisions.reshape(len(values), fold.rows, outputs, -1)
+
+
+def _together(fold: Fold, positive: np.ndarray, strengths: np.ndarray, hinge: bool) -> np.ndarray:
+    train, test, squares, penalised = (
+        np.ascontiguousarray(part, np.float32) for part in fold.basis(not hinge)
+    )
+    # float32 cannot hold a tiny C's decisions beside the intercept, nor a huge C's slack beside the margin.
+    stiffest = 2e4 * len(train) if hinge else _SINGULAR
+    beyond = (strengths[0] * np.sqrt(fold.trace) < 1e-3) | (strengths[-1] * fold.trace > stiffest)
+    most = 60 + len(squares)  # about the cost of Newton's method
+    solutions, unsolved = solve_together(
+        train, squares, penalised, positive & ~beyond, strengths, hinge, most
+    )
+    decisions = test @ solutions
+    if len(rest := np.flatnonzero(unsolved | beyond)):
+        decisions[:, :, rest] = _exactly(fold, positive.take(rest, 1), strengths.take(rest, 1), hinge)
+    return decisions
+
+
+def _exactly(fold: Fold, positive: np.ndarray, strengths: np.ndarray, hinge: bool) -> np.ndarray:
+    if strengths.max() * fold.trace > _SINGULAR:
+        train, test, _, penalised = fold.basis(not hinge)
+        return test @ solve_exactly(np.ascontiguousarray(train), penalised, positive, strengths, hinge)
+    if fold.wide:
+        matrix, penalised = fold.gram + 1 if hinge else fold.gram, np.empty(0)
+    else:
+        matrix, penalised = with_ones(fold.train), np.append(np.ones(fold.shape[1]), hinge)
+    solutions = solve_exactly(matrix, penalised, positive, strengths, hinge)
+    flat = solutions.transpose(1, 0, 2).reshape(solutions.shape[1], -1)
+    if fold.wide:
+        decisions = fold.combine(flat[:-1]) + (flat[:-1].sum(0) if hinge else flat[-1])
+    else:
+        decisions = fold.apply(flat[:-1]) + flat[-1]
+    return np.ascontiguousarray(decisions.reshape(fold.rows, len(strengths), -1).transpose(1, 0, 2))
+
+
+def seconds(shape: Shape) -> float:
+    """See `contract.Model`."""
+    samples, size = shape.samples, min(shape.samples, shape.features)
+    problems = shape.outputs * shape.labellings * (1 + 0.3 * (shape.steps - 1))
+    if shape.labellings == 1:
+        return 1e-4 + problems * (2e-5 + 6e-11 * samples * size**2 + 2e-7 * samples)
+    solving = 20 * samples * (4e-11 * size + 1e-9)
+    return 3e-4 + 3e-10 * size**3 + problems * (solving + 2e-11 * shape.rows * size)

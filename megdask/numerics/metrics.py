@@ -1,0 +1,156 @@
+"""Scores as sums over folds, for all test times and labellings at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from megdask.numerics.models.contract import one_vs_rest
+from megdask.numerics.ranking import confusions, rank_credit, rank_sums
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Held-out rows. `labels` is (row, labelling); `weights` sum to 1 over all folds' rows."""
+
+    labels: np.ndarray
+    weights: np.ndarray
+    classes: int
+    class_weights: np.ndarray
+    contrast: np.ndarray | None = None
+
+    @classmethod
+    def pooled(
+        cls, labels: np.ndarray, weights: np.ndarray, classes: int, contrast: np.ndarray | None = None
+    ) -> Self:
+        """All rows that are scored together."""
+        weights = weights / weights.sum()
+        totals = np.array([weights @ (labels == label) for label in range(classes)]).reshape(
+            classes, labels.shape[1]
+        )
+        return cls(labels, weights, classes, totals, contrast)
+
+    def part(self, rows: np.ndarray, lanes: np.ndarray) -> Self:
+        """One fold's rows, under some of the labellings."""
+        labels, totals = self.labels[rows].take(lanes, 1), self.class_weights.take(lanes, 1)
+        return replace(self, labels=labels, weights=self.weights[rows], class_weights=totals)
+
+    @cached_property
+    def plain(self) -> np.ndarray:
+        """(row, labelling) weights."""
+        return np.repeat(self.weights[:, None].astype(np.float32), self.labels.shape[1], axis=1)
+
+    @cached_property
+    def balanced(self) -> np.ndarray:
+        """(row, labelling) weights under which each class counts equally."""
+        own = np.take_along_axis(self.class_weights, self.labels, axis=0)
+        return (self.weights[:, None] / own / (self.class_weights > 0).sum(0)).astype(np.float32)
+
+    @cached_property
+    def auc_shares(self) -> np.ndarray:
+        """AUC = 1/2 + sum_ij positive_i w_j sign(d_i - d_j) / (2 W+ W-), averaged over the outputs."""
+        positive = one_vs_rest(self.labels, self.classes) * self.weights[:, None, None]
+        pairs = positive.sum(0) * (self.weights.sum() - positive.sum(0))
+        return positive / np.where(pairs > 1e-15, 2 * pairs * positive.shape[1], np.inf)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`add` gives a fold's (..., time, labelling) sums; `finish` makes the score from their total.
+
+    `chance` takes the number of classes.
+    """
+
+    add: Callable[[np.ndarray, Truth], np.ndarray]
+    chance: Callable[[int], float]
+    finish: Callable[[np.ndarray, Truth], np.ndarray] = lambda total, _: total
+
+
+def per_class(decisions: np.ndarray) -> np.ndarray:
+    """One decision per class along the last axis but one: two classes have (-d, d)."""
+    return np.concatenate([-decisions, decisions], axis=-2) if decisions.shape[-2] == 1 else decisions
+
+
+def _auc(decisions: np.ndarray, truth: Truth) -> np.ndarray:
+    sums = rank_sums(decisions, truth.weights, truth.auc_shares)
+    return np.stack([sums, np.ones_like(sums)])
+
+
+def _f1_counts(decisions: np.ndarray, truth: Truth) -> np.ndarray:
+    counts = confusions(decisions, truth.labels, truth.weights)
+    return np.stack([np.einsum("cc...->c...", counts), counts.sum(0)])
+
+
+def _f1(total: np.ndarray, truth: Truth) -> np.ndarray:
+    hits, either = total[0], total[1] + truth.class_weights[:, None]
+    return (2 * hits / np.where(either > 0, either, 1)).sum(0) / (either > 0).sum(0)
+
+
+def _binding(decisions: np.ndarray, truth: Truth) -> np.ndarray:
+    assert truth.contrast is not None
+    both = np.stack([truth.contrast[truth.labels], truth.labels], axis=1)
+    duel = np.ascontiguousarray(np.take_along_axis(per_class(decisions), both[None], axis=2))
+    return rank_credit(duel, np.ones_like(truth.labels), truth.plain, False)
+
+
+def _moments(decisions: np.ndarray, truth: Truth) -> np.ndarray:
+    predicted = decisions[:, :, 0].astype(np.float64)
+    return np.stack([truth.weights @ terms for terms in (predicted, predicted**2, predicted * truth.labels)])
+
+
+def _variance(truth: Truth) -> np.ndarray:
+    return truth.weights @ (truth.labels - truth.weights @ truth.labels) ** 2
+
+
+def _r(total: np.ndarray, truth: Truth) -> np.ndarray:
+    spread = np.sqrt(np.maximum(total[1] - total[0] ** 2, 0) * _variance(truth))
+    return (total[2] - total[0] * (truth.weights @ truth.labels)) / np.where(spread > 0, spread, np.inf)
+
+
+def _squared_error(decisions: np.ndarray, truth: Truth) -> np.ndarray:
+    return truth.weights @ (decisions[:, :, 0] - truth.labels) ** 2
+
+
+def _shares(total: np.ndarray, truth: Truth) -> np.ndarray:
+    return total / np.where(truth.class_weights > 0, truth.class_weights, np.nan)[:, None, None]
+
+
+METRICS = {
+    "rank_accuracy": Metric(
+        lambda d, truth: rank_credit(d, truth.labels, truth.balanced, False), lambda _: 0.5
+    ),
+    "accuracy": Metric(lambda d, truth: rank_credit(d, truth.labels, truth.plain, True), lambda n: 1 / n),
+    "balanced_accuracy": Metric(
+        lambda d, truth: rank_credit(d, truth.labels, truth.balanced, True), lambda n: 1 / n
+    ),
+    "auc": Metric(_auc, lambda _: 0.5, lambda total, _: 0.5 + total[0] / total[1]),
+    "f1": Metric(_f1_counts, lambda n: 1 / n, _f1),
+    "binding": Metric(_binding, lambda _: 0.5),
+    "r": Metric(_moments, lambda _: 0.0, _r),
+    "r2": Metric(_squared_error, lambda _: 0.0, lambda total, truth: 1 - total / _variance(truth)),
+    "confusion": Metric(
+        lambda d, truth: confusions(d, truth.labels, truth.weights), lambda n: 1 / n, _shares
+    ),
+}
+
+
+class Tally:
+    """One metric's running sums for a block of windows."""
+
+    def __init__(self, metric: str, truth: Truth, windows: int) -> None:
+        self._metric, self._truth, self._windows = METRICS[metric], truth, windows
+        self._totals = np.empty(0)
+
+    def add(self, window: int, decisions: np.ndarray, truth: Truth, lanes: np.ndarray) -> None:
+        """Count one fold's (time, row, output, labelling) decisions."""
+        sums, every = self._metric.add(decisions, truth), self._truth.labels.shape[1]
+        if not self._totals.size:
+            self._totals = np.zeros((self._windows, *sums.shape[:-1], every))
+        self._totals[window][..., slice(None) if len(lanes) == every else lanes] += sums
+
+    def scores(self) -> np.ndarray:
+        """(labelling, ..., window, time)"""
+        scores = np.stack([self._metric.finish(total, self._truth) for total in self._totals], axis=-3)
+        return np.moveaxis(scores, -1, 0)

@@ -1,0 +1,77 @@
+"""Fit a fold under many labellings, each with its own nested search."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from megdask.numerics.fold import Fold, InnerFold
+from megdask.numerics.metrics import METRICS, Truth
+from megdask.numerics.models.contract import Model
+from megdask.numerics.ranking import rank_credit
+
+_TIE = 1e-6  # relative
+
+
+class Training:
+    """A training set's (sample, labelling) labels, and what all windows share about them.
+
+    `values` runs from the strongest penalty to the weakest. If there are several, `inner` gives each
+    sample's inner fold.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        values: Sequence[float],
+        labels: np.ndarray,
+        classes: int,
+        inner: np.ndarray | None = None,
+    ) -> None:
+        self._model, self._labels, self._classes = model, labels, classes
+        self._values = np.repeat(np.array(values, float)[:, None], labels.shape[1], axis=1)
+        self.absent = np.array([~(labels == label).any(0) for label in range(classes)]).reshape(
+            classes, labels.shape[1]
+        )
+        tests = [] if inner is None or len(values) == 1 else [inner == fold for fold in np.unique(inner)]
+        self._searches = [_Search(model, values, labels, classes, test) for test in tests if not test.all()]
+
+    def fit(self, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
+        """The (row, output, labelling) decisions, and each labelling's value."""
+        chosen = self._values[:1]
+        if self._searches:
+            scores = np.sum([search.scores(fold) for search in self._searches], axis=0)
+            chosen = self._values[(scores >= scores.max(0) - _TIE * np.abs(scores.max(0))).argmax(0), 0][None]
+        return self.path(fold, chosen)[0], chosen[0]
+
+    def path(self, fold: Fold, values: np.ndarray | None = None) -> np.ndarray:
+        """(step, row, output, labelling) decisions. A class without training samples ranks last."""
+        values = self._values if values is None else values
+        decisions = np.ascontiguousarray(self._model.decide(fold, self._labels, self._classes, values))
+        if self._classes > 2 and self.absent.any():
+            decisions[:, :, self.absent] = -np.inf
+        return decisions
+
+
+class _Search:
+    """One inner fold. Samples of a class that its training side lacks are left out of the score."""
+
+    def __init__(
+        self, model: Model, values: Sequence[float], labels: np.ndarray, classes: int, test: np.ndarray
+    ) -> None:
+        self._train, self._test = np.flatnonzero(~test), np.flatnonzero(test)
+        self._training = Training(model, values, labels[~test], classes)
+        self._truth = truth = Truth.pooled(labels[test], np.ones(test.sum()), classes)
+        if classes:
+            absent = self._training.absent
+            weights = np.where(np.take_along_axis(absent, truth.labels, axis=0), 0, truth.balanced)
+            # Ranks among the classes present differ from ranks among all by this factor, and by a constant.
+            rivals = classes - absent.sum(0) - 1
+            scale = np.where(rivals > 0, (classes - 1) / np.maximum(rivals * weights.sum(0), 1e-12), 0)
+            self._weights = (weights * scale).astype(np.float32)
+
+    def scores(self, outer: Fold) -> np.ndarray:
+        """(step, labelling); higher is better."""
+        decisions = self._training.path(InnerFold(outer, self._train, self._test))
+        if self._truth.classes:
+            return rank_credit(decisions, self._truth.labels, self._weights, False)
+        return -METRICS["r2"].add(decisions, self._truth)
