@@ -19,6 +19,7 @@ _HOMES = {
     "sequence": "api",
     "run": "api",
     "open_results": "api",
+    "peaks": "runtime.summary",
 }
 __all__ = ["InputError"]
 __all__ += list(_HOMES)

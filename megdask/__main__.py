@@ -1,0 +1,5 @@
+"""`python -m megdask`."""
+
+from megdask.cli import main
+
+main()

@@ -1,0 +1,168 @@
+"""The public verbs."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from megdask.runtime.driver import Where, check_job, plan_batch, run_batch, run_one
+from megdask.runtime.reading import Results
+from megdask.spec.job import load_job
+from megdask.spec.sweep import parse_analysis
+from megdask.study.store import Study, open_study
+
+
+def decode(study: Any, **keys: Any) -> xr.Dataset:
+    """Decode a column of the trial table, window by window.
+
+    Parameters
+    ----------
+    study : Study, path, mne.Epochs, or mapping of subject to mne.Epochs
+        The recordings.
+    **keys
+        The keys of an analysis in a job file, such as `target`, `window`, `permutations` and `sweep`.
+    output : path, optional
+        A result store to write to and to resume from. By default nothing is kept.
+    name : str, optional
+        The analysis's name in `output`; by default its kind.
+    overwrite : bool, optional
+        Discard what `output` holds under this name.
+    client : distributed.Client, optional
+        Where to compute. Its workers must see the study and the output. By default this machine's cores.
+    workers : int, optional
+        How many of this machine's cores to use.
+
+    Returns
+    -------
+    xarray.Dataset
+        `score`, `chance` and `decision`; with permutations also `null`, p-values and `significant`.
+
+    Examples
+    --------
+    >>> import megdask as md
+    >>> study = md.simulate("study.zarr", subjects=2, repetitions=2, sensors=12, sfreq=10)
+    >>> md.decode(study, target="verb", times=[0, 1]).score.dims
+    ('metric', 'subject', 'time')
+    """
+    return _analyse(study, **keys | {"kind": "decode"})
+
+
+def rsa(study: Any, **keys: Any) -> xr.Dataset:
+    """Compare the distances between stimuli in the recordings with those of models.
+
+    The parameters are those of `decode`, with the keys of `kind: rsa`.
+
+    Examples
+    --------
+    >>> import megdask as md
+    >>> study = md.simulate("study.zarr", subjects=2, repetitions=2, sensors=12, sfreq=10, rejection=0)
+    >>> md.rsa(study, models={"voice": "voice"}, times=[0, 1]).score.dims
+    ('model', 'time')
+    """
+    return _analyse(study, **keys | {"kind": "rsa"})
+
+
+def sequence(study: Any, **keys: Any) -> xr.Dataset:
+    """Model each sentence as a sequence of states, one per word.
+
+    The parameters are those of `decode`, with the keys of `kind: sequence`.
+
+    Examples
+    --------
+    >>> import megdask as md
+    >>> study = md.simulate("study.zarr", design="pilot", subjects=1, repetitions=2, sensors=12, sfreq=10)
+    >>> words = {"word_onsets": [0, 0.5, 1], "word_duration": 0.5}
+    >>> md.sequence(study, **words, n_states=3, target="voice").score.dims[:2]
+    ('metric', 'subject')
+    """
+    return _analyse(study, **keys | {"kind": "sequence"})
+
+
+def _analyse(
+    given: Any,
+    output: str | Path | None = None,
+    name: str | None = None,
+    overwrite: bool = False,
+    client: Any = None,
+    workers: int | None = None,
+    **keys: Any,
+) -> xr.Dataset:
+    analysis, where = parse_analysis(keys["kind"] if name is None else name, keys), Where(client, workers)
+    with _as_study(given, output if client is not None else None) as study:
+        return run_one(partial(plan_batch, [analysis], study, overwrite=overwrite), output, where)
+
+
+@contextmanager
+def _as_study(given: Any, beside: str | Path | None = None) -> Iterator[Study]:
+    """Epochs become a temporary study; for other machines' workers, on the output's file system."""
+    if isinstance(given, Study | str | Path):
+        yield open_study(given)
+        return
+    from megdask.study.ingest import ingest
+
+    parent = beside and next(path for path in Path(beside).expanduser().absolute().parents if path.is_dir())
+    with tempfile.TemporaryDirectory(prefix="megdask-", dir=parent) as folder:
+        yield ingest(given, Path(folder) / "study.zarr")
+
+
+def run(
+    job: str | Path | Mapping[str, Any],
+    *,
+    study: str | Path | None = None,
+    output: str | Path | None = None,
+    only: Sequence[str] = (),
+    overwrite: bool = False,
+    client: Any = None,
+    workers: int | None = None,
+) -> Results:
+    """Run a job, or the part of it that its output still lacks.
+
+    Parameters
+    ----------
+    job : path or mapping
+        A job file, or its keys.
+    study, output : path, optional
+        In place of the job's own.
+    only : list of str, optional
+        Run just these analyses.
+    overwrite, client, workers
+        As in `decode`.
+
+    Returns
+    -------
+    mapping of str to xarray.Dataset
+        The job's analyses, by name.
+
+    Examples
+    --------
+    >>> import megdask as md
+    >>> _ = md.simulate("study.zarr", subjects=2, repetitions=2, sensors=12, sfreq=10)
+    >>> list(md.run({"study": "study.zarr", "analyses": {"verb": {"target": "verb"}}}))
+    ['verb']
+    """
+    where = Where(client, workers)
+    loaded = load_job(job, study, output, [only] if isinstance(only, str) else only)
+    return run_batch(check_job(loaded, overwrite), where)
+
+
+def open_results(path: str | Path) -> Results:
+    """Open a result store, finished or not.
+
+    Returns
+    -------
+    mapping of str to xarray.Dataset
+        The analyses, by name. A swept one has a dimension per swept key.
+
+    Examples
+    --------
+    >>> import megdask as md
+    >>> study = md.simulate("study.zarr", subjects=2, repetitions=2, sensors=12, sfreq=10)
+    >>> _ = md.decode(study, target="verb", output="results.zarr", name="verb")
+    >>> md.open_results("results.zarr")["verb"].attrs["complete"]
+    True
+    """
+    return Results(path)

@@ -1,0 +1,1 @@
+"""From plans to results: blocks, tasks, executors, the result store and resume."""

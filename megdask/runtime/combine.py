@@ -1,0 +1,120 @@
+"""The combinations of a sweep as one Dataset, with a dimension per swept key."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+_STACKED = "_combination"
+
+
+def combine(sweep: Mapping[str, list], datasets: Sequence[xr.Dataset]) -> xr.Dataset:
+    """Axes that differ are joined, with NaN where a combination has no value. Nothing is interpolated."""
+    if not sweep:
+        return datasets[0]
+    taken = {name for dataset in datasets for name in dataset.variables}
+    labels = {f"sweep_{key}" if key in taken else key: _coordinate(values) for key, values in sweep.items()}
+    shared = _shared_coords(datasets)
+    parts = [dataset.drop_vars(shared).reset_coords() for dataset in datasets]
+    parts = _aligned(_same_dims([part.assign_coords(_rounded(part)) for part in parts]))
+    shape = tuple(map(len, labels.values()))
+    names = dict.fromkeys(name for part in parts for name in part.data_vars)
+    variables = {name: _stack([part.variables.get(name) for part in parts], labels) for name in names}
+    seconds = np.reshape([dataset.attrs.get("seconds", np.nan) for dataset in datasets], shape)
+    variables["seconds"] = xr.Variable(tuple(labels), seconds, {"long_name": "run time on one core"})
+    coords = {name: coord.variable for part in parts for name, coord in part.coords.items()}
+    coords |= {name: datasets[0].variables[name] for name in shared}
+    combined = xr.Dataset(variables, coords | labels, _attrs(sweep, datasets))
+    return combined.set_coords([name for dataset in datasets for name in dataset.coords])
+
+
+def _coordinate(values: list) -> np.ndarray:
+    mixed = len({isinstance(value, str) for value in values}) > 1
+    return np.array(values, dtype=object if mixed else None)
+
+
+def _shared_coords(datasets: Sequence[xr.Dataset]) -> list[Hashable]:
+    """Coordinates such as a sample's stimulus, where they and their axes are the same throughout."""
+    first = datasets[0]
+    return [
+        name
+        for name in first.coords
+        if name not in first.dims
+        and all(name in other and other[name].equals(first[name]) for other in datasets)
+    ]
+
+
+def _rounded(dataset: xr.Dataset) -> dict[Hashable, xr.Variable]:
+    """The same moment, reached by two strides, must be one label."""
+    floats = {name: axis.variable for name, axis in dataset.coords.items() if axis.dtype.kind == "f"}
+    return {name: axis.copy(data=axis.values.round(9)) for name, axis in floats.items()}
+
+
+def _same_dims(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
+    """A variable that lacks a dimension in some combination lies there under the label `all`, or NaN."""
+    dims: dict[Hashable, dict[Hashable, Any]] = {}
+    for part in parts:
+        for name, variable in part.data_vars.items():
+            blanks = {dim: "all" if part[dim].dtype.kind in "OU" else np.nan for dim in variable.dims}
+            dims[name] = dims.get(name, {}) | blanks
+    return [_with_dims(part, dims) for part in parts]
+
+
+def _with_dims(part: xr.Dataset, dims: Mapping[Hashable, Mapping[Hashable, Any]]) -> xr.Dataset:
+    lacking = {
+        name: {dim: [blank] for dim, blank in dims[name].items() if dim not in variable.dims}
+        for name, variable in part.data_vars.items()
+    }
+    if not any(lacking.values()):
+        return part
+    arrays = [part[name].expand_dims(new) for name, new in lacking.items()]
+    return xr.merge(arrays, join="outer", fill_value=_fills([part]), combine_attrs="override")
+
+
+def _aligned(parts: Sequence[xr.Dataset]) -> tuple[xr.Dataset, ...]:
+    return xr.align(*parts, join="outer", fill_value=_fills(parts), copy=False)
+
+
+def _fills(parts: Sequence[xr.Dataset]) -> dict[Hashable, Any]:
+    return {name: _blank(variable.dtype) for part in parts for name, variable in part.data_vars.items()}
+
+
+def _blank(dtype: np.dtype) -> Any:
+    return {"b": False, "U": "", "O": ""}.get(dtype.kind, np.nan)
+
+
+def _stack(variables: Sequence[xr.Variable | None], labels: Mapping[str, np.ndarray]) -> xr.Variable:
+    present = [variable for variable in variables if variable is not None]
+    model = present[0]
+    if len(present) < len(variables):
+        blank = xr.full_like(model, _blank(model.dtype), dtype=float if model.dtype.kind in "iu" else None)
+    filled = [blank if variable is None else variable.transpose(*model.dims) for variable in variables]
+    data = xr.Variable.concat(filled, _STACKED).data
+    attrs = {
+        key: value for key, value in model.attrs.items() if all(v.attrs.get(key) == value for v in present)
+    }
+    return xr.Variable((*labels, *model.dims), data.reshape(*map(len, labels.values()), *model.shape), attrs)
+
+
+def _attrs(sweep: Mapping[str, list], datasets: Sequence[xr.Dataset]) -> dict[str, Any]:
+    attrs = _common([dataset.attrs for dataset in datasets])
+    attrs.pop("combination", None)
+    return attrs | {
+        "sweep": dict(sweep),
+        "complete": all(dataset.attrs["complete"] for dataset in datasets),
+        "notes": list(dict.fromkeys(note for dataset in datasets for note in dataset.attrs["notes"])),
+        "seconds": sum(dataset.attrs.get("seconds", 0.0) for dataset in datasets),
+    }
+
+
+def _common(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """What all agree on, at any depth."""
+    common = {}
+    for key, value in mappings[0].items():
+        values = [mapping.get(key) for mapping in mappings]
+        if all(other == value for other in values):
+            common[key] = value
+        elif all(isinstance(other, Mapping) for other in values):
+            common[key] = _common(values)  # type: ignore[arg-type]
+    return common

@@ -1,0 +1,188 @@
+"""The one path from analyses to results. Only the executor and the place of the output vary."""
+
+import errno
+import time
+import traceback
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from megdask.analyses import plan_analysis
+from megdask.analyses.plan import Plan
+from megdask.errors import InputError
+from megdask.runtime.batch import Batch
+from megdask.runtime.executors import Dask, Executor, Threads
+from megdask.runtime.monitor import Monitor
+from megdask.runtime.reading import Results, read_temporary
+from megdask.runtime.result import Result
+from megdask.runtime.schedule import Failure, Schedule
+from megdask.runtime.status import locked
+from megdask.runtime.tasks import Scratch
+from megdask.runtime.temporary import TemporaryFolder
+from megdask.spec.analysis import AnalysisSpec
+from megdask.spec.job import Job
+from megdask.spec.sweep import Analysis
+from megdask.study.store import Study, open_study
+from megdask.study.zarr_io import consolidate
+
+
+class RunError(RuntimeError):
+    """The run could not be finished. What it did is kept."""
+
+
+@dataclass(frozen=True)
+class Where:
+    """A Dask `client`; else what `launch(schedule, folder)` starts, if anything; else `workers` threads."""
+
+    client: Any = None
+    workers: int | None = None
+    launch: Callable[[Schedule, Path], AbstractContextManager] | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and not (isinstance(self.workers, int) and self.workers > 0):
+            raise InputError(f"'workers' must be a whole number above 0; got {self.workers!r}.")
+        if self.client is not None and not hasattr(self.client, "nthreads"):
+            raise InputError(f"'client' must be a distributed.Client; got {self.client!r:.80}.")
+
+
+def plan_batch(
+    analyses: Sequence[Analysis], study: Study, root: Path, overwrite: bool, **origin: Any
+) -> Batch:
+    if root.resolve().is_relative_to(Path(study.path).resolve()):
+        raise InputError(f"The output {root} lies in the study, which is never changed. Choose another.")
+    origin["study_fingerprint"] = study.fingerprint
+    return Batch(analyses, partial(plan_analysis, study=study), origin, root, overwrite)
+
+
+def check_job(job: Job, overwrite: bool = False) -> Batch:
+    """Every check that precedes a run. Nothing is written."""
+    batch = plan_batch(job.analyses, open_study(job.study), job.output, overwrite)
+    batch.compare()
+    return batch
+
+
+def run_batch(batch: Batch, where: Where) -> Results:
+    """Compute what the store lacks."""
+    with _explaining_full_disk(batch.root), locked(batch.root) as folder:
+        batch.compare()
+        with Monitor(folder) as monitor:
+            scratch = Scratch(folder / "scratch", uuid.uuid4().hex)
+            scratch.open()
+            batch.survey()
+            batch.lay_out()
+            try:
+                _work(batch.results, scratch, where, monitor, partial(consolidate, batch.root))
+            finally:
+                consolidate(batch.root)
+    return Results(batch.root, [analysis.name for analysis in batch.analyses])
+
+
+def run_one(make: Callable[[Path], Batch], output: str | Path | None, where: Where) -> xr.Dataset:
+    """Run the batch of one analysis that `make(root)` plans. Without an output, nothing is kept to resume."""
+    if output is not None:
+        (dataset,) = run_batch(make(Path(output).expanduser().absolute()), where).values()
+        return dataset
+    folder = TemporaryFolder()
+    batch = make(folder.path / "results")
+    batch.survey()
+    with _explaining_full_disk(folder.path), Monitor(None) as monitor:
+        for result in batch.results:
+            result.create_variables()
+        _work(batch.results, Scratch(folder.path / "scratch", "temporary", durable=False), where, monitor)
+    return read_temporary(batch, folder)
+
+
+def run_plan(
+    plan: Plan,
+    spec: AnalysisSpec,
+    client: Any = None,
+    output: str | Path | None = None,
+    overwrite: bool = False,
+    workers: int | None = None,
+) -> xr.Dataset:
+    """Run a plan that needs no study. Its `identity` must cover its data."""
+    analyses = [Analysis(spec.kind, {}, (spec,))]
+    make = partial(Batch, analyses, lambda _: plan, {"study_fingerprint": ""}, overwrite=overwrite)
+    return run_one(make, output, Where(client, workers))
+
+
+def _work(
+    results: Sequence[Result],
+    scratch: Scratch,
+    where: Where,
+    monitor: Monitor,
+    publish: Callable[[], None] = lambda: None,
+) -> None:
+    schedule = monitor.schedule = Schedule(results, scratch)
+    schedule.start()
+    monitor.log(f"{schedule.tasks:,} tasks to do in {len(results):,} results.")
+    for result in results:
+        if not result.attrs["complete"] and not any(state.missing for state in result.stages):
+            result.finish()
+    if schedule.tasks:
+        with _executor(where, schedule, monitor) as (executor, tend):
+            _drive(schedule, executor, tend, monitor, publish)
+    schedule.end()
+    _raise_failures(schedule.failures, monitor)
+
+
+@contextmanager
+def _executor(where: Where, schedule: Schedule, monitor: Monitor) -> Iterator[tuple[Executor, Callable]]:
+    launch = where.launch(schedule, schedule.scratch.folder.parent) if where.launch else nullcontext()
+    with launch as cluster:
+        client = cluster.client if cluster else where.client
+        if cluster:
+            monitor.announce(cluster.dashboard, cluster.tunnel)
+        elif client is not None:
+            monitor.status["dashboard"] = client.dashboard_link or None
+        executor = Threads(where.workers) if client is None else Dask(client, schedule.scratch.folder)
+        with closing(executor):
+            yield executor, cluster.tend if cluster else lambda _: None
+
+
+def _drive(
+    schedule: Schedule, executor: Executor, tend: Callable, monitor: Monitor, publish: Callable
+) -> None:
+    tended, window = 0.0, 0
+    publish_at, unpublished = time.monotonic() + 5, False
+    while not schedule.over:
+        if time.monotonic() - tended >= 1:
+            tend(schedule.tasks_left)
+            monitor.status["workers"] = threads = executor.threads()
+            tended, window = time.monotonic(), executor.window(threads)
+        for result in schedule.step(executor, window):
+            result.finish()
+            monitor.log(f"Finished {result.title}: {result.attrs['seconds']:.1f} s of one core.")
+            unpublished = True
+        if unpublished and (started := time.monotonic()) > publish_at:
+            publish()
+            publish_at, unpublished = started + 5 + 50 * (time.monotonic() - started), False
+
+
+def _raise_failures(failures: Sequence[Failure], monitor: Monitor) -> None:
+    for failure in failures:
+        monitor.log(f"{failure}\n{''.join(traceback.format_exception(failure.error))}")
+    if failures:
+        message = "\n".join(map(str, failures[:10])) + ("\n..." if len(failures) > 10 else "")
+        if all(isinstance(failure.error, InputError) for failure in failures):
+            raise InputError(message)
+        raise RunError(message) from failures[0].error
+
+
+@contextmanager
+def _explaining_full_disk(root: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise RunError(
+            f"The disk that holds {root} is full ({error.strerror}). Free some space and run again; "
+            "finished work in an output is kept."
+        ) from error

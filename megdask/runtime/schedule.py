@@ -1,0 +1,244 @@
+"""The order of work. Tasks are made as they are needed, and only a window of them is in flight."""
+
+import errno
+import heapq
+import queue
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from megdask.analyses.plan import Preparation
+from megdask.errors import InputError
+from megdask.runtime.executors import Executor, Task
+from megdask.runtime.result import Result, StageState
+from megdask.runtime.tasks import Fill, Prepare, Scratch, WorkerError
+
+ATTEMPTS = 3
+SCRATCH_BYTES = 20e9
+"""Later analyses wait with their preparations while this much is in use."""
+
+
+@dataclass(eq=False)
+class Node:
+    """A preparation or a stage that is unfinished."""
+
+    result: Result
+    name: str
+    work: Callable[..., None]
+    calls: Iterator[tuple[Any, ...]]
+    left: int
+    seconds: float
+    needs: list["Node"]
+    preparation: Preparation | None = None
+    users: list["Node"] = field(default_factory=list)
+    order: int = 0
+    closed: bool = False
+
+
+@dataclass(frozen=True)
+class Failure:
+    result: Result
+    task: str
+    error: BaseException
+
+    def __str__(self) -> str:
+        if isinstance(self.error, InputError):
+            return f"Analysis {self.result.title!r}: {self.error}"
+        cause = (
+            self.error
+            if isinstance(self.error, WorkerError)
+            else f"{type(self.error).__name__}: {self.error}"
+        )
+        return f"Analysis {self.result.title!r} failed in {self.task}: {cause}"
+
+
+class Schedule:
+    """The unfinished work of some results. Building it writes nothing."""
+
+    def __init__(self, results: Sequence[Result], scratch: Scratch) -> None:
+        self.scratch = scratch
+        self.nodes: list[Node] = []
+        self.failures: list[Failure] = []
+        self._preparations: dict[str, Node] = {}
+        self._open = {result: self._add(result) for result in _sharing_first(results)}
+        self.tasks = self.tasks_left = sum(node.left for node in self.nodes)
+        self.seconds = self.seconds_left = sum(node.left * node.seconds for node in self.nodes)
+        self._ready = [node.order for node in self.nodes if not node.needs]
+        self._retries: list[Task] = []
+        self._running, self._alone = 0, False
+        self._on_disk: set[Node] = set()
+
+    def _add(self, result: Result) -> list[Node]:
+        writers: dict[str, Node] = {}
+        for state in result.stages:
+            if state.missing:
+                needs = [self._prepare(result, preparation) for preparation in state.stage.inputs]
+                needs += [writers[name] for name in state.stage.reads if name in writers]
+                work = Fill(self.scratch, state.grid, state.stage.compute)
+                node = Node(
+                    result, state.stage.name, work, _calls(state), state.missing, state.cost.seconds, needs
+                )
+                writers |= dict.fromkeys(state.stage.writes, self._link(node))
+        return list(dict.fromkeys(writers.values()))
+
+    def _prepare(self, result: Result, preparation: Preparation) -> Node:
+        if preparation.key not in self._preparations:
+            left = int(not self.scratch.holds(preparation.key))
+            needs = [self._prepare(result, other) for other in preparation.inputs if left]
+            work = Prepare(self.scratch, result.folder, preparation.key, preparation.write)
+            calls, seconds = iter([()] * left), preparation.cost.seconds
+            node = Node(result, preparation.name, work, calls, left, seconds, needs, preparation)
+            self._preparations[preparation.key] = self._link(node)
+        return self._preparations[preparation.key]
+
+    def _link(self, node: Node) -> Node:
+        node.order, node.needs = len(self.nodes), list(dict.fromkeys(node.needs))
+        for need in node.needs:
+            need.users.append(node)
+        self.nodes.append(node)
+        return node
+
+    def start(self) -> None:
+        """Clear what earlier runs left in the scratch folder and this one cannot use."""
+        self.scratch.open()
+        kept = {self.scratch.path(key).name for key, node in self._preparations.items() if not node.left}
+        for path in self.scratch.folder.iterdir():
+            if path.stem not in kept and path.name != "driver":
+                path.unlink(missing_ok=True)
+
+    @property
+    def over(self) -> bool:
+        return not (self._ready or self._retries or self._running)
+
+    def step(self, executor: Executor, window: int) -> list[Result]:
+        """Submit what fits, wait a moment for tasks to end, and return the results that this completed."""
+        if tasks := list(self._next_tasks(window)):
+            executor.submit(tasks)
+        completed = []
+        for task, error in _drain(executor.ended, 0.25 if self._running else 0):
+            self._running -= 1
+            if task.source.closed:
+                continue
+            if error is None:
+                completed += self._succeed(task.source)
+            else:
+                self._fail(task, error)
+        return completed
+
+    def _next_tasks(self, window: int) -> Iterator[Task]:
+        self._retries = [task for task in self._retries if not task.source.closed]
+        if self._running and (self._alone or any(task.alone for task in self._retries)):
+            return
+        while self._retries:
+            task = self._retries.pop()
+            self._running, self._alone = self._running + 1, task.alone
+            yield task
+            if task.alone:
+                return
+        self._alone = False
+        while self._ready and self._running < window:
+            node = self.nodes[self._ready[0]]
+            if node.preparation and not node.closed and not self._make_room(node):
+                return
+            args = None if node.closed else next(node.calls, None)
+            if args is None:
+                heapq.heappop(self._ready)
+                if not (node.left or node.closed):
+                    self._close(node)
+            else:
+                self._running += 1
+                yield Task(node, f"{node.result.name} {node.name}", node.work, args)
+
+    def _make_room(self, node: Node) -> bool:
+        used = sum(other.preparation.size for other in self._on_disk | {node} if other.preparation)
+        urgent = not self._running or node in self._on_disk or node.result is self._first_open()
+        if used <= SCRATCH_BYTES or urgent:
+            self._on_disk.add(node)
+        return node in self._on_disk
+
+    def _first_open(self) -> Result | None:
+        return next((result for result, nodes in self._open.items() if nodes), None)
+
+    def _succeed(self, node: Node) -> list[Result]:
+        self._count_off(node, 1)
+        if node.left:
+            return []
+        self._close(node)
+        if node.preparation or node.result not in self._open:
+            return []
+        self._open[node.result].remove(node)
+        return [] if self._open[node.result] else [node.result]
+
+    def _count_off(self, node: Node, tasks: int) -> None:
+        node.left -= tasks
+        self.tasks_left -= tasks
+        self.seconds_left -= tasks * node.seconds
+
+    def _close(self, node: Node) -> None:
+        node.closed = True
+        for user in node.users:
+            if all(need.closed for need in user.needs):
+                heapq.heappush(self._ready, user.order)
+        for need in (node, *node.needs):
+            if need.preparation and all(user.closed for user in need.users):
+                self._drop(need)
+                self._on_disk.discard(need)
+                self.scratch.remove(need.preparation.key)
+
+    def _drop(self, node: Node) -> None:
+        if not node.closed:
+            self._count_off(node, node.left)
+            self._close(node)
+
+    def _fail(self, task: Task, error: BaseException) -> None:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise error
+        task.attempts += 1
+        # Dask blames every task that was queued on a dying worker. Alone, only the guilty one fails again.
+        killed = type(error).__name__ == "KilledWorker"
+        if task.attempts < ATTEMPTS and not isinstance(error, InputError) and not (killed and task.alone):
+            task.alone = killed
+            self._retries.append(task)
+            return
+        block = task.args and task.work.grid.region(*task.args)  # type: ignore[attr-defined]
+        where = ", ".join(f"{dim} {part.start}-{part.stop - 1}" for dim, part in dict(block).items())
+        name = f"task {task.source.name!r}" + (f" ({where})" if where else "")
+        for result in dict.fromkeys(_affected(task.source)):
+            if result in self._open:
+                self.failures.append(Failure(result, name, error))
+                for node in reversed(self._open.pop(result)):
+                    self._drop(node)
+
+    def end(self) -> None:
+        shutil.rmtree(self.scratch.folder, ignore_errors=True)
+
+
+def _calls(state: StageState) -> Iterator[tuple[Any, ...]]:
+    return ((index, state.markers.get(index)) for index in state.grid if not state.is_done(index))
+
+
+def _sharing_first(results: Sequence[Result]) -> list[Result]:
+    """Results with the same preparations run one after the other, so that those are soon removed."""
+    groups: dict[frozenset[str], list[Result]] = {}
+    for result in results:
+        keys = frozenset(preparation.key for stage in result.plan.stages for preparation in stage.inputs)
+        groups.setdefault(keys, []).append(result)
+    return [result for group in groups.values() for result in group]
+
+
+def _affected(node: Node) -> Iterator[Result]:
+    if node.preparation is None:
+        yield node.result
+    else:
+        for user in node.users:
+            yield from _affected(user)
+
+
+def _drain(ended: queue.SimpleQueue, timeout: float) -> Iterator[Any]:
+    try:
+        yield ended.get(timeout=timeout)
+        for _ in range(ended.qsize()):
+            yield ended.get()
+    except queue.Empty:
+        return

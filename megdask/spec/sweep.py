@@ -1,0 +1,149 @@
+"""One analysis as a user writes it, and the specs that its sweep stands for."""
+
+import itertools
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from megdask.errors import InputError, unknown
+from megdask.spec.analysis import AnalysisSpec
+from megdask.spec.base import Spec
+
+KINDS = ("decode", "rsa", "sequence")
+MAX_COMBINATIONS = 5_000
+MAX_NAME = 100
+
+Label = str | float | bool
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """`specs` has one entry per combination of the `sweep`'s labels, the last key varying fastest."""
+
+    name: str
+    sweep: dict[str, list[Label]]
+    specs: tuple[AnalysisSpec, ...]
+
+    def combinations(self) -> list[dict[str, Label]]:
+        return _product(self.sweep)
+
+
+def spec_class(kind: object) -> type[AnalysisSpec]:
+    if kind not in KINDS:
+        raise unknown("kind", kind, KINDS)
+    return getattr(import_module(f"megdask.spec.{kind}"), f"{str(kind).capitalize()}Spec")
+
+
+def parse_analysis(name: str, keys: Mapping[str, Any], folder: Path = Path()) -> Analysis:
+    """Validate every combination of an analysis's keys."""
+    _check_name(name)
+    cls = spec_class(keys.get("kind", "decode"))
+    sweep = _sweep(keys.get("sweep") or {})
+    own = {key: value for key, value in keys.items() if key != "sweep"}
+    specs = tuple(cls.parse(_nested(cls, own, values), folder) for values in _product(sweep))
+    labels, step = {}, len(specs)
+    for key, values in sweep.items():
+        step //= len(values)
+        labels[key] = [_label(value, _resolved(specs[i * step], key)) for i, value in enumerate(values)]
+        if len(set(labels[key])) < len(values):
+            raise InputError(f"The sweep of {key!r} lists a value twice; remove one.")
+    return Analysis(name, labels, specs)
+
+
+def _check_name(name: str) -> None:
+    """The name becomes a folder of the store, on any system."""
+    usable = isinstance(name, str) and name.isprintable() and 0 < len(name.encode()) <= MAX_NAME
+    if not usable or set(name) & set("/\\") or name[0] in "._" or name.casefold() == "zarr.json":
+        raise InputError(
+            f"{name!r:.120} cannot name an analysis. Use 1 to {MAX_NAME} characters, without slashes, "
+            "and start with neither '.' nor '_'."
+        )
+
+
+def _sweep(given: Any) -> dict[str, list[Any]]:
+    if not isinstance(given, Mapping):
+        raise InputError("'sweep' takes {key: [values]}, such as {window.width: [0.05, 0.1]}.")
+    for key, values in given.items():
+        if not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
+            raise InputError(f"The sweep of {key!r} needs a list of values; got {values!r:.80}.")
+        if key in ("kind", "sweep"):
+            raise InputError(f"{key!r} cannot be swept; write separate analyses.")
+    check_combinations(math.prod(len(values) for values in given.values()))
+    return {str(key): v.tolist() if isinstance(v, np.ndarray) else list(v) for key, v in given.items()}
+
+
+def check_combinations(count: int) -> None:
+    if count > MAX_COMBINATIONS:
+        raise InputError(
+            f"More than {MAX_COMBINATIONS:,} analyses and sweep combinations, the limit of one job. "
+            "Sweep fewer values, or split the job."
+        )
+
+
+def _product(sweep: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(sweep, values, strict=True)) for values in itertools.product(*sweep.values())]
+
+
+def _nested(cls: type[Spec], own: Mapping[str, Any], swept: Mapping[str, Any]) -> dict[str, Any]:
+    """Apply dotted keys, wholes before their parts."""
+    keys: dict[str, Any] = {}
+    for given in (own, swept):
+        for key in sorted(given, key=lambda key: key.count(".")):
+            keys = _with(cls, keys, key, given[key])
+    return keys
+
+
+def _with(cls: type[Spec], keys: Mapping[str, Any], dotted: str, value: Any) -> dict[str, Any]:
+    head, _, rest = dotted.partition(".")
+    if not rest:
+        return {**keys, head: value}
+    if head not in cls.model_fields:
+        raise unknown("key", head, cls.model_fields)
+    annotation = cls.model_fields[head].annotation
+    choices = (annotation,) if getattr(annotation, "__origin__", None) is dict else get_args(annotation)
+    inner = next((c for c in (annotation, *choices) if hasattr(c, "expand")), None)
+    current = {} if keys.get(head) is None else keys[head]
+    if inner and not isinstance(current, Mapping):
+        current = _spelled_out(inner, head, current)
+    if not isinstance(current, Mapping):
+        raise InputError(f"{dotted!r} sets a part of {head!r}, which is {current!r:.80} and has no parts.")
+    return {**keys, head: _with(inner, current, rest, value) if inner else {**current, rest: value}}
+
+
+def _spelled_out(cls: Any, key: str, short: Any) -> Any:
+    try:
+        return cls.expand(short)
+    except ValueError as error:
+        raise InputError(f"{key}: {error}") from None
+
+
+def _resolved(spec: Any, dotted: str) -> Any:
+    if isinstance(spec, Mapping):
+        return spec[dotted]
+    head, _, rest = dotted.partition(".")
+    return _resolved(getattr(spec, head), rest) if rest else getattr(spec, head)
+
+
+def _label(given: Any, resolved: Any) -> Label:
+    """A swept value's coordinate: a number or word where it is one, else the text of what was written."""
+    if isinstance(resolved, list) and len(resolved) == 1:
+        resolved = resolved[0]
+    if isinstance(resolved, str | int | float):
+        return resolved
+    if isinstance(given, str) and given.isdigit():
+        return int(given)
+    return given if isinstance(given, int) else "null" if resolved is None else _written(given)
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key}: {_written(part)}" for key, part in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(_written(part) for part in value) + "]"
+    return json.dumps(value) if value is None or isinstance(value, bool) else " ".join(str(value).split())
