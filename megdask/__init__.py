@@ -13,12 +13,16 @@ _HOMES = {
     "from_array": "study.epoched",
     "attach_sources": "study.sources",
     "simulate": "study.simulate",
-    "audit": "study.audit",
+    "audit": "analyses.audit",
     "decode": "api",
+    "pattern_evoked": "analyses.decode.patterns",
     "rsa": "api",
     "sequence": "api",
+    "state_table": "analyses.sequence.table",
     "run": "api",
     "open_results": "api",
+    "confirm": "api",
+    "export": "runtime.export",
     "peaks": "runtime.summary",
 }
 __all__ = ["InputError"]

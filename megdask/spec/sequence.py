@@ -46,7 +46,7 @@ class SequenceSpec(AnalysisSpec):
     """The most EM steps or Gibbs sweeps of one fit."""
     variance_floor: float = Field(0.1, ge=1e-4, le=100)
     """Added to each state's variances, as a share of the mean variance of the block of features."""
-    sparsity: float = Field(0.2, ge=0.01, le=10)
+    sparsity: float = Field(0.3, ge=0.01, le=10)
     """The L1 penalty of `cgp`, on channels of unit variance. More gives fewer connections."""
     connectivity: bool = False
     """Keep the matrices of the features `xcorr` and `cgp` in the result."""

@@ -1,0 +1,1 @@
+"""Sequence models: a sentence as a sequence of states, one per word."""

@@ -1,0 +1,86 @@
+"""Check a sequence analysis against a study, and lay out its work."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from megdask.analyses.features import select_features
+from megdask.analyses.inference import inference_stages
+from megdask.analyses.plan import Plan
+from megdask.analyses.sequence.connectivity import connectivity_stages
+from megdask.analyses.sequence.sentences import Truth, choose_trials, read_truth
+from megdask.analyses.sequence.supervised import supervised_stages
+from megdask.analyses.sequence.unsupervised import state_cells, unsupervised_stages
+from megdask.analyses.sequence.words import prepare_words
+from megdask.numerics.sequence.chain import chain_from_counts, count_steps
+from megdask.spec.sequence import SequenceSpec
+from megdask.study.store import Study
+
+
+def plan(spec: SequenceSpec, study: Study) -> Plan:
+    sentences, train_trials, test_trials, notes = choose_trials(spec, study)
+    truth, states = read_truth(spec, train_trials, sentences)
+    _, spaces = select_features(spec, [study.subjects[name] for name in train_trials])
+    train, test = (
+        [
+            prepare_words(spec, study, name, table, sentences, spaces[name].channels)
+            for name, table in side.items()
+        ]
+        for side in (train_trials, test_trials)
+    )
+    own = [study.subjects[name].channels.index[space.channels] for name, space in spaces.items()]
+    channels = pd.Index(np.concatenate(own)).unique()
+    labels = _labels(spec, list(train_trials), sentences, states, channels).assign_attrs(notes=notes)
+    if truth.states is None:
+        stages = unsupervised_stages(spec, truth, train)
+    else:
+        labels = labels.assign(_known_states(spec, truth.states, len(states)))
+        stages = supervised_stages(spec, truth, len(states), train, test)
+    stages += connectivity_stages(
+        spec, train, test, [channels.get_indexer(names) for names in own], len(channels)
+    )
+    stages += inference_stages(spec, labels, ("metric", *state_cells(spec)), _nominal(spec, truth))
+    return Plan(labels, tuple(stages))
+
+
+def _labels(
+    spec: SequenceSpec, subjects: list[str], sentences: pd.Index, states: np.ndarray, channels: pd.Index
+) -> xr.Dataset:
+    coords = {
+        "metric": spec.metrics,
+        "subject": subjects,
+        "stimulus": sentences.tolist(),
+        "word": np.arange(1, len(spec.word_onsets) + 1),
+        "onset": ("word", spec.word_onsets, {"units": "s"}),
+        "from_state": states,
+        "to_state": states,
+    }
+    if spec.state_counts:
+        coords |= {"restart": np.arange(spec.restarts), "iteration": np.arange(spec.iterations)}
+    if "n_states" in state_cells(spec):
+        coords["n_states"] = spec.state_counts
+    if spec.permutations:
+        coords["permutation"] = np.arange(spec.permutations)
+    if spec.connectivity:
+        coords |= {"to_channel": channels.tolist(), "from_channel": channels.tolist()}
+    if spec.connectivity and "cgp" in spec.features:
+        coords["power"] = [0, 1, 2]
+    return xr.Dataset(coords=coords)
+
+
+def _known_states(spec: SequenceSpec, states: np.ndarray, n_states: int) -> dict[str, tuple]:
+    """The true states, and the HMM's chain as all sentences together would train it."""
+    known = {"true_state": (("stimulus", "word"), states.astype(np.int16))}
+    if spec.model == "mixture":
+        return known
+    chain = chain_from_counts(*count_steps(states, n_states))
+    return known | {
+        "initial": (("to_state",), chain.initial),
+        "transition": (("from_state", "to_state"), chain.transition),
+    }
+
+
+def _nominal(spec: SequenceSpec, truth: Truth) -> xr.DataArray:
+    """Always giving the largest class earns its share."""
+    largest = None if truth.classes is None else np.bincount(truth.classes).max() / len(truth.classes)
+    return xr.DataArray([largest if metric == "accuracy" else 0.5 for metric in spec.metrics], dims="metric")

@@ -1,0 +1,165 @@
+"""The sentences of an analysis: which trials stand for them, and what is known of each."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from megdask.analyses.selection import Tables, first_repetitions, select_trials, stimulus_column, texts
+from megdask.errors import InputError, listing
+from megdask.spec.sequence import MAX_STATES, SequenceSpec
+from megdask.study.store import Study
+
+MAX_SENTENCES = 2000
+SENTENCE = "_sentence"
+"""The column of the chosen trials that names their sentence."""
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Per sentence, as numbers: its class, its partner, its words' states, and the group that it is shuffled in."""
+
+    classes: np.ndarray | None
+    partners: np.ndarray | None
+    states: np.ndarray | None
+    groups: np.ndarray
+
+    def permuted(self, seed: int, permutation: int) -> Self:
+        """Each recording with all that is known of another sentence of its group."""
+        luck = np.random.default_rng([seed, 0, permutation]).random(len(self.groups))
+        order = np.empty(len(luck), int)
+        order[np.argsort(self.groups, kind="stable")] = np.lexsort((luck, self.groups))
+        return replace(
+            self,
+            classes=None if self.classes is None else self.classes[order],
+            partners=None if self.partners is None else order.argsort()[self.partners[order]],
+            states=None if self.states is None else self.states[order],
+        )
+
+
+def pair_rank(rank: np.ndarray, sentences: int) -> np.ndarray:
+    """1 where the partner is the nearest of the other sentences, and 0 where it is the furthest."""
+    return 1 - (rank - 1) / (sentences - 2)
+
+
+def choose_trials(spec: SequenceSpec, study: Study) -> tuple[pd.Index, Tables, Tables, list[str]]:
+    """The sentences' names, the trials that are averaged to train and to test, and notes for the user."""
+    tables = select_trials(study.subjects.values(), spec.where, [spec.target or spec.pairs or ""])
+    stimulus = stimulus_column(spec, study)
+    if stimulus is None and (len(tables) > 1 or spec.repetitions):
+        raise InputError(
+            "Matching subjects and counting 'repetitions' need a column that names each trial's sentence. "
+            "Give it in 'stimulus'."
+        )
+    tables = {name: name_sentences(table, stimulus) for name, table in tables.items()}
+    names = _shared_sentences(tables)
+    if spec.state_columns is None:
+        tables = first_repetitions(tables, SENTENCE, spec.repetitions)
+    train = {name: _equalized(table) for name, table in tables.items()} if spec.equalize else tables
+    notes = [
+        f"Subject {name!r}: equal repetitions of each sentence leave out {left} of {len(tables[name])} trials."
+        for name, table in train.items()
+        if (left := len(tables[name]) - len(table))
+    ]
+    notes += [
+        f"Subject {name!r} has only {fewest} trials of a sentence, so 'repetitions' above that average {fewest}."
+        for name, table in train.items()
+        if (fewest := table[SENTENCE].value_counts().min()) < (spec.repetitions or 0)
+    ]
+    return names, train, first_repetitions(train, SENTENCE, spec.repetitions), notes
+
+
+def name_sentences(table: pd.DataFrame, stimulus: str | None) -> pd.DataFrame:
+    """Without a stimulus column, each trial is a sentence, named by its position."""
+    names = texts(table, stimulus) if stimulus else [f"{trial:05}" for trial in table.index]
+    return table.assign(**{SENTENCE: names})
+
+
+def _shared_sentences(tables: Tables) -> pd.Index:
+    names = pd.Index(sorted({name for table in tables.values() for name in table[SENTENCE]}))
+    if not 4 <= len(names) <= MAX_SENTENCES:
+        raise InputError(
+            f"A sequence analysis takes 4 to {MAX_SENTENCES:,} sentences, and the chosen trials have "
+            f"{len(names):,}. Change 'where' or 'stimulus'."
+        )
+    for subject, table in tables.items():
+        if len(missing := names.difference(table[SENTENCE])):
+            raise InputError(
+                f"Subject {subject!r} has no trial of the sentences {listing(missing)}. Leave those sentences or "
+                "that subject out with 'where'."
+            )
+    return names
+
+
+def _equalized(table: pd.DataFrame) -> pd.DataFrame:
+    """A mean of fewer trials has a larger variance, which the states would learn as a label."""
+    return table.groupby(SENTENCE).head(table[SENTENCE].value_counts().min())
+
+
+def of_sentences(tables: Tables, names: pd.Index, column: str) -> np.ndarray:
+    """A column's one value for each sentence."""
+    pairs = [pd.DataFrame({"value": texts(t, column), SENTENCE: t[SENTENCE]}) for t in tables.values()]
+    values = pd.concat(pairs).drop_duplicates().set_index(SENTENCE)["value"]
+    if not values.index.is_unique:
+        name = values.index[values.index.duplicated()][0]
+        raise InputError(
+            f"The column {column!r} must have one value per sentence, but the trials of {name!r} have "
+            f"{listing(values[name])}. Name another column, or another 'stimulus'."
+        )
+    return values[names].to_numpy(str)
+
+
+def read_truth(spec: SequenceSpec, tables: Tables, names: pd.Index) -> tuple[Truth, np.ndarray]:
+    """What is known of the sentences, and the labels of the states."""
+    classes = _classes(of_sentences(tables, names, spec.target), spec.target) if spec.target else None
+    partners = _partners(of_sentences(tables, names, spec.pairs), names, spec.pairs) if spec.pairs else None
+    groups = np.zeros(len(names), int)
+    if spec.permute_within:
+        groups = np.unique(of_sentences(tables, names, spec.permute_within), return_inverse=True)[1]
+        _check_movable(groups, classes, partners)
+    if spec.state_columns:
+        known = np.column_stack([of_sentences(tables, names, column) for column in spec.state_columns])
+        labels, states = np.unique(known, return_inverse=True)
+        if not 2 <= len(labels) <= MAX_STATES:
+            raise InputError(
+                f"'state_columns' must hold 2 to {MAX_STATES} states, but hold {listing(labels)}."
+            )
+        return Truth(classes, partners, states, groups), labels
+    most, words = max(spec.state_counts), len(names) * len(spec.word_onsets)
+    if most > words:
+        raise InputError(
+            f"{most} states are more than the {words} words of the {len(names)} sentences. Lower 'n_states'."
+        )
+    return Truth(classes, partners, None, groups), np.arange(most)
+
+
+def _classes(values: np.ndarray, column: str) -> np.ndarray:
+    labels, classes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(labels) < 2 or counts.min() < 2:
+        raise InputError(
+            f"The target {column!r} needs two or more classes of two or more sentences each, but "
+            f"{str(labels[counts.argmin()])!r} has {counts.min()} of the {len(values)}. Change 'target' or 'where'."
+        )
+    return classes
+
+
+def _partners(values: np.ndarray, names: pd.Index, column: str) -> np.ndarray:
+    same = (values[:, None] == values) & ~np.eye(len(values), dtype=bool)
+    for name, value, row in zip(names, values.tolist(), same, strict=True):
+        if row.sum() != 1:
+            found = f"{row.sum()} partners, {listing(names[row])}" if row.any() else "no partner"
+            raise InputError(
+                f"The sentence {name!r} has {found}: each value of {column!r}, here {value!r}, must mark exactly "
+                "two sentences. Change 'pairs', or choose whole pairs with 'where'."
+            )
+    return same.argmax(axis=1)
+
+
+def _check_movable(groups: np.ndarray, classes: np.ndarray | None, partners: np.ndarray | None) -> None:
+    pairs = None if partners is None else np.minimum(partners, np.arange(len(partners)))
+    for key, labels in {"target": classes, "pairs": pairs}.items():
+        if labels is not None and pd.Series(labels).groupby(groups).nunique().max() == 1:
+            raise InputError(
+                f"No label of {key!r} can move within the groups of 'permute_within'. Remove one of these keys."
+            )

@@ -1,0 +1,191 @@
+"""From one subject's trials to the features of its words, as scratch files that analyses share."""
+
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from megdask.analyses.plan import Cost, Preparation, Workspace
+from megdask.analyses.reduce import Reduced, content_key, reduce_trials
+from megdask.analyses.sequence.sentences import SENTENCE
+from megdask.analyses.windows import Windows, onsets_from, place_windows
+from megdask.errors import InputError
+from megdask.numerics.sequence.cgp import fit_cgp
+from megdask.numerics.sequence.features import fit_scaling, unit_channels, xcorr
+from megdask.spec.analysis import Window
+from megdask.spec.sequence import SequenceSpec
+from megdask.study.store import Study
+
+MAX_VALUES = 500_000_000
+_SENTENCES_PER_TASK = {"xcorr": 64, "cgp": 8}
+_SECONDS_PER_PRODUCT = {"xcorr": 5e-11, "cgp": 4e-9}
+
+
+@dataclass(frozen=True)
+class Words:
+    """Reads one subject's blocks of features. `parts` has each connectivity file's key, sentences and word."""
+
+    means: Reduced
+    parts: dict[str, tuple[tuple[str, slice, int], ...]]
+
+    def shape(self, feature: str) -> tuple[int, int, int, int]:
+        """(sentence, word, channel, time or channel)"""
+        means = self.means
+        return (
+            means.rows,
+            len(means.starts),
+            means.channels,
+            means.width if feature == "raw" else means.channels,
+        )
+
+    def load(self, workspace: Workspace, feature: str) -> np.ndarray:
+        block = np.empty(self.shape(feature), np.float32)
+        if feature != "raw":
+            return self.fill(block, workspace, feature, "matrix")
+        for word in range(block.shape[1]):
+            block[:, word] = _segments(self.means, workspace, word)
+        return block
+
+    def fill(self, out: np.ndarray, workspace: Workspace, method: str, name: str) -> np.ndarray:
+        """Gather one array of a method's files into `out` (sentence, word, ...)."""
+        for key, sentences, word in self.parts[method]:
+            with np.load(workspace.path(key)) as file:
+                out[sentences, word] = file[name]
+        return out
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Words, and the preparations that they are read from."""
+
+    words: Words
+    inputs: tuple[Preparation, ...]
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Reads one subject's standardised words. There are at most `features`: constant ones are left out."""
+
+    key: str
+    words: int
+    features: int
+
+    def load(self, workspace: Workspace) -> np.ndarray:
+        """(sentence x word, feature), mapped so that a machine's workers share one copy."""
+        return np.asarray(np.memmap(workspace.path(self.key), np.float32, "c")).reshape(self.words, -1)
+
+
+def prepare_words(
+    spec: SequenceSpec,
+    study: Study,
+    name: str,
+    table: pd.DataFrame,
+    sentences: pd.Index,
+    channels: np.ndarray,
+) -> Prepared:
+    """Average each sentence's trials in `table`, cut the words, and estimate their connectivity."""
+    rows, windows = sentences.get_indexer(table[SENTENCE]), _word_windows(spec, study, name, table)
+    reduce, means = reduce_trials(study.subjects[name], table.index.to_numpy(), rows, channels, windows)
+    inputs, parts = [reduce], {}
+    for method in sorted(set(spec.features) - {"raw"}):
+        step = _SENTENCES_PER_TASK[method]
+        cuts = [slice(start, min(start + step, means.rows)) for start in range(0, means.rows, step)]
+        places = [(cut, word) for word in range(len(means.starts)) for cut in cuts]
+        made = [_connectivity(method, spec.sparsity, reduce, means, *place) for place in places]
+        parts[method] = tuple((part.key, *place) for part, place in zip(made, places, strict=True))
+        inputs += made
+    return Prepared(Words(means, parts), tuple(inputs))
+
+
+def _word_windows(spec: SequenceSpec, study: Study, name: str, table: pd.DataFrame) -> Windows:
+    tables, sfreq = {name: table}, study.subjects[name].sfreq
+    times, samples = place_windows(study, tables, onsets_from(tables, spec.align), None, Window())
+    starts = np.rint((np.array(spec.word_onsets) - times[0]) * sfreq)
+    width, least = round(spec.word_duration * sfreq), 1 if spec.features == ["raw"] else 4
+    if width < least:
+        raise InputError(
+            f"'word_duration' of {spec.word_duration:g} s is {width} samples of subject {name!r}, and the "
+            f"features need {least}. Use at least {least / sfreq:.4g} s."
+        )
+    for number, (onset, start) in enumerate(zip(spec.word_onsets, starts, strict=True), 1):
+        if start < 0 or start + width > len(times):
+            fault = "starts before" if start < 0 else "runs past the end of"
+            raise InputError(
+                f"Word {number}, from {onset:g} to {onset + spec.word_duration:g} s, {fault} the epoch: the trials "
+                f"of subject {name!r} cover {times[0]:g} to {times[-1]:g} s. Change 'word_onsets' or 'word_duration'."
+            )
+    return Windows(samples[name].origins, starts.astype(int), width, average=False)
+
+
+def _segments(means: Reduced, workspace: Workspace, word: int) -> np.ndarray:
+    """(sentence, channel, time)"""
+    return means.load(workspace, slice(word, word + 1))[0].transpose(0, 2, 1)
+
+
+def _connectivity(
+    method: str, sparsity: float, reduce: Preparation, means: Reduced, sentences: slice, word: int
+) -> Preparation:
+    setting = sparsity if method == "cgp" else None
+    key = content_key(method, setting, reduce.key, int(means.starts[word]), means.width, sentences)
+    values = (sentences.stop - sentences.start) * means.channels**2
+    memory = 8 * means.rows * means.channels * means.width + 8 * values + 80 * means.channels**2
+    cost = Cost(0.005 + _SECONDS_PER_PRODUCT[method] * values * means.width, memory)
+    write = partial(_write_connectivity, setting, means, sentences, word)
+    return Preparation(method, key, write, cost, 4 * values, (reduce,))
+
+
+def _write_connectivity(
+    sparsity: float | None, means: Reduced, sentences: slice, word: int, workspace: Workspace, path: Path
+) -> None:
+    segments = _segments(means, workspace, word)[sentences]
+    if sparsity is None:
+        arrays: dict = {"matrix": [xcorr(segment) for segment in segments]}
+    else:
+        matrix, coefficients, _, converged = zip(
+            *(fit_cgp(unit_channels(s), sparsity) for s in segments), strict=True
+        )
+        arrays = {"matrix": matrix, "coefficients": coefficients, "converged": converged}
+        if not all(converged):
+            warnings.warn(
+                "Some CGP fits did not converge; see `cgp_converged`, and raise 'sparsity'.", stacklevel=1
+            )
+    with path.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def standardise(features: list[str], train: Prepared, source: Prepared) -> tuple[Preparation, Observations]:
+    """Join the blocks of `source`, each on the scale that it has in `train`."""
+    features = sorted(features)
+    shapes = [train.words.shape(feature) for feature in features]
+    count, length = shapes[0][0] * shapes[0][1], sum(shape[2] * shape[3] for shape in shapes)
+    if count * length > MAX_VALUES:
+        raise InputError(
+            f"{count:,} words of {length:,} features are more than the limit of {MAX_VALUES:,} values for one "
+            "subject. Choose fewer 'channels' or 'features', or average repetitions by naming 'stimulus'."
+        )
+    inputs = {part.key: part for part in (*train.inputs, *source.inputs)}
+    key = content_key("words", features, list(inputs), train.words.means.starts, train.words.means.width)
+    write = partial(_write_observations, features, train.words, source.words)
+    cost = Cost(0.005 + 1e-8 * count * length, 6 * count * length)
+    preparation = Preparation("standardise", key, write, cost, 4 * count * length, tuple(inputs.values()))
+    return preparation, Observations(key, count, length)
+
+
+def _write_observations(
+    features: list[str], train: Words, source: Words, workspace: Workspace, path: Path
+) -> None:
+    def block(words: Words, feature: str) -> np.ndarray:
+        return words.load(workspace, feature).reshape(-1, *words.shape(feature)[2:])
+
+    scalings = [fit_scaling(block(train, feature), by_channel=feature == "raw") for feature in features]
+    if not any(len(scaling.kept) for scaling in scalings):
+        raise InputError(
+            "No feature differs between a subject's words. Choose other 'channels' or 'features'."
+        )
+    with path.open("wb") as file:
+        for word in zip(*(block(source, feature) for feature in features), strict=True):
+            for scaling, values in zip(scalings, word, strict=True):
+                file.write(scaling.apply(values).astype(np.float32).data)
