@@ -1,0 +1,223 @@
+"""L1-penalised logistic regression and squared-hinge SVM, by an active-set Newton method.
+
+As in liblinear, the intercept is a penalised feature of ones, and each binary problem minimises
+
+    sum(abs(w)) + sum(cost * loss(y * (x @ w))).
+
+While no weight changes sign that is smooth. Each iteration adds the features whose gradient most exceeds the
+penalty, minimises the quadratic model over the weights' signs, and searches along that step. Unlike
+coordinate descent, this is not slowed by correlated features.
+"""
+
+import numpy as np
+
+from megdask.numerics.classes import batches
+from megdask.numerics.fold import Fold, with_ones
+from megdask.numerics.jit import kernel
+from megdask.numerics.models.contract import Shape, one_vs_rest
+
+MAX_ITERATIONS = 2000  # for one value of C
+TOLERANCE = 1e-7
+HARD_MARGIN = 1e7  # the SVM is within 1 / C of its limit, and beyond this C its slack would be rounding
+
+
+def decide(fold: Fold, labels: np.ndarray, classes: int, values: np.ndarray, hinge: bool) -> np.ndarray:
+    """See `contract.Decide`. `values` is C."""
+    features = np.ascontiguousarray(with_ones(fold.train).T)
+    steps, outputs = len(values), 1 if classes == 2 else classes
+    values = np.minimum(values, HARD_MARGIN if hinge else np.inf)
+    decisions = np.empty((steps, fold.rows, outputs, labels.shape[1]), np.float32)
+    for batch in batches(labels.shape[1], steps * outputs * max(len(features), fold.rows)):
+        members = one_vs_rest(labels[:, batch], classes)
+        weights = np.zeros((steps, *members.shape[1:], len(features)))
+        for output, each in np.ndindex(members.shape[1:]):
+            path = values[:, batch][:, each]
+            weights[:, output, each] = _fit(features, members[:, output, each], path, hinge)
+        flat = weights.reshape(-1, len(features)).T
+        found = (fold.apply(flat[:-1]) + flat[-1]).reshape(fold.rows, *weights.shape[:-1])
+        decisions[..., batch] = found.swapaxes(0, 1)
+    return decisions
+
+
+def seconds(shape: Shape) -> float:
+    """See `contract.Model`."""
+    size = min(shape.samples / 2, shape.features)
+    fit = (
+        1e-4 + shape.samples * (1e-8 * shape.features + 1e-9 * size**2) + 4e-11 * shape.rows * shape.features
+    )
+    return shape.steps * shape.outputs * shape.labellings * fit
+
+
+def _fit(features: np.ndarray, members: np.ndarray, path: np.ndarray, hinge: bool) -> np.ndarray:
+    """The weights (step, feature) of one balanced binary problem, each C starting from the one before."""
+    weights, positives = np.zeros((len(path), len(features))), members.sum()
+    if 0 < positives < len(members):
+        y = np.where(members, 1.0, -1.0)
+        balance = len(y) / 2 / np.where(members, positives, len(y) - positives)
+        w, reached = np.zeros(len(features)), 0.0
+        for step, c in enumerate(path):
+            # A large C is approached by stages, since far from its optimum the quadratic model is poor.
+            while (reached := max(1 if not hinge else 0.1, 10 * reached)) < c / 3:
+                _minimise(features, y, reached * balance, hinge, w, 1e-2)
+            _minimise(features, y, c * balance, hinge, w, TOLERANCE)
+            weights[step], reached = w, c
+    return weights
+
+
+@kernel
+def _minimise(
+    features: np.ndarray, y: np.ndarray, cost: np.ndarray, hinge: bool, w: np.ndarray, tolerance: float
+) -> int:
+    """Improve `w` in place."""
+    margins, slope, curvature = y * (w @ features), np.empty(len(y)), np.empty(len(y))
+    for iteration in range(MAX_ITERATIONS):
+        for i in range(len(y)):
+            first, second = _derivatives(margins[i], hinge)
+            slope[i], curvature[i] = cost[i] * first * y[i], cost[i] * second
+        gradient = features @ slope
+        active = _working_set(w, gradient, len(y))
+        if not len(active):
+            break
+        rows, start, descent = np.empty((len(active), len(y))), np.empty(len(active)), np.empty(len(active))
+        signs = np.empty(len(active))
+        for a, j in enumerate(active):
+            signs[a], start[a] = np.sign(w[j] if w[j] else -gradient[j]), w[j]
+            descent[a] = -gradient[j] - signs[a]
+            for i in range(len(y)):
+                rows[a, i] = features[j, i] * y[i]
+        step = _signed_newton(_factor(rows, curvature, cost), descent, start, signs)
+        change = step @ rows
+        length = _search(margins, change, cost, hinge, step @ signs)
+        size, moved = 0.0, 0.0
+        for a, j in enumerate(active):
+            w[j] += length * step[a]
+            size, moved = max(size, abs(w[j])), max(moved, abs(step[a]))
+        for i in range(len(y)):
+            margins[i] += length * change[i]
+        if moved <= tolerance * size or length == 0:
+            break
+    return iteration
+
+
+@kernel
+def _derivatives(margin: float, hinge: bool) -> tuple[float, float]:
+    """The loss's first and second derivative."""
+    if hinge:
+        return (2 * (margin - 1), 2.0) if margin < 1 else (0.0, 0.0)
+    odds = np.exp(-abs(margin))
+    return -(odds if margin > 0 else 1.0) / (1 + odds), odds / (1 + odds) ** 2
+
+
+@kernel
+def _working_set(w: np.ndarray, gradient: np.ndarray, samples: int) -> np.ndarray:
+    """The features with a weight, then those of the others whose gradient most exceeds the penalty."""
+    active, excess = np.empty(len(w), np.int64), np.empty(len(w))
+    used = 0
+    for j in range(len(w)):
+        active[used], excess[j] = j, 0.0 if w[j] else abs(gradient[j])
+        used += w[j] != 0
+    most, count = max(4, samples // 6, 0), 0
+    for j in range(len(w)):
+        at = used + count
+        if excess[j] > 1 + 1e-9 and (count < most or excess[j] > excess[active[at - 1]]):
+            at -= count == most
+            count = min(count + 1, most)
+            while at > used and excess[active[at - 1]] < excess[j]:
+                active[at] = active[at - 1]
+                at -= 1
+            active[at] = j
+    return active[: used + count]
+
+
+@kernel
+def _factor(rows: np.ndarray, curvature: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    """The upper Cholesky factor of the Hessian, damped just enough to exist when that is singular."""
+    curved = np.flatnonzero(curvature)
+    root, scale = np.empty((len(rows), len(curved))), np.sqrt(curvature[curved])
+    for a in range(len(rows)):
+        for i in range(len(curved)):
+            root[a, i] = rows[a, curved[i]] * scale[i]
+    hessian = root @ root.T
+    damping = 1e-12 * max(np.trace(hessian) / len(rows), 1e-3)
+    for a in range(len(rows)):
+        hessian[a, a] += damping + 1e-12 * hessian[a, a]
+    return np.ascontiguousarray(np.linalg.cholesky(hessian).T)
+
+
+@kernel
+def _signed_newton(
+    factor: np.ndarray, descent: np.ndarray, start: np.ndarray, signs: np.ndarray
+) -> np.ndarray:
+    """Follow Newton's step; a weight that reaches zero stays there, and the others go on without it."""
+    step, free, size = np.zeros(len(start)), np.arange(len(start)), len(start)
+    # factor' half = descent, and factor direction = half
+    half, direction = descent.copy(), np.empty(size)
+    for a in range(size):
+        half[a] /= factor[a, a]
+        _subtract(half[a + 1 :], half[a], factor[a, a + 1 :])
+    while size:
+        length, blocked = 1.0, -1
+        for a in range(size - 1, -1, -1):
+            direction[a] = (half[a] - _dot(factor[a, a + 1 : size], direction[a + 1 :])) / factor[a, a]
+            toward, room = -direction[a] * signs[free[a]], abs(start[free[a]] + step[free[a]])
+            if toward * length > room:
+                length, blocked = room / toward, a
+        for a in range(size):
+            step[free[a]] += length * direction[a]
+            half[a] *= 1 - length
+        if blocked < 0:
+            break
+        step[free[blocked]] = -start[free[blocked]]
+        size -= 1
+        for a in range(blocked, size):
+            free[a] = free[a + 1]
+        _remove(factor, half, blocked, size)
+    return step
+
+
+@kernel
+def _remove(factor: np.ndarray, half: np.ndarray, column: int, size: int) -> None:
+    """Delete a column of the factor, and restore its shape by Givens rotations, which `half` follows."""
+    for a in range(size + 1):
+        row = factor[a, max(column, a - 1) : size + 1]
+        for b in range(len(row) - 1):
+            row[b] = row[b + 1]
+    for a in range(column, size):
+        upper, lower = factor[a, a:size], factor[a + 1, a:size]
+        radius = np.sqrt(upper[0] ** 2 + lower[0] ** 2)
+        cos, sin = upper[0] / radius, lower[0] / radius
+        for b in range(len(upper)):
+            upper[b], lower[b] = cos * upper[b] + sin * lower[b], cos * lower[b] - sin * upper[b]
+        half[a], half[a + 1] = cos * half[a] + sin * half[a + 1], cos * half[a + 1] - sin * half[a]
+
+
+@kernel
+def _dot(left: np.ndarray, right: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@kernel
+def _subtract(target: np.ndarray, multiple: float, values: np.ndarray) -> None:
+    for i in range(len(target)):
+        target[i] -= multiple * values[i]
+
+
+@kernel
+def _search(margins: np.ndarray, change: np.ndarray, cost: np.ndarray, hinge: bool, penalty: float) -> float:
+    """How much of the step to take: all, or up to the minimum, where the objective's slope is zero."""
+    low, high, length = 0.0, 1.0, 1.0
+    for _ in range(60):
+        slope, curvature = penalty, 0.0
+        for i in range(len(margins)):
+            first, second = _derivatives(margins[i] + length * change[i], hinge)
+            slope += cost[i] * first * change[i]
+            curvature += cost[i] * second * change[i] ** 2
+        if abs(slope) <= 1e-2 * length * curvature or (slope < 0 and length == 1):
+            return length
+        low, high = (length, high) if slope < 0 else (low, length)
+        newton = length - slope / curvature
+        length = newton if low < newton < high else (low + high) / 2
+    return low
