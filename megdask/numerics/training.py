@@ -1,6 +1,7 @@
 """Fit a fold under many labellings, each with its own nested search."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +13,18 @@ from megdask.numerics.ranking import rank_credit
 _TIE = 1e-6  # relative
 
 
+class Inner(NamedTuple):
+    """Each training sample's inner fold, and its weight in that fold's score."""
+
+    folds: np.ndarray
+    weights: np.ndarray
+
+
 class Training:
     """A training set's (sample, labelling) labels, and what all windows share about them.
 
-    `values` runs from the strongest penalty to the weakest. If there are several, `inner` gives each
-    sample's inner fold.
+    `values` runs from the strongest penalty to the weakest. If there are several, `inner` splits
+    the samples to choose among them.
     """
 
     def __init__(
@@ -25,15 +33,16 @@ class Training:
         values: Sequence[float],
         labels: np.ndarray,
         classes: int,
-        inner: np.ndarray | None = None,
+        inner: Inner | None = None,
     ) -> None:
         self._model, self._labels, self._classes = model, labels, classes
         self._values = np.repeat(np.array(values, float)[:, None], labels.shape[1], axis=1)
         self.absent = np.array([~(labels == label).any(0) for label in range(classes)]).reshape(
             classes, labels.shape[1]
         )
-        tests = [] if inner is None or len(values) == 1 else [inner == fold for fold in np.unique(inner)]
-        self._searches = [_Search(model, values, labels, classes, test) for test in tests if not test.all()]
+        self._searches = []
+        if inner is not None and len(folds := np.unique(inner.folds)) > 1:
+            self._searches = [_Search(model, values, labels, classes, inner, fold) for fold in folds]
 
     def fit(self, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
         """The (row, output, labelling) decisions, and each labelling's value."""
@@ -56,11 +65,12 @@ class _Search:
     """One inner fold. Samples of a class that its training side lacks are left out of the score."""
 
     def __init__(
-        self, model: Model, values: Sequence[float], labels: np.ndarray, classes: int, test: np.ndarray
+        self, model: Model, values: Sequence[float], labels: np.ndarray, classes: int, inner: Inner, fold: int
     ) -> None:
+        test = inner.folds == fold
         self._train, self._test = np.flatnonzero(~test), np.flatnonzero(test)
         self._training = Training(model, values, labels[~test], classes)
-        self._truth = truth = Truth.pooled(labels[test], np.ones(test.sum()), classes)
+        self._truth = truth = Truth.pooled(labels[test], inner.weights[test], classes)
         if classes:
             absent = self._training.absent
             weights = np.where(np.take_along_axis(absent, truth.labels, axis=0), 0, truth.balanced)

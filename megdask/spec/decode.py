@@ -4,7 +4,7 @@ import hashlib
 from typing import Annotated, Any, Literal, Self
 
 import cloudpickle
-from pydantic import Field, PositiveInt, field_serializer, model_validator
+from pydantic import Field, PositiveInt, field_serializer, model_serializer, model_validator
 
 from megdask.spec.analysis import AnalysisSpec, Span, Where
 from megdask.spec.base import OneOrMore, Spec
@@ -45,6 +45,13 @@ class ModelSpec(Spec):
     @classmethod
     def expand(cls, short: Any) -> Any:
         return {"name" if isinstance(short, str) else "estimator": short}
+
+    @property
+    def values(self) -> list[float]:
+        """The tuning parameter's values, from the strongest penalty to the weakest; NaN where none is set."""
+        given = None if self.estimator is not None else getattr(self, PARAMETERS[self.name])
+        values = given if isinstance(given, list) else [float("nan") if given is None else given]
+        return sorted(set(values), reverse=self.name == "ridge")
 
     @model_validator(mode="after")
     def _keys_fit_model(self) -> Self:
@@ -117,6 +124,11 @@ class TestSide(Spec):
     target: str | None = None
     """Column with the test labels."""
 
+    @model_serializer(mode="wrap")
+    def _given_keys(self, dump: Any) -> dict[str, Any]:
+        # `align: null` and no `align` mean different things.
+        return {key: value for key, value in dump(self).items() if key in self.model_fields_set}
+
 
 class DecodeSpec(AnalysisSpec):
     """Keys of `kind: decode`."""
@@ -155,6 +167,8 @@ class DecodeSpec(AnalysisSpec):
     """Repeat with each subject left out of the concatenation."""
     test: TestSide | None = None
     """The test side, for cross-decoding."""
+    confusion: bool = False
+    """Also score each cell of the confusion matrix like a metric: with generalization and permutations."""
     patterns: bool = False
     """Activation patterns."""
 
@@ -169,6 +183,11 @@ class DecodeSpec(AnalysisSpec):
             == (self.words is None),
             "'words' sets each sample's onset and label; remove 'align' and 'test'.": self.words
             and (self.align or self.test),
+            "'confusion' needs all classes together; remove it, or 'pairwise' and the metrics 'r' and 'r2'.": self.confusion
+            and (self.pairwise or self.regression),
+            "'test.target' cannot be null. Remove it to test on the training target.": self.test
+            and "target" in self.test.model_fields_set
+            and self.test.target is None,
             "A metric is listed twice; remove one.": len(set(self.metrics)) < len(self.metrics),
             "'r' and 'r2' score a regression, the other metrics a classifier; use two analyses.": any(
                 (metric in ("r", "r2")) != self.regression for metric in self.metrics
@@ -188,8 +207,8 @@ class DecodeSpec(AnalysisSpec):
             "'subject_folds' leaves a subject out of the concatenation; add 'subjects: concatenate'.": (
                 self.subject_folds and self.subjects != "concatenate"
             ),
-            "'average_groups' averages single trials; remove 'instances' and 'average_test'.": self.average_groups
-            and (self.instances or self.average_test),
+            "'average_groups' averages single trials; remove 'instances', 'average_test', 'words' and 'test'.": self.average_groups
+            and (self.instances or self.average_test or self.words or self.test),
             "'patterns' belong to one model over the sensors; remove 'pairwise' and 'rois', or 'patterns'.": (
                 self.patterns and (self.pairwise or self.rois)
             ),

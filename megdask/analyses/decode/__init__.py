@@ -1,0 +1,1 @@
+"""Decoding: segments -> scheme (folds and permutations) -> problems -> stages."""

@@ -1,0 +1,185 @@
+"""From segments to problems: one for each subject, or one for their concatenation."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+
+from megdask.analyses.decode.drawing import draw_scheme, group_trials
+from megdask.analyses.decode.problem import Problem, Reader, Samples
+from megdask.analyses.decode.scheme import Scheme
+from megdask.analyses.decode.segments import Side
+from megdask.analyses.decode.units import INDEPENDENT, codes, decides, find_units
+from megdask.analyses.features import Space
+from megdask.analyses.plan import Preparation
+from megdask.analyses.reduce import reduce_trials
+from megdask.analyses.selection import stimulus_column
+from megdask.errors import InputError
+from megdask.spec.decode import DecodeSpec
+from megdask.study.store import Study
+
+_CASE = ["stimulus", "word"]
+_MOST_SAMPLES = 100_000
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """A problem, whose it is, what it reads, and a table of its test samples."""
+
+    name: str
+    problem: Problem
+    inputs: tuple[Preparation, ...]
+    tested: pd.DataFrame
+
+
+def assemble(
+    segments: pd.DataFrame,
+    spec: DecodeSpec,
+    study: Study,
+    sides: list[Side],
+    spaces: Mapping[str, Space],
+    notes: list[str],
+) -> list[Assembly]:
+    """Every problem of an analysis, in the order of the subjects."""
+    has_stimuli = stimulus_column(spec, study) is not None
+    _check_averaging(segments, spec, has_stimuli)
+    assemblies = []
+    for shared, seed in _sharing(segments, spec, has_stimuli, notes):
+        shared = find_units(shared, spec, notes)
+        if spec.average_groups:
+            shared = group_trials(shared, spec, seed, notes)
+        scheme = draw_scheme(shared, spec, seed)
+        owners = (
+            [shared]
+            if spec.subjects == "concatenate"
+            else [own for _, own in shared.groupby("subject", sort=False)]
+        )
+        assemblies += [_assemble(own, scheme, spec, study, sides, spaces) for own in owners]
+    return assemblies
+
+
+def _sharing(
+    segments: pd.DataFrame, spec: DecodeSpec, has_stimuli: bool, notes: list[str]
+) -> Iterator[tuple[pd.DataFrame, tuple[int, ...]]]:
+    """The segments that share folds and permutations, with their seed."""
+    personal = [
+        name
+        for key, name in (("fold_value", spec.cv.column), ("within", spec.permute_within))
+        if name
+        and not decides(segments, ["stimulus"], key)
+        and decides(segments, ["subject", "stimulus"], key)
+    ]
+    if spec.subjects == "concatenate" or (has_stimuli and not personal and not spec.average_groups):
+        yield segments, (spec.seed,)
+        return
+    if has_stimuli and personal:
+        notes.append(
+            f"Subjects saw a stimulus in different values of {personal[0]!r}, so each has its own permutations. "
+            "The group test holds for these stimuli only."
+        )
+    for subject, own in segments.groupby("subject", sort=False):
+        yield own, (spec.seed, crc32(str(subject).encode()))
+
+
+def _check_averaging(segments: pd.DataFrame, spec: DecodeSpec, has_stimuli: bool) -> None:
+    if spec.instances and not has_stimuli:
+        raise InputError(
+            "'instances' averages a stimulus's trials, but no column names the stimuli. Name one in 'stimulus', "
+            "or use 'average_groups'."
+        )
+    if spec.average_groups and has_stimuli and segments["stimulus"].duplicated().any():
+        raise InputError(f"Stimuli repeat, so use 'instances' in place of 'average_groups'. {INDEPENDENT}.")
+    owner = [] if spec.subjects == "concatenate" else ["subject"]
+    if (spec.instances or spec.average_test) and not decides(segments, [*owner, "side", *_CASE], "label"):
+        raise InputError(
+            "The label differs between trials of one stimulus, which therefore cannot be averaged. Decode single "
+            "trials of separate subjects, without 'instances' and 'average_test'."
+        )
+    if spec.instances:
+        for _, side in segments.groupby("side"):
+            _check_repetitions(
+                side, spec.instances, every=spec.subjects == "concatenate", subjects=segments["subject"]
+            )
+
+
+def _check_repetitions(segments: pd.DataFrame, instances: int, every: bool, subjects: pd.Series) -> None:
+    counts = segments.groupby([*_CASE, "subject"]).size()
+    if every:
+        counts = counts.unstack(fill_value=0).reindex(columns=subjects.unique(), fill_value=0).stack()
+    if counts.min() < instances:
+        stimulus, _, subject = counts.idxmin()
+        raise InputError(
+            f"Subject {subject!r} has {counts.min()} trials of stimulus {stimulus!r}, too few for 'instances: "
+            f"{instances}'. Lower 'instances', or leave the stimulus or the subject out with 'where'."
+        )
+
+
+def _assemble(
+    segments: pd.DataFrame,
+    scheme: Scheme,
+    spec: DecodeSpec,
+    study: Study,
+    sides: list[Side],
+    spaces: Mapping[str, Space],
+) -> Assembly:
+    labels = np.zeros((len(sides), len(scheme.units)), float if spec.regression else np.int16)
+    kinds = np.zeros(len(scheme.units), int)
+    samples, inputs = [], []
+    for number, side in enumerate(sides):
+        own = _with_rows(segments[segments["side"] == number], spec)
+        labels[number, own["item"]] = own["label"]
+        kinds[own["item"]] |= 1 << number
+        readers = []
+        for subject, part in own.groupby("subject", sort=False):
+            windows = replace(side.windows[subject], origins=part["origin"].to_numpy())
+            trials, rows = part["trial"].to_numpy(), part["row"].to_numpy()
+            preparation, reduced = reduce_trials(
+                study.subjects[subject], trials, rows, spaces[subject].channels, windows
+            )
+            readers.append(Reader(reduced, spaces[subject]))
+            inputs.append(preparation)
+        samples.append(_samples(own, readers))
+    test = samples[-1]
+    average_test = spec.instances is not None if spec.average_test is None else spec.average_test
+    if average_test and own["case"].max() < own["row"].max():
+        parts = [part for _, part in own.groupby("subject", sort=False)]
+        own = own.assign(row=own["case"])
+        test = _samples(
+            own, [replace(r, averages=_averages(part)) for r, part in zip(readers, parts, strict=True)]
+        )
+    tested = own.drop_duplicates("row").sort_values("row")
+    if own.duplicated("row").any():
+        tested["trial"] = -1
+    name = "the concatenation" if spec.subjects == "concatenate" else f"subject {own['subject'].iloc[0]!r}"
+    return Assembly(name, Problem(scheme, samples[0], test, labels, kinds), tuple(inputs), tested)
+
+
+def _with_rows(segments: pd.DataFrame, spec: DecodeSpec) -> pd.DataFrame:
+    """Add `case`, and `row`: the sample that a segment is averaged into."""
+    segments = segments.assign(case=codes(segments, _CASE))
+    if spec.instances:
+        rows = (
+            segments["case"] * spec.instances
+            + segments.groupby(["subject", "case"]).cumcount() % spec.instances
+        )
+    else:
+        rows = segments["case"] if spec.average_groups else np.arange(len(segments))
+    if rows.max() >= _MOST_SAMPLES:
+        raise InputError(
+            f"A model would have over {_MOST_SAMPLES} samples. Use 'instances' or 'average_groups'."
+        )
+    return segments.assign(row=rows)
+
+
+def _samples(segments: pd.DataFrame, readers: list[Reader]) -> Samples:
+    firsts = np.unique(segments["row"], return_index=True)[1]
+    return Samples(tuple(readers), *(segments[name].to_numpy()[firsts] for name in ("row", "item", "case")))
+
+
+def _averages(segments: pd.DataFrame) -> np.ndarray:
+    """(case, row) weights that give the mean over a case's trials."""
+    counts = np.zeros((segments["case"].max() + 1, segments["row"].max() + 1), np.float32)
+    np.add.at(counts, (segments["case"].to_numpy(), segments["row"].to_numpy()), 1)
+    return counts / counts.sum(1, keepdims=True)

@@ -1,0 +1,99 @@
+"""Estimates of a decoding's time and memory, for cutting it into tasks."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from megdask.analyses.decode.decoder import Decoder, load_model
+from megdask.analyses.decode.tasks import CELL
+from megdask.analyses.plan import Cost
+from megdask.numerics.models.contract import Model, Shape
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The size of a decoding's largest problem."""
+
+    model: Model
+    samples: int
+    tested: int
+    features: int
+    read: int
+    folds: int
+    repeats: int
+    inner_folds: int
+    steps: int
+    classes: int
+    metrics: tuple[str, ...]
+
+    @classmethod
+    def of(cls, decoder: Decoder, classes: int) -> Self:
+        problem = max(decoder.problems, key=lambda problem: len(problem.train.rows))
+        share = 1 if decoder.pairs is None else 2 / classes
+        partition, steps = problem.scheme.partition, len(decoder.model.values)
+        return cls(
+            model=load_model(decoder.model),
+            samples=math.ceil(share * len(problem.train.rows)),
+            tested=math.ceil(share * len(problem.test.rows)),
+            features=max(problem.train.columns(roi)[-1].stop for roi in decoder.rois or [None]),
+            read=max(
+                own.reduced.rows * own.reduced.channels * own.reduced.width for own in problem.train.readers
+            ),
+            folds=min(partition.folds.max() + 1, math.ceil(share * len(problem.test.rows))),
+            repeats=problem.scheme.repeats,
+            inner_folds=partition.inner_folds if steps > 1 else 0,
+            steps=steps,
+            classes=max(decoder.classes, 1),
+            metrics=decoder.metrics,
+        )
+
+    @property
+    def fits(self) -> int:
+        """Models per window and labelling, counting the nested search."""
+        return int(self.folds * self.repeats * (1 + self.inner_folds * self.steps))
+
+    def cost(self, block: Mapping[str, int]) -> Cost:
+        cells = math.prod(block.get(dim, 1) for dim in CELL)
+        windows, times, labellings = block["time"], block.get("test_time", 1), block.get("permutation", 1)
+        lanes = labellings if self.repeats == 1 else 1
+        splits = self.folds * self.repeats * labellings // lanes
+        rows = times * math.ceil(self.tested / self.folds)
+        train = self.samples - self.samples // self.folds if self.folds > 1 else self.samples
+        shape = Shape(train, self.features, rows, 1 if self.classes == 2 else self.classes, lanes, 1)
+        products = (
+            self.features * train * (3e-9 + 2e-11 * (min(train, self.features) + 2 * min(rows, 2 * lanes)))
+        )
+        window = products + block.get("left_out", 1) * self._fit_seconds(shape)
+        held = 4 * self.features * (windows * self.samples + max(windows, times) * self.tested)
+        read = 4 * self.read * (windows + max(windows, times))
+        seconds = cells * (
+            1e-9 * (held + read) + splits * (5e-4 + 2e-9 * rows * self.features + windows * window)
+        )
+        return Cost(seconds, held + read + self._working_bytes(shape) + self._score_bytes(block, cells))
+
+    def _fit_seconds(self, shape: Shape) -> float:
+        inner = shape.samples // max(self.inner_folds, 1)
+        search = shape._replace(samples=shape.samples - inner, rows=inner, steps=self.steps)
+        pairs = 2e-11 * min(self.tested / self.folds, 400) * ("auc" in self.metrics)
+        scoring = shape.rows * shape.outputs * max(shape.labellings, 16) * (5e-10 * len(self.metrics) + pairs)
+        return 1e-4 + scoring + self.model.seconds(shape) + self.inner_folds * self.model.seconds(search)
+
+    def _working_bytes(self, shape: Shape) -> float:
+        size = min(shape.samples, shape.features)
+        matrices = 12 * shape.features * (shape.samples + shape.rows) + 8 * size * (
+            4 * shape.samples + 3 * shape.rows
+        )
+        return matrices + shape.outputs * shape.labellings * (
+            8 * shape.rows + (12 * self.steps + 30) * shape.samples
+        )
+
+    def _score_bytes(self, block: Mapping[str, int], cells: int) -> float:
+        scores = math.prod(block.get(dim, 1) for dim in ("time", "test_time", "permutation", "left_out"))
+        sums = (
+            len(self.metrics)
+            + 2 * self.classes * ("f1" in self.metrics)
+            + self.classes**2 * ("confusion" in self.metrics)
+        )
+        decisions = 0 if "permutation" in block else block["time"] * self.repeats * self.tested * self.classes
+        return scores * sums * (40 + 4 * cells) + 8 * cells * decisions

@@ -1,0 +1,131 @@
+"""Cross-validation of a block of windows under a block of labellings."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from typing import NamedTuple
+
+import numpy as np
+
+from megdask.analyses.decode.binding import balanced_splits
+from megdask.analyses.decode.problem import Problem, Split
+from megdask.analyses.decode.scheme import Partition
+from megdask.analyses.plan import Region, Workspace
+from megdask.numerics.fold import ScaledFold
+from megdask.numerics.metrics import Truth
+from megdask.numerics.models.contract import Model
+from megdask.numerics.training import Inner, Training
+from megdask.spec.decode import ModelSpec
+
+
+def load_model(spec: ModelSpec) -> Model:
+    """The model that a spec names."""
+    if spec.estimator is not None:
+        return import_module("megdask.numerics.models.estimator").from_estimator(spec.estimator)
+    return import_module(f"megdask.numerics.models.{spec.name}").MODEL
+
+
+class Data(NamedTuple):
+    """One problem's (window, sample, feature) arrays. Under `generalize`, each window is tested on all of `test`."""
+
+    problem: Problem
+    roi: str | None
+    train: np.ndarray
+    test: np.ndarray
+    generalize: bool
+
+
+class Step(NamedTuple):
+    """One window of one split, ready to fit, for some of a round's labellings."""
+
+    window: int
+    split: Split
+    fold: ScaledFold
+    training: Training
+    truth: Truth
+    lanes: np.ndarray
+
+
+class Round(NamedTuple):
+    """One partition: the labellings that it serves, their held-out labels, and its fits."""
+
+    repeat: int
+    lanes: np.ndarray
+    truth: Truth
+    steps: Iterator[Step]
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """All that a worker needs of a decoding. `classes` is 0 in a regression, and 2 if there are `pairs`."""
+
+    model: ModelSpec
+    metrics: tuple[str, ...]
+    classes: int
+    contrast: np.ndarray | None
+    problems: tuple[Problem, ...]
+    pairs: np.ndarray | None
+    rois: tuple[str, ...]
+
+    def cells(self, workspace: Workspace, region: Region) -> Iterator[Data]:
+        """The data of each subject, pair and ROI of a region, in that order."""
+        generalize = "test_time" in region
+        for whole in self.problems[region.get("subject", slice(None))]:
+            problems = (
+                [whole]
+                if self.pairs is None
+                else (whole.between(*pair) for pair in self.pairs[region["pair"]])
+            )
+            for problem in problems:
+                for roi in self.rois[region["roi"]] if self.rois else [None]:
+                    test = train = problem.train.load(workspace, region["time"], roi)
+                    if generalize or problem.test is not problem.train:
+                        test = problem.test.load(
+                            workspace, region["test_time" if generalize else "time"], roi
+                        )
+                    yield Data(problem, roi, train, test, generalize)
+
+    def rounds(self, data: Data, which: range | None) -> Iterator[Round]:
+        """The partitions of some permutations, or with None of the true labels."""
+        problem = data.problem
+        train_labels, test_labels = problem.labellings(which)
+        exact = which is None or problem.scheme.repeats > 1
+        for repeat, lanes, partition in problem.scheme.partitions(which):
+            truth = Truth.pooled(
+                test_labels.take(lanes, 1), problem.test.weights, self.classes, self.contrast
+            )
+            yield Round(
+                repeat, lanes, truth, self._steps(data, partition, train_labels.take(lanes, 1), truth, exact)
+            )
+
+    def training(self, labels: np.ndarray, inner: Inner) -> Training:
+        """What all windows share about one training set."""
+        return Training(load_model(self.model), self.model.values, labels, self.classes, inner)
+
+    def _steps(
+        self, data: Data, partition: Partition, labels: np.ndarray, truth: Truth, exact: bool
+    ) -> Iterator[Step]:
+        weights = data.problem.train.weights
+        for split, lanes in self._splits(data.problem, partition, labels):
+            training = self.training(
+                labels[split.train].take(lanes, 1), Inner(split.inner, weights[split.train])
+            )
+            held_out = truth.part(split.test, lanes)
+            for window, samples in enumerate(data.train):
+                if window == 0 or not data.generalize:
+                    test = (data.test if data.generalize else data.test[window : window + 1]).take(
+                        split.test, 1
+                    )
+                    test = test.reshape(-1, test.shape[2]).astype(np.float64)
+                yield Step(
+                    window, split, ScaledFold(samples, split.train, test, exact), training, held_out, lanes
+                )
+
+    def _splits(
+        self, problem: Problem, partition: Partition, labels: np.ndarray
+    ) -> Iterator[tuple[Split, np.ndarray]]:
+        for split in problem.splits(partition):
+            if self.contrast is None:
+                yield split, np.arange(labels.shape[1])
+            else:
+                yield from balanced_splits(split, problem.train.cases, labels, self.contrast)

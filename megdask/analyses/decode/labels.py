@@ -1,0 +1,127 @@
+"""The coordinates and variables of a decoding's result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from megdask.analyses.decode.assembly import Assembly
+from megdask.analyses.decode.segments import Side
+from megdask.analyses.features import Space
+from megdask.analyses.plan import Variable
+from megdask.spec.decode import PARAMETERS, DecodeSpec
+from megdask.study.store import Study
+
+Coordinates = dict[str, Any]
+
+
+def axes(spec: DecodeSpec, classes: list[str], rois: list[str], sides: list[Side]) -> Coordinates:
+    """The coordinates of the scores."""
+    subjects = list(sides[0].windows)
+    coords: Coordinates = {"metric": list(spec.metrics), "time": ("time", sides[0].times, {"units": "s"})}
+    if spec.generalize:
+        coords["test_time"] = "test_time", sides[-1].times, {"units": "s"}
+    elif spec.test:
+        coords["paired_time"] = "time", sides[-1].times, {"units": "s"}
+    if spec.pairwise:
+        first, second = np.array(classes)[list(np.triu_indices(len(classes), 1)),]
+        coords |= {
+            "pair": np.arange(len(first)),
+            "stimulus_a": ("pair", first),
+            "stimulus_b": ("pair", second),
+        }
+    optional = {
+        "subject": subjects if spec.subjects == "separate" or spec.patterns else [],
+        "left_out": subjects if spec.subject_folds else [],
+        "roi": rois,
+        "permutation": range(spec.permutations),
+        "label": [] if spec.pairwise else classes or [spec.target],
+        "true_label": [] if spec.pairwise else classes,
+    }
+    return coords | {name: np.array(values) for name, values in optional.items() if len(values)}
+
+
+def samples(spec: DecodeSpec, assemblies: list[Assembly], classes: list[str]) -> Coordinates:
+    """What each held-out sample is. Subjects with fewer samples than others are padded with "", -1 or NaN."""
+    length, repeats = max(len(own.tested) for own in assemblies), assemblies[0].problem.scheme.repeats
+    folds = np.full((len(assemblies), repeats, length), -1)
+    for own, assembly in zip(folds, assemblies, strict=True):
+        for repeat, _, partition in assembly.problem.scheme.partitions(None):
+            own[repeat, : len(assembly.tested)] = partition.folds[assembly.tested["unit"]]
+
+    def column(name: str, fill: object, convert: Any) -> xr.Variable:
+        values = [[*convert(own.tested[name]), *[fill] * (length - len(own.tested))] for own in assemblies]
+        return xr.Variable(("subject", "sample"), np.array(values))
+
+    coords = {
+        "stimulus": column("stimulus", "", lambda values: values.astype(str)),
+        "truth": column("label", "", np.array(classes).take) if classes else column("label", np.nan, list),
+        "trial": column("trial", -1, list),
+        "fold": xr.Variable(("subject", "repeat", "sample"), folds),
+        **({"word": column("word", -1, list)} if spec.words else {}),
+    }
+    single = {
+        dim: 0
+        for dim, absent in (("subject", spec.subjects != "separate"), ("repeat", repeats == 1))
+        if absent
+    }
+    ranges = {"sample": length, "repeat": repeats if repeats > 1 else 0}
+    ranges["split"] = max(own.problem.scheme.partition.folds.max() + 1 for own in assemblies) * (
+        len(spec.model.values) > 1
+    )
+    coords = {name: variable.isel(single, missing_dims="ignore") for name, variable in coords.items()}
+    return coords | {dim: np.arange(size) for dim, size in ranges.items() if size}
+
+
+def channels(study: Study, spaces: Mapping[str, Space]) -> tuple[Coordinates, list[np.ndarray]]:
+    """All subjects' channels, and where among them each subject's are."""
+    tables = [study.subjects[name].channels.iloc[space.channels] for name, space in spaces.items()]
+    table = pd.concat(tables)
+    table = table[~table.index.duplicated()]
+    coords: Coordinates = {
+        f"channel_{name}": ("channel", np.array(table[name].tolist())) for name in ("type", *"xyz")
+    }
+    return coords | {"channel": table.index.tolist()}, [table.index.get_indexer(own.index) for own in tables]
+
+
+def variables(spec: DecodeSpec, labels: xr.Dataset) -> dict[str, Variable]:
+    """Every variable that the fits of this analysis give."""
+    cell = tuple(dim for dim in ("subject", "pair", "roi") if dim in labels.dims)
+    cell = cell if spec.subjects == "separate" else tuple(dim for dim in cell if dim != "subject")
+    times = ("time", "test_time") if spec.generalize else ("time",)
+    repeat = ("repeat",) if "repeat" in labels.dims else ()
+    score, confusion = ("metric", *cell, *times), (*cell, "true_label", "label")
+    details, shares = "sample" in labels.dims, "Share of each true class's samples that get each label"
+    wanted = {
+        "score": (True, score, "Cross-validated score."),
+        "null": (spec.permutations, ("permutation", *score), "The score under permuted labels."),
+        "decision": (
+            details,
+            (*cell, *repeat, "sample", "label", "time"),
+            "Held-out decision value or prediction.",
+        ),
+        "confusion": (details and not spec.regression, (*confusion, "time"), f"{shares}."),
+        "confusion_score": (spec.confusion, (*confusion, *times), f"{shares}, at each test time."),
+        "confusion_null": (
+            spec.confusion and spec.permutations,
+            ("permutation", *confusion, *times),
+            "Its null.",
+        ),
+        "subject_fold_score": (
+            spec.subject_folds,
+            ("left_out", "metric", *cell, "time"),
+            "Score without a subject.",
+        ),
+        "pattern": (
+            spec.patterns,
+            ("subject", "label", "channel", "time"),
+            "Activation pattern, in sensor units.",
+        ),
+    }
+    found = {name: Variable(dims, meaning) for name, (present, dims, meaning) in wanted.items() if present}
+    if "split" in labels.dims:
+        meaning = f"The {PARAMETERS[spec.model.name]} that the nested search chose in each fold."
+        found["selected"] = Variable((*cell, *repeat, "split", "time"), meaning, "float64")
+    return found

@@ -1,0 +1,127 @@
+"""A decoding's plan."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from megdask.analyses.decode import labels as labelling
+from megdask.analyses.decode import tasks
+from megdask.analyses.decode.assembly import assemble
+from megdask.analyses.decode.checks import check_folds, check_windows, contrast_classes
+from megdask.analyses.decode.costs import Workload
+from megdask.analyses.decode.decoder import Decoder, load_model
+from megdask.analyses.decode.equalize import equalize
+from megdask.analyses.decode.patterns import fit_patterns
+from megdask.analyses.decode.segments import gather
+from megdask.analyses.features import select_features, source_identity
+from megdask.analyses.inference import inference_stages
+from megdask.analyses.plan import Cost, Plan, Preparation, Stage, Variable
+from megdask.errors import InputError, listing
+from megdask.numerics.metrics import METRICS
+from megdask.spec.decode import DecodeSpec
+from megdask.study.store import Study
+
+_SPLIT = (*tasks.CELL, "time", "left_out", "permutation", "test_time")
+_DETAILS = ("decision", "confusion", "selected")
+_TEST_SIDE_BYTES = 500e6
+
+
+def plan(spec: DecodeSpec, study: Study) -> Plan:
+    """Check a decoding against a study, and lay out its work."""
+    if spec.patterns and not load_model(spec.model).linear:
+        raise InputError(
+            "Only a linear model has activation patterns. Choose another model, or remove 'patterns'."
+        )
+    segments, classes, sides = gather(spec, study)
+    check_windows(spec, study, sides)
+    subjects = list(sides[0].windows)
+    rois, spaces = select_features(spec, [study.subjects[name] for name in subjects])
+    notes = _absent_subjects(spec, study, subjects)
+    contrast = contrast_classes(segments, spec, classes)
+    assemblies = assemble(equalize(segments, spec, notes), spec, study, sides, spaces, notes)
+    for assembly in assemblies:
+        check_folds(assembly, spec, classes)
+    decoder = Decoder(
+        model=spec.model,
+        metrics=tuple(spec.metrics),
+        classes=2 if spec.pairwise else len(classes),
+        contrast=contrast,
+        problems=tuple(assembly.problem for assembly in assemblies),
+        pairs=np.transpose(np.triu_indices(len(classes), 1)) if spec.pairwise else None,
+        rois=tuple(rois),
+    )
+    coords = labelling.axes(spec, classes, rois, sides)
+    if not spec.pairwise and len(sides[0].times) == len(sides[-1].times):
+        coords |= labelling.samples(spec, assemblies, classes)
+    channels, places = labelling.channels(study, spaces) if spec.patterns else ({}, [])
+    labels = xr.Dataset(coords=coords | channels, attrs={"notes": list(dict.fromkeys(notes))})
+    variables = labelling.variables(spec, labels)
+    inputs = tuple({own.key: own for assembly in assemblies for own in assembly.inputs}.values())
+    workload = Workload.of(decoder, len(classes))
+    stages = list(_fits(decoder, workload, variables, dict(labels.sizes), inputs))
+    if spec.patterns:
+        compute = partial(fit_patterns, decoder, places, labels.sizes["channel"])
+        split = ("subject", "time") if spec.subjects == "separate" else ("time",)
+        cost = replace(workload, folds=1, repeats=1).cost
+        stages.append(Stage("patterns", {"pattern": variables["pattern"]}, compute, split, cost, inputs))
+    return Plan(labels, (*stages, *_statistics(spec, decoder, labels, variables)), source_identity(spaces))
+
+
+def _absent_subjects(spec: DecodeSpec, study: Study, subjects: list[str]) -> list[str]:
+    absent = [name for name in study.subjects if name not in subjects]
+    if not absent or "subject" in spec.where:
+        return []
+    return [f"Subjects without the chosen trials or sources are left out: {listing(absent)}."]
+
+
+def _fits(
+    decoder: Decoder,
+    workload: Workload,
+    variables: Mapping[str, Variable],
+    sizes: Mapping[str, int],
+    inputs: tuple[Preparation, ...],
+) -> Iterator[Stage]:
+    if "confusion_score" in variables:
+        workload = replace(workload, metrics=(*workload.metrics, "confusion"))
+    scores = ("score", "confusion_score")
+    # Test times that do not fit in memory together are cut into blocks, which the details have no dimension for.
+    apart = workload.cost({"time": 1, "test_time": sizes.get("test_time", 1)}).memory > _TEST_SIDE_BYTES
+    groups: list[tuple[str, Callable, tuple[str, ...]]] = [
+        ("fit", tasks.observe, scores if apart else scores + _DETAILS),
+        ("decisions", tasks.observe, _DETAILS if apart else ()),
+        ("subject folds", tasks.leave_subjects_out, ("subject_fold_score",)),
+        ("permute", tasks.permute, ("null", "confusion_null")),
+    ]
+    for name, function, names in groups:
+        if writes := {key: variables[key] for key in names if key in variables}:
+            dims = [dim for dim in _SPLIT if any(dim in variable.dims for variable in writes.values())]
+            split = tuple(dim for dim in dims if all(dim in variable.dims for variable in writes.values()))
+            whole = {dim: sizes[dim] for dim in dims if dim not in split}
+            fits = workload.fits * math.prod(sizes[dim] for dim in dims if dim != "test_time")
+            compute = tasks.Task(decoder, function, writes, sizes, whole)
+            cost = partial(_cost, workload, whole)
+            yield Stage(name, writes, compute, split, cost, inputs, fits=fits)
+
+
+def _cost(workload: Workload, whole: Mapping[str, int], block: Mapping[str, int]) -> Cost:
+    return workload.cost({**whole, **block})
+
+
+def _statistics(
+    spec: DecodeSpec, decoder: Decoder, labels: xr.Dataset, variables: Mapping[str, Variable]
+) -> list[Stage]:
+    nominal = xr.DataArray(
+        [METRICS[metric].chance(decoder.classes) for metric in spec.metrics], dims="metric"
+    )
+    robust = "subject_fold_score" if spec.subject_folds else None
+    stages = list(inference_stages(spec, labels, variables["score"].dims, nominal, robust=robust))
+    if spec.confusion:
+        names = {"observed": "confusion_score", "null": "confusion_null", "prefix": "confusion_"}
+        stages += inference_stages(
+            spec, labels, variables["confusion_score"].dims, 1 / decoder.classes, **names
+        )
+    return stages
