@@ -9,6 +9,8 @@ from typing import Any
 
 import xarray as xr
 
+from megdask.errors import InputError
+from megdask.runtime.confirmation import plan_confirmation
 from megdask.runtime.driver import Where, check_job, plan_batch, run_batch, run_one
 from megdask.runtime.reading import Results
 from megdask.spec.job import load_job
@@ -92,15 +94,18 @@ def _analyse(
     **keys: Any,
 ) -> xr.Dataset:
     analysis, where = parse_analysis(keys["kind"] if name is None else name, keys), Where(client, workers)
-    with _as_study(given, output if client is not None else None) as study:
-        return run_one(partial(plan_batch, [analysis], study, overwrite=overwrite), output, where)
+    try:
+        with _as_study(given, output if client is not None else None) as study:
+            return run_one(partial(plan_batch, [analysis], study, overwrite=overwrite), output, where)
+    except InputError as error:
+        raise InputError(str(error).removeprefix(f"Analysis {analysis.name!r}: ")) from None
 
 
 @contextmanager
 def _as_study(given: Any, beside: str | Path | None = None) -> Iterator[Study]:
     """Epochs become a temporary study; for other machines' workers, on the output's file system."""
     if isinstance(given, Study | str | Path):
-        yield open_study(given)
+        yield given if isinstance(given, Study) else open_study(given)
         return
     from megdask.study.ingest import ingest
 
@@ -147,6 +152,55 @@ def run(
     where = Where(client, workers)
     loaded = load_job(job, study, output, [only] if isinstance(only, str) else only)
     return run_batch(check_job(loaded, overwrite), where)
+
+
+def confirm(
+    results: str | Path,
+    study: Any,
+    output: str | Path,
+    *,
+    only: Sequence[str] = (),
+    estimator: Any = None,
+    overwrite: bool = False,
+    client: Any = None,
+    workers: int | None = None,
+) -> Results:
+    """Run stored analyses, unchanged, on another study.
+
+    Parameters
+    ----------
+    results : path
+        The result store of the exploration.
+    study : Study, path, mne.Epochs, or mapping of subject to mne.Epochs
+        The new recordings.
+    output : path
+        The result store of the confirmation.
+    only : list of str, optional
+        Confirm just these analyses.
+    estimator : scikit-learn estimator or list of them, optional
+        Any that the exploration used. A store holds no code, only a digest that they must match.
+    overwrite, client, workers
+        As in `decode`.
+
+    Returns
+    -------
+    mapping of str to xarray.Dataset
+        The attribute `confirms` of each records the exploration, and that the plan was unchanged.
+
+    Examples
+    --------
+    >>> import megdask as md
+    >>> size = {"subjects": 2, "repetitions": 2, "sensors": 12, "sfreq": 10}
+    >>> _ = md.decode(md.simulate("first.zarr", **size), target="verb", output="explored.zarr")
+    >>> second = md.simulate("second.zarr", **size, seed=1)
+    >>> md.confirm("explored.zarr", second, "confirmed.zarr")["decode"].attrs["confirms"]["unchanged"]
+    True
+    """
+    where = Where(client, workers)
+    estimators = estimator if isinstance(estimator, list) else [] if estimator is None else [estimator]
+    with _as_study(study, output if client is not None else None) as opened:
+        batch = plan_confirmation(Results(results).only(only), opened, Path(output), overwrite, estimators)
+        return run_batch(batch, where)
 
 
 def open_results(path: str | Path) -> Results:

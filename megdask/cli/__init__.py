@@ -11,7 +11,8 @@ from megdask.errors import InputError
 
 # Module -> its commands, in the order of `--help`. Heavy imports belong inside the commands.
 _COMMANDS = {
-    "jobs": ("run",),
+    "jobs": ("plan", "run", "status", "confirm", "export"),
+    "cluster": ("init", "submit", "cancel"),
 }
 
 app = typer.Typer(

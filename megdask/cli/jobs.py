@@ -1,5 +1,7 @@
 """Commands that plan, run and watch jobs."""
 
+import json
+import os
 import sys
 import time
 from contextlib import AbstractContextManager, nullcontext
@@ -45,6 +47,87 @@ def run(
     execute(check_job(loaded, overwrite), config, workers)
 
 
+def plan(
+    job: JobFile,
+    cluster: Cluster = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    study: OtherStudy = None,
+    output: OtherOutput = None,
+    only: Only = None,
+) -> None:
+    """Check a job, and estimate what is left of it by timing a short piece. Nothing is stored."""
+    from megdask.cli.text import forecast
+    from megdask.runtime import clusters, executors
+    from megdask.runtime.driver import check_job
+    from megdask.runtime.estimate import estimate
+    from megdask.spec.job import load_job
+
+    loaded, config = load_job(job, study, output, only or ()), read_config(cluster, workers)
+    estimated = estimate(check_job(loaded, overwrite))
+    cores = clusters.cores(config) if config else workers or executors.cores()
+    threads = config is None and _in_threads(estimated.rough_seconds, workers)
+    print("\n".join(forecast(estimated, cores, threads)))
+    if config and (script := clusters.job_script(config)):
+        print(f"Waiting in the queue comes on top. Each worker job runs this script:\n\n{script}")
+
+
+def status(
+    results: Store, as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False
+) -> None:
+    """Show a run's progress, time left, workers, failures and dashboard."""
+    from megdask.cli.text import status_lines
+    from megdask.runtime.clusters.driver import is_queued, waiting
+    from megdask.runtime.reading import Results
+    from megdask.runtime.status import read_status
+
+    report = read_status(results) | {"complete": Results(results).completeness(), "waiting": waiting(results)}
+    if is_queued(results):
+        report["state"] = "queued"
+    print(json.dumps(report, indent=2) if as_json else "\n".join(status_lines(report)))
+
+
+def confirm(
+    results: Store,
+    study: Annotated[Path, Argument(metavar="STUDY", help="The new recordings.")],
+    output: Annotated[Path, Option("--out", "--output", help="The result store of the confirmation.")],
+    cluster: Cluster = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    only: Only = None,
+) -> None:
+    """Run stored analyses, unchanged, on another study."""
+    from megdask.runtime.confirmation import plan_confirmation
+    from megdask.runtime.reading import Results
+    from megdask.study.store import open_study
+
+    config, explored = read_config(cluster, workers), Results(results).only(only or ())
+    execute(plan_confirmation(explored, open_study(study), output, overwrite), config, workers)
+
+
+def export(
+    results: Store,
+    out: Annotated[Path, Option("--out", "--output", metavar="FILE", help="A .csv or .nc file.")],
+    only: Only = None,
+    variable: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Just this variable; may be repeated.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file.")] = False,
+) -> None:
+    """Write results as a tidy CSV table or as NetCDF."""
+    from megdask.runtime.export import export
+    from megdask.runtime.reading import Results
+
+    print(f"Wrote {export(Results(results).only(only or ()), out, variable or (), overwrite)}")
+
+
+def _in_threads(seconds: float, workers: int | None) -> bool:
+    """Whether a job without a cluster config goes without the local cluster, which needs POSIX."""
+    from megdask.runtime.executors import cores
+
+    return seconds < SMALL * (workers or cores()) or os.name != "posix"
+
+
 def read_config(cluster: Path | None, workers: int | None) -> "ClusterSpec | None":
     if cluster is None:
         return None
@@ -63,11 +146,10 @@ def execute(batch: "Batch", config: "ClusterSpec | None", workers: int | None) -
     """Run, and print the closing summary."""
     from megdask.cli.text import summary
     from megdask.runtime.driver import Where, run_batch
-    from megdask.runtime.executors import cores
     from megdask.runtime.progress import duration
 
     def launch(schedule: "Schedule", folder: Path) -> AbstractContextManager:
-        if config is None and schedule.seconds < SMALL * (workers or cores()):
+        if config is None and _in_threads(schedule.seconds, workers):
             return nullcontext()
         from megdask.runtime import clusters
         from megdask.spec.cluster import LocalSpec

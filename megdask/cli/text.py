@@ -5,7 +5,10 @@ from itertools import islice
 from typing import Any
 
 import pandas as pd
+from rich.filesize import decimal
 
+from megdask.runtime.estimate import Estimate, Share
+from megdask.runtime.progress import describe, duration
 from megdask.runtime.reading import Results
 from megdask.runtime.summary import COLUMNS, peaks
 
@@ -21,12 +24,19 @@ def summary(results: Results) -> Iterator[str]:
             swept = dataset.attrs.get("combination", {})
             table = peaks(dataset).sort_values("peak", ascending=False)
             rows += [_peak(swept, row) for row in table.to_dict("records")]
-            notes |= dict.fromkeys(dataset.attrs["notes"])
+            notes |= dict.fromkeys([*dataset.attrs["notes"], *_confirmation(dataset.attrs.get("confirms"))])
         yield name
         yield from (f"  {row}" for row in rows[:_ROWS])
         if len(rows) > _ROWS:
             yield "  ... and more: md.peaks(result) has them all."
         yield from (f"  Note: {note}" for note in notes)
+
+
+def _confirmation(confirms: Mapping[str, Any] | None) -> Iterator[str]:
+    if confirms:
+        yield f"The plan is that of {confirms['results']}, unchanged."
+        if shared := confirms["shared_subjects"]:
+            yield f"{shared} of the subjects were also in the exploration, so this is not independent of it."
 
 
 def _peak(swept: Mapping[str, Any], row: Mapping[Any, Any]) -> str:
@@ -47,3 +57,50 @@ def _peak(swept: Mapping[str, Any], row: Mapping[Any, Any]) -> str:
             f"; significant {', '.join(spans[:_SPANS])}{more}" if row["significant"] else "; not significant"
         )
     return f"{', '.join(labels)}: {text}".rstrip()
+
+
+def forecast(estimate: Estimate, cores: int | None, threads: bool) -> Iterator[str]:
+    """What `megdask plan` prints."""
+    for name, share in estimate.shares.items():
+        yield name + (f" ({share.combinations:,} combinations)" if share.combinations > 1 else "")
+        yield f"  {share.fits:,} fits, {share.tasks:,} tasks left, {duration(share.seconds)} of one core"
+        yield f"  {_smallest_p(share)}"
+        yield from (f"  Note: {note}" for note in share.notes)
+    shares = estimate.shares.values()
+    yield f"Fits: {sum(share.fits for share in shares):,}"
+    yield f"Tasks: {sum(share.tasks for share in shares):,} left to do"
+    yield f"Memory: about {decimal(int(estimate.memory))} per worker"
+    yield f"Disk: up to {decimal(estimate.disk)} of results and {decimal(estimate.scratch)} of scratch files"
+    if estimate.disk + estimate.scratch > estimate.free:
+        yield f"  Note: only {decimal(estimate.free)} is free there."
+    wall = duration(estimate.wall_seconds(cores or 1, threads))
+    where = f"{cores:,} cores" if cores and cores > 1 else "one core"
+    yield f"Time: about {wall} on {where} like this machine's"
+
+
+def _smallest_p(share: Share) -> str:
+    if share.smallest_p is None:
+        return "No permutations, so no p-values."
+    p, alpha, correction, needed = share.smallest_p
+    text = f"Smallest reachable corrected p ({correction}): {p:.3g} for an isolated effect."
+    return text + (f" To reach {alpha:g} it needs {needed:,} permutations." if p > alpha else "")
+
+
+def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
+    """What `megdask status` prints."""
+    yield f"State: {status['state']}"
+    if "pid" in status:
+        job = f", batch job {status['batch_job']}" if status["batch_job"] else ""
+        yield f"Driver: process {status['pid']} on {status['host']}{job}"
+        yield f"Progress: {describe(status)}"
+    for key, title in (("waiting", "Queue"), ("dashboard", "Dashboard"), ("tunnel", "From your own machine")):
+        if status.get(key):
+            yield f"{title}: {status[key]}"
+    yield from (
+        f"Failure: {failure}" for failure in status.get("failures") or filter(None, [status.get("error")])
+    )
+    yield from (
+        f"  {name}: {'complete' if done else 'unfinished'}" for name, done in status["complete"].items()
+    )
+    if status["state"] in ("killed", "interrupted"):
+        yield "Run the job again to continue."

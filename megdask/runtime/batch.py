@@ -56,7 +56,8 @@ class Batch:
 
     def compare(self) -> None:
         """Refuse to mix new results with ones that were made differently."""
-        known = {name.casefold(): name for name in read_attrs(self.root).get("analyses", [])}
+        listed = [*read_attrs(self.root).get("analyses", []), *store.analysis_names(self.root)]
+        known = {name.casefold(): name for name in listed}
         for analysis in self.analyses:
             name, folder = analysis.name, self.root / analysis.name
             if known.get(name.casefold(), name) != name:

@@ -22,7 +22,7 @@ from megdask.runtime.monitor import Monitor
 from megdask.runtime.reading import Results, read_temporary
 from megdask.runtime.result import Result
 from megdask.runtime.schedule import Failure, Schedule
-from megdask.runtime.status import locked
+from megdask.runtime.status import STOP, locked
 from megdask.runtime.tasks import Scratch
 from megdask.runtime.temporary import TemporaryFolder
 from megdask.spec.analysis import AnalysisSpec
@@ -57,6 +57,8 @@ def plan_batch(
     if root.resolve().is_relative_to(Path(study.path).resolve()):
         raise InputError(f"The output {root} lies in the study, which is never changed. Choose another.")
     origin["study_fingerprint"] = study.fingerprint
+    origin["subject_fingerprints"] = [subject.fingerprint for subject in study.subjects.values()]
+    origin["simulated"] = study.simulation is not None
     return Batch(analyses, partial(plan_analysis, study=study), origin, root, overwrite)
 
 
@@ -153,6 +155,8 @@ def _drive(
     publish_at, unpublished = time.monotonic() + 5, False
     while not schedule.over:
         if time.monotonic() - tended >= 1:
+            if (schedule.scratch.folder.parent / STOP).exists():
+                raise KeyboardInterrupt
             tend(schedule.tasks_left)
             monitor.status["workers"] = threads = executor.threads()
             tended, window = time.monotonic(), executor.window(threads)

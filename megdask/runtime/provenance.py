@@ -18,6 +18,12 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
+def earlier_versions(stored: Mapping[str, Any]) -> list[dict[str, str]]:
+    """The other sets of versions that have computed parts of a stored result."""
+    used = [*stored.get("earlier_versions", []), stored.get("versions", versions())]
+    return [packages for packages in used if packages != versions()]
+
+
 def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, Mapping) and value:
         for name, part in value.items():

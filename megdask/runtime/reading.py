@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 LARGE = 100e6
 """Bytes, over all combinations of a sweep, above which a variable stays on disk."""
-_BOOKKEEPING = ("blocks", "layout", "coordinates")
+_BOOKKEEPING = ("blocks", "layout", "coordinates", "subject_fingerprints")
 
 
 class Results(Mapping[str, xr.Dataset]):
@@ -51,6 +51,16 @@ class Results(Mapping[str, xr.Dataset]):
                 return dataset
             self._finished[name] = dataset
         return self._finished[name]
+
+    def only(self, names: str | Sequence[str]) -> "Results":
+        """These analyses, or all if none is named."""
+        names = [names] if isinstance(names, str) else names
+        for name in set(names) - set(self):
+            raise unknown("analysis", name, self)
+        return Results(self.path, names or self._names)
+
+    def completeness(self) -> dict[str, bool]:
+        return {name: all(read_attrs(group)["complete"] for group in self.groups(name)) for name in self}
 
     def groups(self, name: str) -> list[Path]:
         """The analysis's group, or those of its sweep's combinations."""

@@ -36,9 +36,14 @@ class StageState:
         return len(self.grid) - sum(map(self.is_done, self.markers))
 
     @property
+    def lengths(self) -> dict[str, int]:
+        """Of the first block."""
+        return {dim: min(self.grid.block[dim], size) for dim, size in self.grid.sizes.items()}
+
+    @property
     def cost(self) -> Cost:
         """Of one task."""
-        return self.stage.cost({dim: min(self.grid.block[dim], n) for dim, n in self.grid.sizes.items()})
+        return self.stage.cost(self.lengths)
 
 
 class Result:
@@ -74,14 +79,14 @@ class Result:
     def survey(self, task_seconds: float, stored: Mapping[str, Any]) -> None:
         """Cut the stages as the stored result did, and find the blocks that are still good."""
         extended = bool(stored) and stored["spec"]["permutations"] != self.attrs["spec"]["permutations"]
+        blocks, tests = stored.get("blocks", {}), _tests(self.plan)
         unfinished: set[str] = set()
         self.stages = []
         for stage in self.plan.stages:
-            follows = extended and GROWING not in stage.split and bool(unfinished & set(stage.reads))
-            block = None if follows else stored.get("blocks", {}).get(stage.name)
+            block = None if extended and stage.name in tests else blocks.get(stage.name)
             if block is None or set(block) != set(stage.split):
                 block = cut(stage, self.plan.labels.sizes, task_seconds)
-            state = StageState(stage, self._grid(stage, block))
+            state = StageState(stage, self._grid(stage, block, stage.name in tests))
             if stored and not unfinished & set(stage.reads):
                 state.markers = state.grid.markers()
             if state.missing:
@@ -89,12 +94,11 @@ class Result:
             self.stages.append(state)
         self.attrs["blocks"] = {state.stage.name: state.grid.block for state in self.stages}
 
-    def _grid(self, stage: Stage, block: Mapping[str, int]) -> Grid:
-        sizes = self.plan.labels.sizes
-        dims = {name: variable.dims for name, variable in stage.writes.items()}
-        basis = provenance.essentials(self.attrs)
-        if GROWING in stage.split or not stage.reads:
+    def _grid(self, stage: Stage, block: Mapping[str, int], is_test: bool) -> Grid:
+        sizes, basis = self.plan.labels.sizes, provenance.essentials(self.attrs)
+        if not is_test:
             del basis["permutations"]
+        dims = {name: variable.dims for name, variable in stage.writes.items()}
         shapes = {name: [block.get(dim, sizes[dim]) for dim in dims[name]] for name in dims}
         stamp = digest(basis, dims, shapes, stage.split, stage.reads)
         return Grid(self.folder, dims, {dim: sizes[dim] for dim in stage.split}, block, stamp)
@@ -104,8 +108,12 @@ class Result:
         stored = read_attrs(self.folder)
         intact = stored.get("spec") == self.attrs["spec"] and stored.get("layout") == self._layout()
         if intact and stored["complete"] and not any(state.missing for state in self.stages):
-            self.attrs = self.attrs | stored
+            self.attrs = stored | self.attrs | {"complete": True, "versions": stored["versions"]}
+            if self.attrs != stored:
+                self._save()
             return
+        if earlier := provenance.earlier_versions(stored):
+            self.attrs["earlier_versions"] = earlier
         self._save(layout=stored["layout"] if intact else None)
         for state in reversed(self.stages):
             state.grid.blank(keep=state.markers)
@@ -147,6 +155,18 @@ class Result:
         # xarray's way to mark the arrays that are coordinates without being dimensions.
         others = [str(name) for name in self.plan.labels.coords if name not in self.plan.labels.dims]
         write_attrs(self.folder, self.attrs | ({"coordinates": " ".join(others)} if others else {}))
+
+
+def _tests(plan: Plan) -> set[str]:
+    """The stages that are made from a whole null, directly or not."""
+    stages: set[str] = set()
+    permuted: set[str] = set()
+    for stage in plan.stages:
+        if permuted & set(stage.reads):
+            stages.add(stage.name)
+        if stage.name in stages or GROWING in stage.split:
+            permuted |= set(stage.writes)
+    return stages
 
 
 def _is_array(folder: Path) -> bool:

@@ -16,6 +16,7 @@ from megdask.runtime.files import read_json
 from megdask.runtime.store import RUN, claim, store_attrs
 
 STATUS = "status.json"
+STOP = "stop"
 SILENCE = 30.0
 """A driver writes its status every second. One on another host counts as dead after this long."""
 _JOB_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID")
@@ -34,6 +35,11 @@ def read_status(results: str | Path) -> dict[str, Any]:
     if status["state"] == "running" and not _is_alive(status):
         status |= {"state": "killed", "workers": 0, "dashboard": None, "tunnel": None, "seconds_left": None}
     return status
+
+
+def request_stop(root: Path) -> None:
+    """Ask the driver to end as on Ctrl-C. Unlike a signal, this reaches it on any host."""
+    (root / RUN / STOP).touch()
 
 
 def _is_alive(status: dict[str, Any]) -> bool:
@@ -58,6 +64,7 @@ def locked(root: Path) -> Iterator[Path]:
         raise _in_use(root) from None
     try:
         _await_other_host(root)
+        (folder / STOP).unlink(missing_ok=True)
         yield folder
     finally:
         lock.release()

@@ -3,6 +3,7 @@
 import shutil
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +81,8 @@ def claim(root: Path) -> Path:
             mark_root(root)
         if read_attrs(root / RUN) != _ABOUT:
             # zarr warns about any file in a group that is no node, but never looks into an array's folder.
-            create_array(root / RUN, (), (), (), "int8", _ABOUT)
+            with suppress(zarr.errors.ContainsArrayError):
+                create_array(root / RUN, (), (), (), "int8", _ABOUT)
     except (PermissionError, NotADirectoryError, FileExistsError) as error:
         raise InputError(f"Cannot write to {root}: {error.strerror}. Choose another output.") from None
     return root / RUN

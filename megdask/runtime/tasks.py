@@ -2,12 +2,9 @@
 
 import hashlib
 import pickle
-import sys
-import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -15,10 +12,10 @@ from typing import Any
 
 import numpy as np
 import zarr
-from threadpoolctl import ThreadpoolController
 
 from megdask.analyses.plan import Region, Workspace
 from megdask.errors import InputError
+from megdask.runtime.blas import one_thread
 from megdask.runtime.files import checksum, digest, partial_path, read_json, write_json
 from megdask.runtime.grid import Grid, Index, Marker
 
@@ -172,31 +169,3 @@ def _load(path: str) -> Callable[..., None]:
     if hashlib.sha256(content).hexdigest() != Path(path).stem:
         raise OSError(f"{path} is not what the driver wrote.")
     return pickle.loads(content)
-
-
-_lock = threading.Lock()
-_running = 0
-_originals: dict[ThreadpoolController, Any] = {}
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Keep BLAS to one thread. The limit is the process's, so the last task to end lifts it."""
-    global _running
-    with _lock:
-        libraries = _libraries(len(sys.modules))
-        _originals.setdefault(libraries, libraries.limit(limits=1))
-        _running += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _running -= 1
-            while _originals and not _running:
-                _originals.popitem()[1].restore_original_limits()
-
-
-@lru_cache(1)
-def _libraries(_modules: int) -> ThreadpoolController:
-    """Finding them takes milliseconds, and only an import can add one."""
-    return ThreadpoolController()

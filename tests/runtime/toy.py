@@ -5,6 +5,7 @@ names the fault.
 """
 
 import os
+import sys
 import time
 from functools import partial
 
@@ -85,9 +86,25 @@ def plan(spec, study=None):
     return Plan(labels, tuple(stages), {"the toy's table": os.environ.get("TOY_TABLE", "one")})
 
 
-if __name__ == "__main__":
+def assert_exact(result, permutations, seed=0):
+    score, null = expected(permutations, seed)
+    assert result.attrs["complete"]
+    np.testing.assert_array_equal(result.score, score)
+    np.testing.assert_array_equal(result.positive, score > 0)
+    if permutations:
+        np.testing.assert_allclose(result.null, null, atol=1e-6)
+        np.testing.assert_array_equal(result.p, p_values(result.score.values, result.null.values))
+
+
+def command(arguments=None, environment=()):
     from megdask.cli import main
     from megdask.runtime import driver
 
     driver.plan_analysis = plan
+    os.environ.update(environment)
+    sys.argv[1:] = arguments or sys.argv[1:]
     main()
+
+
+if __name__ == "__main__":
+    command()

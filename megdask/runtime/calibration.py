@@ -1,0 +1,112 @@
+"""How long tasks really take here: short pieces of the real work are timed against their rough costs."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from megdask.analyses.plan import Preparation, Region
+from megdask.runtime.blas import one_thread
+from megdask.runtime.blocks import sample
+from megdask.runtime.files import digest
+from megdask.runtime.result import Result, StageState
+from megdask.runtime.schedule import Node
+from megdask.runtime.temporary import TemporaryFolder
+
+BUDGET = 6.0
+"""Seconds after which no further piece is begun."""
+_PIECE = 0.5
+_TOO_LONG = 60.0
+
+
+class Calibration:
+    """Times the costliest stages. The others are taken to be misjudged as much as their namesakes."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.warm_up = 0.0
+        self._folder = TemporaryFolder()
+        self._timed: dict[object, list[tuple[float, float]]] = defaultdict(list)
+        self._preparations: dict[str, Preparation] = {}
+        deadline = time.perf_counter() + BUDGET
+        with one_thread():
+            for node in _most_telling(nodes):
+                if time.perf_counter() - self.warm_up < deadline:
+                    self._time(node)
+
+    def seconds(self, node: Node) -> float:
+        """Of one of the node's tasks."""
+        kinds = (node, (node.result.name, node.name), node.name)
+        pairs = next((self._timed[kind] for kind in kinds if kind in self._timed), [(1.0, 1.0)])
+        real, rough = np.sum(pairs, axis=0)
+        return node.seconds * real / rough if rough else real / len(pairs)
+
+    def _time(self, node: Node) -> None:
+        state = next(state for state in node.result.stages if state.stage.name == node.name)
+        stage, lengths = state.stage, sample(state.stage, state.lengths, _PIECE)
+        if stage.cost(lengths).seconds > _TOO_LONG:
+            return
+        self._know(stage.inputs)
+        workspace = _Trial(self, node.result)
+        # The first call makes the preparations, and compiles or loads the kernels.
+        first = _timed(state, workspace, dict.fromkeys(lengths, 1)) - workspace.preparing
+        workspace.preparing = 0.0
+        real = _timed(state, workspace, lengths) - workspace.preparing
+        self.warm_up += max(first - real, 0.0)
+        for kind in (node, (node.result.name, node.name), node.name):
+            self._timed[kind].append((real, stage.cost(lengths).seconds))
+
+    def _know(self, preparations: Sequence[Preparation]) -> None:
+        for preparation in preparations:
+            self._preparations[preparation.key] = preparation
+            self._know(preparation.inputs)
+
+    def prepare(self, key: str, result: Result) -> Path:
+        """A preparation's file, made on first use."""
+        path, preparation = self._folder.path / digest(key), self._preparations[key]
+        if not path.exists():
+            workspace, started = _Trial(self, result), time.perf_counter()
+            preparation.write(workspace, path)
+            real = time.perf_counter() - started - workspace.preparing
+            self._timed[preparation.name].append((real, preparation.cost.seconds))
+        return path
+
+
+class _Trial:
+    """A `Workspace` with real preparations. Other stages' results, which do not exist yet, are noise."""
+
+    def __init__(self, calibration: Calibration, result: Result) -> None:
+        self._calibration, self._result = calibration, result
+        self._writers = {name: state for state in result.stages for name in state.stage.writes}
+        self.preparing = 0.0
+
+    def path(self, key: str) -> Path:
+        started = time.perf_counter()
+        path = self._calibration.prepare(key, self._result)
+        self.preparing += time.perf_counter() - started
+        return path
+
+    def read(self, variable: str, region: Region) -> np.ndarray:
+        declared, sizes = self._writers[variable].stage.writes[variable], self._result.plan.labels.sizes
+        shape = [len(range(sizes[dim])[region.get(dim, slice(None))]) for dim in declared.dims]
+        return np.random.default_rng(0).random(shape, np.float32).astype(declared.dtype, copy=False)
+
+    def chunks(self, variable: str) -> Mapping[str, int]:
+        state, sizes = self._writers[variable], self._result.plan.labels.sizes
+        return {dim: state.lengths.get(dim, sizes[dim]) for dim in state.grid.dims[variable]}
+
+
+def _timed(state: StageState, workspace: _Trial, lengths: Mapping[str, int]) -> float:
+    started = time.perf_counter()
+    state.stage.compute(workspace, {dim: slice(0, length) for dim, length in lengths.items()})
+    return time.perf_counter() - started
+
+
+def _most_telling(nodes: Sequence[Node]) -> list[Node]:
+    """Each analysis's costliest combination of each stage first, then the rest by cost."""
+    stages = sorted((node for node in nodes if not node.preparation), key=lambda n: -n.left * n.seconds)
+    firsts: dict[tuple[str, str], Node] = {}
+    for node in stages:
+        firsts.setdefault((node.result.name, node.name), node)
+    return list(dict.fromkeys([*firsts.values(), *stages]))

@@ -1,0 +1,160 @@
+"""Results for other programs: a tidy CSV table, or NetCDF."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from megdask.errors import InputError, unknown
+from megdask.runtime.files import partial_path
+from megdask.runtime.reading import Results
+
+_ROWS = 500_000
+_FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)(\s*[=+@-]|[\t\r\n])")
+
+
+def export(
+    results: xr.Dataset | Mapping[str, xr.Dataset] | str | Path,
+    path: str | Path,
+    variables: Sequence[str] = (),
+    overwrite: bool = False,
+) -> Path:
+    """Write results as a tidy CSV table or as NetCDF.
+
+    Parameters
+    ----------
+    results : xarray.Dataset, mapping of name to xarray.Dataset, or path
+        One result, several, or a result store.
+    path : path
+        Ends in `.csv` or `.nc`. In NetCDF, each of several analyses is a group.
+    variables : list of str, optional
+        By default all for NetCDF, and for CSV `score` with all that lies on its dimensions.
+    overwrite : bool
+        Replace the file if it exists.
+
+    Examples
+    --------
+    >>> import megdask as md
+    >>> study = md.simulate("study.zarr", subjects=2, repetitions=2, sensors=12, sfreq=10)
+    >>> md.export(md.decode(study, target="verb"), "verb.csv").name
+    'verb.csv'
+    """
+    path, variables = Path(path).expanduser(), [variables] if isinstance(variables, str) else variables
+    write = {".csv": _write_csv, ".nc": _write_netcdf}.get(path.suffix.lower())
+    if write is None:
+        raise InputError(f"Cannot export to {path}. End the name in .csv or .nc.")
+    if path.is_dir() or (path.exists() and not overwrite):
+        raise InputError(
+            f"{path} exists. Choose another name, or replace a file with --overwrite (overwrite=True)."
+        )
+    if not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent}. Make it first.")
+    partial = partial_path(path)
+    try:
+        write(_named(results), variables, partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return path
+
+
+def _named(results: Any) -> Mapping[str, xr.Dataset]:
+    if isinstance(results, xr.Dataset):
+        return {results.attrs.get("kind", "result"): results}
+    named = results if isinstance(results, Mapping) else Results(results)
+    if not named:
+        raise InputError("There are no results to export. Run a job first.")
+    return named
+
+
+def _check_variables(variables: Sequence[str], known: set[Any]) -> None:
+    for name in set(variables) - known:
+        raise unknown("variable", name, sorted(known))
+
+
+def _write_netcdf(results: Mapping[str, xr.Dataset], variables: Sequence[str], path: Path) -> None:
+    _check_variables(variables, {name for dataset in results.values() for name in dataset.data_vars})
+    for name, dataset in results.items():
+        plain = dataset[[key for key in dataset.data_vars if key in (variables or dataset)]].copy()
+        plain = plain.assign_coords({k: v.astype(str) for k, v in plain.coords.items() if v.dtype == object})
+        for part in (plain, *plain.variables.values()):
+            part.attrs = {key: _attribute(value) for key, value in part.attrs.items()}
+        group = name if len(results) > 1 else None
+        plain.to_netcdf(path, "a" if path.exists() else "w", group=group, engine="h5netcdf")
+
+
+def _attribute(value: Any) -> Any:
+    """NetCDF has no nested or boolean attributes."""
+    return json.dumps(value) if value is None or isinstance(value, dict | list | bool) else value
+
+
+def _write_csv(results: Mapping[str, xr.Dataset], variables: Sequence[str], path: Path) -> None:
+    labels: dict[Any, None] = {"analysis": None}
+    values: dict[Any, None] = {}
+    known: set[Any] = set()
+    for part in _parts(results):
+        table = _table(part, variables)
+        labels, values = labels | dict.fromkeys(table.coords), values | dict.fromkeys(table.data_vars)
+        known |= set(part.data_vars)
+    _check_variables(variables, known)
+    columns = list(labels | values)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        pd.DataFrame(columns=[_text(column) for column in columns]).to_csv(file, index=False)
+        for part in _parts(results):
+            for rows in _rows(_table(part, variables)):
+                rows.reindex(columns=columns).to_csv(file, index=False, header=False)
+
+
+def _parts(results: Mapping[str, xr.Dataset]) -> Iterator[xr.Dataset]:
+    """A store's sweep comes combination by combination, so that no row is mere padding."""
+    for name in results:
+        for part in results.combinations(name) if isinstance(results, Results) else [results[name]]:
+            swept = part.attrs.get("combination", {})
+            labels = {f"sweep_{key}" if key in part.variables else key: v for key, v in swept.items()}
+            if not part.attrs.get("complete", True):
+                labels["unfinished"] = True
+            yield part.assign_coords({"analysis": name, **labels})
+
+
+def _table(part: xr.Dataset, variables: Sequence[str]) -> xr.Dataset:
+    """The variables that make one table: those on the dimensions of the largest."""
+    chosen = [name for name in variables or ["score"] if name in part]
+    if not (chosen or variables):
+        chosen = list(part.data_vars)
+    dims = max((part[name].dims for name in chosen), key=len, default=())
+    fitting = [name for name in part.data_vars if set(part[name].dims) <= set(dims)]
+    for name in set(chosen) - set(fitting):
+        raise InputError(f"{name!r} has other dimensions than the other variables. Export it by itself.")
+    table = part[list(dict.fromkeys(chosen + ([] if variables else fitting)))]
+    return table.drop_vars(list(dims), errors="ignore").assign_coords({dim: part[dim] for dim in dims})
+
+
+def _rows(table: xr.Dataset) -> Iterator[pd.DataFrame]:
+    if not table.data_vars:
+        return
+    largest = max(table.data_vars.values(), key=lambda variable: variable.ndim)
+    if not largest.dims:
+        yield from _rows(table.expand_dims("row"))
+        return
+    first, length = largest.dims[0], largest.shape[0]
+    step = max(1, _ROWS * length // max(largest.size, 1))
+    table = table.assign_coords({name: _texts(coord.variable) for name, coord in table.coords.items()})
+    table = table.assign({name: _texts(variable.variable) for name, variable in table.data_vars.items()})
+    for start in range(0, length, step):
+        yield table.isel({first: slice(start, start + step)}).to_dataframe(largest.dims).reset_index()
+
+
+def _texts(variable: xr.Variable) -> xr.Variable:
+    if variable.dtype.kind not in "OU":
+        return variable
+    return xr.Variable(variable.dims, np.vectorize(_text, [object])(variable.values))
+
+
+def _text(value: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running a label as a formula."""
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
