@@ -11,6 +11,7 @@ from megdask.errors import InputError
 
 # Module -> its commands, in the order of `--help`. Heavy imports belong inside the commands.
 _COMMANDS = {
+    "study": ("ingest", "info", "audit", "attach_sources"),
     "jobs": ("plan", "run", "status", "confirm", "export"),
     "cluster": ("init", "submit", "cancel"),
 }

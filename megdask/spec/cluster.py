@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from megdask.errors import InputError, unknown
 from megdask.spec.base import JobPath, OneOrMore, Spec
+from megdask.spec.text_yaml import read_yaml
 
 MAX_JOBS = 10_000
 MAX_CORES = 4096
@@ -55,9 +56,9 @@ class LocalSpec(Spec):
     kind: Literal["local"] = "local"
     """`local`."""
     workers: Cores | None = None
-    """Worker processes, each on one core; by default one per core."""
+    """Worker processes, each on one core; by default one per core, with at least 1 GB each."""
     memory: Size | None = None
-    """Memory of each worker; by default an equal share of the machine's."""
+    """A worker that uses more is restarted; by default there is no limit."""
     dashboard_port: Port = 8787
     """Port of the dashboard, on loopback. If it is taken, a free one is used."""
 
@@ -110,7 +111,7 @@ class DriverSpec(Spec):
 
 
 class BatchSpec(Spec):
-    """Workers in batch jobs. Other keys pass through to dask-jobqueue; keys left out come from Dask's config."""
+    """Workers in batch jobs. Other keys pass through to dask-jobqueue; Dask's config supplies the rest."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -146,6 +147,12 @@ class BatchSpec(Spec):
     """More directives for each job; under HTCondor, a mapping."""
     job_directives_skip: Lines | None = None
     """Leave out the directives that contain any of these, such as `--mem`."""
+    worker_extra_args: Lines | None = None
+    """More arguments of `dask worker`, as shell text."""
+    submit_command_extra: Lines | None = None
+    """More arguments of `condor_submit`."""
+    cancel_command_extra: Lines | None = None
+    """More arguments of `condor_rm` and `condor_q`."""
     log_directory: JobPath | None = None
     """Folder of the jobs' logs; by default with the results."""
     shared_temp_directory: JobPath | None = None
@@ -181,10 +188,9 @@ def parse_cluster(keys: Any, folder: Path = Path()) -> ClusterSpec:
 
 def read_cluster(path: str | Path) -> ClusterSpec:
     """Read and validate a cluster config."""
-    from megdask.spec.job import read_yaml
-
-    keys = read_yaml(Path(path))
+    path = Path(path).expanduser()
+    keys = read_yaml(path)
     try:
-        return parse_cluster(keys, Path(path).parent)
+        return parse_cluster(keys, path.parent)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

@@ -43,10 +43,9 @@ def job_script(config: ClusterSpec) -> str | None:
 
 def cores(config: ClusterSpec) -> int | None:
     """How many tasks can run at once; None where only a running scheduler knows."""
-    from dask.system import CPU_COUNT
-
     from megdask.runtime.clusters.jobqueue import Jobs
+    from megdask.runtime.clusters.start import local_workers
 
     if isinstance(config, BatchSpec):
         return config.jobs * Jobs(config).cores
-    return (config.workers or CPU_COUNT) if isinstance(config, LocalSpec) else None
+    return local_workers(config) if isinstance(config, LocalSpec) else None

@@ -5,17 +5,16 @@ dask-jobqueue's own scaling never replaces a job that ended and only logs a refu
 
 import logging
 import math
-import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from megdask.errors import InputError
 from megdask.runtime.clusters.jobqueue import ENDED
 from megdask.runtime.clusters.scheduler import Worker
-from megdask.runtime.clusters.systems import ClusterError, Queue
+from megdask.runtime.clusters.systems import ClusterError, Queue, job_log
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +54,7 @@ class Fleet:
     next_submission: float = 0.0
 
     def tend(self, remaining: int, workers: Mapping[str, Worker]) -> None:
-        """Replace lost jobs and release spare ones. Raises if workers cannot start, or cannot finish a task."""
+        """Replace lost jobs and release spare ones. Raises if workers cannot start or finish a task."""
         self._observe(workers)
         pause = min(max((self.clock() - self.last_change) / 10, 1.0), SLOWEST_POLL)
         if self.jobs and self.clock() - self.last_poll >= pause:
@@ -114,14 +113,12 @@ class Fleet:
         return state is None or self.queue.stuck(state) or silent
 
     def _report_start(self, job: Job, state: str | None) -> None:
-        if state is not None:
-            return self._fail(ClusterError(f"Job {job.id} cannot start: {state}"), certain=True)
-        own = re.compile(rf"(?<![\d]){job.id}(?!\d)")
-        words = last_words(sorted(path for path in self.logs.iterdir() if own.search(path.name)))
-        self._fail(ClusterError(f"Job {job.id} ended before its workers connected. {words}"), ENDED in words)
+        words = job_log(self.logs, job.id)
+        error = ClusterError(f"Job {job.id} never started its workers ({state or 'it ended'}). {words}")
+        self._fail(error, certain=state is not None or ENDED in words)
 
     def _fail(self, error: Exception, certain: bool) -> None:
-        """A fault of the config ends the run at once. A cancelled job, a bad node or an outage is waited out."""
+        """A fault of the config ends the run at once. A cancellation, a bad node or an outage may pass."""
         self.failures += 1
         if (certain and not self.has_worked) or (self.failures >= PATIENCE and not self.workers):
             raise error from None
@@ -155,12 +152,3 @@ class Fleet:
         self.queue.cancel(ids)
         for released in ids:
             log.info("Released job %s.", released)
-
-
-def last_words(logs: Iterable[Path], lines: int = 20) -> str:
-    """The end of each log that has any text."""
-    ends = {path: path.read_text(errors="replace").splitlines()[-lines:] for path in logs}
-    return (
-        "\n".join("\n  ".join([f"{path} ends:", *end]) for path, end in ends.items() if end)
-        or "It left no log."
-    )

@@ -7,6 +7,8 @@ up after a machine that went down with both.
 
 import json
 import os
+import secrets
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,9 +20,10 @@ from pathlib import Path
 from typing import Any
 
 from megdask.runtime.clusters.systems import ClusterError, Queue
+from megdask.runtime.files import read_json, write_json
 
 RECORD = "workers.json"
-FORMAT = 1
+_KEYS = ".megdask-keys-"
 _ENDINGS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
@@ -28,16 +31,16 @@ _ENDINGS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 def janitor(folder: Path, keys: Path, queue: Queue | None = None) -> Iterator[subprocess.Popen]:
     """On leaving, or dying: remove `keys`, cancel the queue's jobs, and end the janitor's process group."""
     clean_up(folder)
-    record = json.dumps({"format": FORMAT, "keys": str(keys), "queue": queue and asdict(queue)})
+    record = new_record(folder / RECORD, keys=str(keys), queue=queue and asdict(queue))
     # The mask is inherited, so signals meant for the driver cannot reach the janitor even while it starts.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
     try:
-        command = [sys.executable, "-P", "-m", __name__, record]
+        command = [sys.executable, "-P", "-m", __name__, json.dumps(record)]
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     try:
-        (folder / RECORD).write_text(record)
+        write_json(folder / RECORD, record)
         yield process
     finally:
         process.communicate()
@@ -45,19 +48,31 @@ def janitor(folder: Path, keys: Path, queue: Queue | None = None) -> Iterator[su
             (folder / RECORD).unlink(missing_ok=True)
 
 
+def key_folder(parent: Path) -> Path:
+    return parent / f"{_KEYS}{secrets.token_hex(4)}"
+
+
 def clean_up(folder: Path) -> None:
     """Remove whatever an earlier driver recorded in `folder` and left."""
-    # A record that is missing or cut short was never followed by a job; another machine may lack the queue.
-    with suppress(FileNotFoundError, json.JSONDecodeError, ClusterError):
-        _sweep(json.loads((folder / RECORD).read_text()))
-        (folder / RECORD).unlink()
+    if record := read_record(folder / RECORD):
+        with suppress(ClusterError):  # this machine may lack that batch system
+            _sweep(record)
+            (folder / RECORD).unlink(missing_ok=True)
+
+
+def new_record(path: Path, **facts: Any) -> dict[str, Any]:
+    return {"path": str(path.resolve()), **facts}
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """Empty in a copy of the store: the jobs it names belong to the original."""
+    record = read_json(path)
+    return record if record.get("path") == str(path.resolve()) else {}
 
 
 def _sweep(record: dict[str, Any]) -> None:
-    for name in ("cert.pem", "key.pem"):
-        Path(record["keys"], name).unlink(missing_ok=True)
-    with suppress(OSError):
-        Path(record["keys"]).rmdir()
+    if Path(record["keys"]).name.startswith(_KEYS):
+        shutil.rmtree(record["keys"], ignore_errors=True)
     if record["queue"]:
         queue = Queue(**record["queue"])
         queue.cancel(queue.states())

@@ -7,6 +7,7 @@ import re
 import secrets
 import shlex
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -36,8 +37,7 @@ _OURS = {"kind", "jobs", "driver", "dashboard_port", "scheduler_options", "share
 _WITHHELD = {"self", "base_class_kwargs", "scheduler", "name", "security", "protocol", "nanny", "use_stdin"}
 _WITHHELD |= {"extra", "job_extra", "env_extra", "header_skip", "worker_command"}
 # Files give every value as text, but these keys need another type.
-_NUMBERS = {"job_cpu", "ncpus"}
-_LISTS = {"worker_extra_args", "submit_command_extra", "cancel_command_extra"}
+_TYPES: dict[str, Callable[[Any], Any]] = {"job_cpu": int, "ncpus": int, "mem": parse_bytes}
 _WORKER_SIZES = ("job_cpu", "job_mem", "ncpus", "mem")
 
 MIN_WORKER_MEMORY = 250e6
@@ -49,7 +49,14 @@ class Jobs:
     """The scripts of one batch config. Making one checks the config, and touches no batch system."""
 
     def __init__(self, config: BatchSpec) -> None:
-        self.config, self.given = config, _given(config)
+        self.config = config
+        # Only what the user set is passed on, so that Dask's configuration supplies the rest.
+        self.given = _typed(
+            config.kind, config.model_dump(exclude_unset=True, exclude_none=True, exclude=_OURS)
+        )
+        self.driver_keys = _typed(
+            config.kind, config.driver.model_dump(exclude_none=True, exclude={"renewals"})
+        )
         if self.setting("cores") is None or self.setting("memory") is None:
             raise InputError("Give each job's 'cores' and 'memory' in the cluster config.")
         self.cores = int(self.setting("cores"))
@@ -74,8 +81,13 @@ class Jobs:
         return folder
 
     def log_folder(self, default: Path) -> Path:
-        (default / "jobs").mkdir(parents=True, exist_ok=True)
-        return self.folder("log_directory") or default / "jobs"
+        logs = self.folder("log_directory") or default / "jobs"
+        if self.config.kind == "slurm" and "\\" in str(logs):
+            raise InputError(
+                f"Slurm cannot write logs to {logs}. Give a 'log_directory' without a backslash."
+            )
+        logs.mkdir(parents=True, exist_ok=True)
+        return logs
 
     def listen(self) -> dict[str, Any]:
         """Where the scheduler listens."""
@@ -119,22 +131,20 @@ class Jobs:
             worker_extra_args=[*(self.setting("worker_extra_args") or []), shlex.join(ours)],
         )
         limits = " ".join(f"{key}={value}" for key, value in WORKER_ENVIRONMENT.items())
-        return self._script(job, [f"export {limits}", job._command_template.lstrip("; ")])
+        check = f"{self.python} -c 'import megdask' || exit"  # fail now, not at each task
+        return self._script(job, [f"export {limits}", check, job._command_template.lstrip("; ")])
 
     def driver(self, lines: list[str]) -> str:
         """The script of a one-core job that runs these shell lines."""
-        keys = self.config.driver.model_dump(exclude_none=True, exclude={"renewals"})
-        if "walltime" in keys:
-            keys["walltime"] = _clock(self.config.kind, keys["walltime"])
-        _refuse_unknown(self.config.kind, keys)
-        return self._script(self._job(_WORKER_SIZES, name="driver", cores=1, processes=1, **keys), lines)
+        job = self._job(_WORKER_SIZES, name="driver", cores=1, processes=1, **self.driver_keys)
+        return self._script(job, lines)
 
     @property
     def python(self) -> str:
         """The command that starts Python on a node. A configured one is shell text, such as a container's."""
         return self.setting("python") or shlex.quote(sys.executable)
 
-    def _job(self, without: Any, **keys: Any) -> core.Job:
+    def _job(self, without: Sequence[str], **keys: Any) -> core.Job:
         keys = {key: value for key, value in self.given.items() if key not in without} | keys
         if self.config.kind == "htcondor":
             keys.pop("walltime", None)
@@ -153,13 +163,12 @@ class Jobs:
             *(self.setting("job_script_prologue") or []),
             *lines,
         ]
-        if (
-            self.config.kind == "htcondor"
-        ):  # its script is one argument, on one line, in which $(...) is a macro
-            job.executable = "/bin/bash"
-            escaped = "\n".join(lines).replace("\\", "\\\\").replace("'", "\\'").replace("\n", "\\n")
-            lines = ["eval $(DOLLAR)'" + escaped.replace("$", "\\x24") + "'"]
         job._command_template = "\n".join(lines)
+        if self.config.kind == "htcondor":
+            # Its script is one argument of bash, on one line, in which $(...) would be a macro.
+            escapes = str.maketrans({"\\": r"\\", "'": r"\'", "\n": r"\n", "$": r"\x24"})
+            job._command_template = f"eval $(DOLLAR)'{job._command_template.translate(escapes)}'"
+            job.executable = "/bin/bash"
         return job.job_script()
 
     def _check_sizes(self, script: str) -> None:
@@ -176,7 +185,7 @@ class Jobs:
             and not re.search(r"^#\$ .*-pe ", script, re.MULTILINE)
         ):
             raise InputError(
-                f"SGE would reserve one core for {self.cores} workers. Name your site's parallel environment, "
+                f"SGE would reserve one core for {self.cores} workers. Name a parallel environment, "
                 f"such as job_extra_directives: [-pe smp {self.cores}]."
             )
 
@@ -186,22 +195,16 @@ def usable(walltime: float) -> float:
     return walltime - min(walltime / 10, 300)
 
 
-def _given(config: BatchSpec) -> dict[str, Any]:
-    """Only what the user set, so that the site's and the user's Dask configuration supply the rest."""
-    keys = config.model_dump(exclude_unset=True, exclude_none=True, exclude=_OURS)
-    keys = {key: value for key, value in keys.items() if value not in NULLS}
-    _refuse_unknown(config.kind, keys)
-    for key in _NUMBERS & set(keys):
-        if not str(keys[key]).isdigit():
-            raise InputError(f"{key}: got {keys[key]!r}. Write a whole number.")
-        keys[key] = int(keys[key])
-    for key in _LISTS & set(keys):
-        keys[key] = [keys[key]] if isinstance(keys[key], str) else keys[key]
-    if "mem" in keys:
-        keys["mem"] = parse_bytes(keys["mem"])
-    if "walltime" in keys:
-        keys["walltime"] = _clock(config.kind, keys["walltime"])
-    return keys
+def _typed(kind: str, keys: dict[str, Any]) -> dict[str, Any]:
+    """A config's keys as dask-jobqueue takes them."""
+    _refuse_unknown(kind, keys)
+    typed = {key: value for key, value in keys.items() if value not in NULLS}
+    for key, value in typed.items():
+        try:
+            typed[key] = _clock(kind, value) if key == "walltime" else _TYPES.get(key, lambda v: v)(value)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{key}: got {value!r}. {error}") from None
+    return typed
 
 
 def _refuse_unknown(kind: str, keys: dict[str, Any]) -> None:

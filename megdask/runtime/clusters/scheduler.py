@@ -15,15 +15,14 @@ from urllib.parse import urlsplit
 
 from distributed import Client, Scheduler, Security, SpecCluster
 
-log = logging.getLogger(__name__)
+from megdask.runtime.clusters.systems import LOGIN_HOST
 
-LOGIN_HOST = "MEGDASK_LOGIN_HOST"
-"""Variable in which a submitted driver learns the machine that its user logs in to."""
+log = logging.getLogger(__name__)
 
 
 @contextmanager
 def private_scheduler(keys: Path, dashboard_port: int, listen: Mapping[str, Any]) -> Iterator[Client]:
-    """A client of a new scheduler that admits only holders of the key, which is written to the folder `keys`."""
+    """A client of a new scheduler that admits only holders of the key in the new folder `keys`."""
     security = Security.temporary()
     keys.mkdir(mode=0o700)
     for name, text in (("cert.pem", security.tls_worker_cert), ("key.pem", security.tls_worker_key)):
@@ -43,11 +42,10 @@ def private_scheduler(keys: Path, dashboard_port: int, listen: Mapping[str, Any]
 
 
 def worker_arguments(keys: Path) -> list[str]:
-    """Arguments of `dask worker` that admit it to the private scheduler and keep its own pages on loopback."""
+    """Arguments that admit a `dask worker` to the private scheduler, and keep its own pages on loopback."""
     cert, key = str(keys / "cert.pem"), str(keys / "key.pem")
     tls = ["--protocol", "tls", "--tls-ca-file", cert, "--tls-cert", cert, "--tls-key", key]
-    # Preloading makes a node without megdask fail at start, not at each task.
-    return [*tls, "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--preload", "megdask"]
+    return [*tls, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
 WORKER_ENVIRONMENT = {

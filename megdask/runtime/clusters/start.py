@@ -1,7 +1,6 @@
 """Bring up each kind of cluster."""
 
 import os
-import secrets
 import signal
 import subprocess
 import sys
@@ -16,10 +15,10 @@ from distributed.system import MEMORY_LIMIT
 
 from megdask.errors import InputError
 from megdask.runtime.clusters import scheduler
-from megdask.runtime.clusters.fleet import Fleet, last_words
-from megdask.runtime.clusters.janitor import janitor
+from megdask.runtime.clusters.fleet import Fleet
+from megdask.runtime.clusters.janitor import janitor, key_folder
 from megdask.runtime.clusters.jobqueue import Jobs
-from megdask.runtime.clusters.systems import ClusterError
+from megdask.runtime.clusters.systems import ClusterError, last_words
 from megdask.spec.cluster import BatchSpec, ExistingSpec, LocalSpec
 
 
@@ -42,17 +41,17 @@ def _private(client: Client, tend: Callable[[int], None]) -> Cluster:
     return Cluster(client, tend, link, scheduler.tunnel(link))
 
 
-def _keys(folder: Path) -> Path:
-    return folder / f"keys-{secrets.token_hex(4)}"
+def local_workers(config: LocalSpec) -> int:
+    return config.workers or max(min(CPU_COUNT, MEMORY_LIMIT // 10**9), 1)
 
 
 @contextmanager
 def local(config: LocalSpec, folder: Path) -> Iterator[Cluster]:
     """Worker processes on this machine. They are not the driver's clones, so a script needs no main guard."""
-    keys, log, count = _keys(folder), folder / "workers.log", config.workers or CPU_COUNT
+    keys, log, count = key_folder(folder), folder / "workers.log", local_workers(config)
     command = [sys.executable, "-m", "distributed.cli.dask_worker", *scheduler.worker_arguments(keys)]
     command += ["--host", "127.0.0.1", "--nworkers", str(count), "--nthreads", "1", "--death-timeout", "120"]
-    command += ["--memory-limit", config.memory or str(MEMORY_LIMIT // count)]
+    command += ["--memory-limit", config.memory or "0"]
 
     def tend(remaining: int) -> None:
         if process.poll() is not None:
@@ -90,7 +89,7 @@ def batch(config: BatchSpec, folder: Path) -> Iterator[Cluster]:
     """Workers in batch jobs, which `tend` submits."""
     jobs = Jobs(config)
     queue, logs = jobs.checked_queue(), jobs.log_folder(folder)
-    keys = _keys(jobs.folder("shared_temp_directory") or folder)
+    keys = key_folder(jobs.folder("shared_temp_directory") or folder)
     with (
         janitor(folder, keys, queue) as guard,
         scheduler.private_scheduler(keys, config.dashboard_port, jobs.listen()) as client,

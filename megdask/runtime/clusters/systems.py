@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 COMMAND_TIMEOUT = 120
+LOGIN_HOST = "MEGDASK_LOGIN_HOST"
+"""Variable in which a submitted driver learns the machine that its user logs in to."""
 
 
 class ClusterError(RuntimeError):
@@ -24,19 +26,19 @@ class System(NamedTuple):
     listing: str
     listed: str  # pattern of a listed job's id and state
     cancel: str
-    stuck: str = "(?!)"  # pattern of a state from which a job never starts
+    stuck: str = "(?!)"  # pattern of a state from which a job never runs
     nothing: str = "(?!)"  # pattern of an empty queue that is reported as a failure
 
 
 # The name goes on the command line, where no directive or environment variable overrides it.
 SYSTEMS = {
     "slurm": System(
-        "sbatch --parsable --job-name={name}",
+        "sbatch --parsable --job-name={name} --output={logs}/%j.log --error={logs}/%j.log",
         r"^(\d+)(?:;.*)?$",
-        "squeue --noheader --user={user} --name={name} '--format=%i %T %r'",
+        "squeue --noheader --user={user} --name={name} --states=PD,CF,R,S,CG,F '--format=%i %T %r'",
         r"^(\d+) (.*)$",
         "scancel",
-        stuck="PartitionTimeLimit|BadConstraints|launch.failed|Max(Wall|Cpu|Mem).*PerJob",
+        stuck="^FAILED|PartitionTimeLimit|BadConstraints|launch.failed|Max(Wall|Cpu|Mem).*PerJob",
     ),
     "pbs": System(
         "qsub -N {name}", r"^(\d+)\S*$", "qselect -u {user} -N {name} -s EHQRTW", r"^(\d+)()\S*$", "qdel"
@@ -82,20 +84,21 @@ class Queue:
         return SYSTEMS[self.kind]
 
     def submit(self, script: str, folder: Path, extra: Sequence[str] = (), keep: Sequence[int] = ()) -> str:
-        """Submit from `folder`, where the logs go; return the id. The command inherits the files in `keep`."""
-        command = [*self._words(self.system.submit), *extra]
+        """Submit from `folder`, where logs go, and return the id. The command inherits the files `keep`."""
+        logs = str(folder).replace("%", "%%")  # Slurm reads % in any part of a log's path
+        command = [*self._words(self.system.submit, logs=logs), *extra]
         answer = self._call(command, input=script, cwd=folder, pass_fds=keep)
         if found := re.search(self.system.submitted, answer, re.MULTILINE):
             return found[1]
         raise ClusterError(f"{command[0]} gave no job id: {answer.strip()}")
 
     def rehearse(self, script: str) -> None:
-        """Ask whether the job could ever run. Slurm may accept one that cannot; the others refuse on submission."""
+        """Ask Slurm whether the job could ever run. The other systems object only on submission."""
         if self.kind == "slurm":
             self._call(["sbatch", "--test-only"], input=script)
 
     def states(self) -> dict[str, str]:
-        """Job id -> state in the system's own words, for the jobs that wait or run."""
+        """Job id -> state in the system's own words, for the jobs that wait, run or are stuck."""
         answer = self._call([*self._words(self.system.listing), *self.pool])
         return dict(re.findall(self.system.listed.format(name=re.escape(self.name)), answer, re.MULTILINE))
 
@@ -107,8 +110,8 @@ class Queue:
         if ids := list(ids):
             self._call([self.system.cancel, *self.pool, *ids], check=False)
 
-    def _words(self, command: str) -> list[str]:
-        return [word.format(name=self.name, user=getpass.getuser()) for word in shlex.split(command)]
+    def _words(self, command: str, **names: str) -> list[str]:
+        return [word.format(name=self.name, user=getpass.getuser(), **names) for word in shlex.split(command)]
 
     def _call(self, command: list[str], check: bool = True, **options: Any) -> str:
         try:
@@ -123,3 +126,17 @@ class Queue:
         if check and done.returncode and not re.search(self.system.nothing, words):
             raise ClusterError(f"{command[0]} failed: {words}")
         return done.stdout
+
+
+def job_log(logs: Path, job_id: str) -> str:
+    """The end of a job's log. Every batch system puts the id in the file's name."""
+    own = [path for path in sorted(logs.iterdir()) if re.search(rf"(?<!\d){job_id}(?!\w)", path.name)]
+    return (
+        last_words(own) or f"It left no log. Unless it was cancelled, check that nodes can write to {logs}."
+    )
+
+
+def last_words(logs: Iterable[Path], lines: int = 20) -> str:
+    """The end of each log that has any text."""
+    ends = {path: path.read_text(errors="replace").splitlines()[-lines:] for path in logs}
+    return "\n".join("\n  ".join([f"{path} ends:", *end]) for path, end in ends.items() if end)
