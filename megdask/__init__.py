@@ -24,6 +24,7 @@ _HOMES = {
     "from_rsatoolbox": "rdms",
     "run": "api",
     "open_results": "api",
+    "latency": "analyses.latency",
     "confirm": "api",
     "export": "runtime.export",
     "peaks": "runtime.summary",

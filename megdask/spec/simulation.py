@@ -1,12 +1,13 @@
 """The settings of a simulated study."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from megdask.spec.analysis import Names, Span
 from megdask.spec.base import Spec
 
+MAX_SAMPLES = 50_000
 Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -57,3 +58,11 @@ class SimulationSpec(Spec):
     network: Network | None = None
     sources: NonNegativeInt = 0
     seed: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _short_enough(self) -> Self:
+        if (self.times[1] - self.times[0]) * self.sfreq > MAX_SAMPLES:
+            raise ValueError(
+                f"An epoch may have {MAX_SAMPLES:,} samples. Lower sfreq, or times (in seconds)."
+            )
+        return self

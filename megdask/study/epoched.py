@@ -1,4 +1,4 @@
-"""One subject's trials on their way into a study, from MNE's epochs or from an array."""
+"""One subject's trials on their way into a study, from MNE, NumPy or xarray."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,11 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from megdask.errors import InputError
+from megdask.errors import InputError, listing
 from megdask.study.sensors import Sensors, from_info, unplaced
+from megdask.study.tables import read_table
 
 if TYPE_CHECKING:
     import mne
+    import xarray as xr
+
+Numbering = tuple[int, np.ndarray]
+"""The length of a list of trials, and the rows in it of the trials that are here."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,13 @@ class Epoched:
     times: np.ndarray
     sfreq: float
     files: tuple[Path, ...] = ()
+    before_drops: tuple[Numbering, Numbering] | None = None
+    """Among the events that were to be epoched, and among all events."""
+
+    @property
+    def numberings(self) -> tuple[Numbering, ...]:
+        kept = len(self.trials), np.arange(len(self.trials))
+        return kept, *(self.before_drops or (kept, kept))
 
 
 def from_array(
@@ -36,25 +48,98 @@ def from_array(
     types: str | Sequence[str] = "eeg",
     bads: Iterable[str] = (),
 ) -> Epoched:
-    """Describe a (trial, channel, time) array as a recording for `ingest`."""
-    data = np.asarray(data)
-    names = [f"ch{index}" for index in range(data.shape[1])] if channels is None else list(channels)
-    sensors = unplaced(names, [types] * len(names) if isinstance(types, str) else list(types), bads)
-    table = pd.DataFrame(trials).reset_index(drop=True)
-    if len(table) != len(data):
-        raise InputError(f"The trial table has {len(table)} rows for {len(data)} trials.")
-    return Epoched(data.__getitem__, table, sensors, tmin + np.arange(data.shape[2]) / sfreq, float(sfreq))
+    """Describe an array as a recording for `ingest`.
+
+    Parameters
+    ----------
+    data : array, (trial, channel, time)
+        In SI units. A memory-mapped array is read a few trials at a time.
+    trials : DataFrame, dict of columns, path or None
+        One row per trial.
+    sfreq : float
+    tmin : float, default 0
+        The first sample's time in seconds.
+    channels : list of str, optional
+    types : str or list of str, default "eeg"
+        MNE's channel types.
+    bads : list of str, optional
+
+    Examples
+    --------
+    >>> import numpy as np, megdask as md
+    >>> data = np.random.default_rng(0).normal(size=(20, 4, 10))
+    >>> study = md.ingest(md.from_array(data, {"side": ["left", "right"] * 10}, sfreq=100), "array.zarr")
+    >>> study.subjects["01"].recording.shape
+    (20, 4, 10)
+    """
+    data = data if hasattr(data, "dtype") else np.asarray(data)
+    if data.ndim != 3 or data.dtype.kind not in "iuf":
+        raise InputError(
+            f"Give real numbers as (trial, channel, time), not {data.dtype} of shape {data.shape}."
+        )
+    if not (0 < sfreq < np.inf and np.isfinite(tmin)):
+        raise InputError(f"sfreq must be positive and tmin finite; got {sfreq} and {tmin}.")
+    names = [f"ch{index}" for index in range(data.shape[1])] if channels is None else list(map(str, channels))
+    kinds = [types] * len(names) if isinstance(types, str) else list(map(str, types))
+    if not data.shape[1] == len(set(names)) == len(names) == len(kinds):
+        raise InputError(
+            f"The array has {data.shape[1]} channels, but {len(set(names))} different names and {len(kinds)} "
+            "types. Its axes must be (trial, channel, time)."
+        )
+    table = _table(trials, len(data))
+    times = tmin + np.arange(data.shape[2]) / sfreq
+    return Epoched(
+        lambda rows: np.asarray(data[rows]), table, unplaced(names, kinds, bads), times, float(sfreq)
+    )
+
+
+def _table(trials: Any, count: int) -> pd.DataFrame:
+    if trials is None:
+        return pd.DataFrame(index=range(count))
+    try:
+        table = trials if isinstance(trials, str | Path) else pd.DataFrame(trials)
+    except ValueError as error:
+        raise InputError(f"The trial table is no table: {error}.") from None
+    table = read_table(table)
+    if len(table) != count:
+        raise InputError(f"The trial table has {len(table)} rows for {count} trials. Give one for each.")
+    return table
+
+
+def from_xarray(given: "xr.DataArray | xr.Dataset") -> Epoched:
+    """From `data(trial, channel, time)`, whose coordinates along `trial` become the trial table."""
+    array = given if hasattr(given, "dtype") else given.get("data")
+    if array is None or set(array.dims) != {"trial", "channel", "time"} or "time" not in array.coords:
+        raise InputError(
+            "An xarray object needs the dimensions trial, channel and time, with times in seconds, and in a "
+            f"Dataset the name 'data'. This one has the dimensions {listing(given.dims)}."
+        )
+    array = array.transpose("trial", "channel", "time")
+    times = array["time"].values
+    times = times / np.timedelta64(1, "s") if times.dtype.kind == "m" else times.astype(float)
+    steps = np.diff(times)
+    if not len(steps) or steps.min() <= 0 or np.ptp(steps) > 0.01 * steps.mean():
+        raise InputError("The coordinate 'time' must rise in equal steps over two samples or more.")
+    columns = {name: c.values.tolist() for name, c in array.coords.items() if c.dims == ("trial",)}
+    trials = pd.DataFrame(columns, range(len(array))).replace("", None)
+    types = array.coords["channel_type"].values if "channel_type" in array.coords else "eeg"
+    sfreq, bads = round(1 / steps.mean(), 6), given.attrs.get("bads", ())
+    return from_array(array, trials, sfreq, times[0], array["channel"].values.tolist(), types, bads)
 
 
 def from_epochs(epochs: "mne.BaseEpochs") -> Epoched:
-    if not epochs.preload:
-        epochs = epochs.copy().drop_bad(verbose="error")
-    table = pd.DataFrame(index=range(len(epochs))) if epochs.metadata is None else epochs.metadata
+    """From epochs whose bad ones have been dropped. MNE keeps their metadata in line."""
+    table = _table(None if epochs.metadata is None else epochs.metadata.reset_index(drop=True), len(epochs))
     names = {code: name for name, code in epochs.event_id.items()}
-    column = "event" if "condition" in table else "condition"
-    table = table.reset_index(drop=True).assign(**{column: [names[code] for code in epochs.events[:, 2]]})
+    if free := [column for column in ("condition", "event") if column not in table]:
+        table[free[0]] = [names[code] for code in epochs.events[:, 2]]
+    offered = np.flatnonzero([reasons != ("IGNORED",) for reasons in epochs.drop_log])
+    before = (
+        (len(offered), np.searchsorted(offered, epochs.selection)),
+        (len(epochs.drop_log), epochs.selection),
+    )
 
     def read(trials: slice) -> np.ndarray:
         return epochs.get_data(item=trials, copy=False, verbose="error")
 
-    return Epoched(read, table, from_info(epochs.info), epochs.times, float(epochs.info["sfreq"]))
+    return Epoched(read, table, from_info(epochs.info), epochs.times, float(epochs.info["sfreq"]), (), before)

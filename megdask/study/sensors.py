@@ -1,9 +1,12 @@
 """A subject's sensors as a table, to and from MNE's measurement info."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+from megdask.errors import unknown
 
 if TYPE_CHECKING:
     import mne
@@ -13,6 +16,15 @@ DATA_TYPES = (
     *("fnirs_cw_amplitude", "fnirs_fd_ac_amplitude", "fnirs_fd_phase", "fnirs_od"),
 )
 """The channel types that record the brain. Triggers, EOG, ECG and reference sensors are not among them."""
+OTHER_TYPES = ("stim", "eog", "ecg", "emg", "misc", "resp", "bio", "gsr", "temperature", "ref_meg", "syst")
+
+# Formats without channel types, such as EDF, call every channel EEG.
+_TYPE_BY_NAME = {
+    "stim": re.compile(r"^(sti(m\w*)?|trig\w*|trg|status|markers?|mrk|events?|ttl)(?![a-z])", re.I),
+    "eog": re.compile(r"eog", re.I),
+    "ecg": re.compile(r"^e[ck]g|\be[ck]g\b", re.I),
+    "emg": re.compile(r"emg", re.I),
+}
 
 
 class Sensors(NamedTuple):
@@ -25,6 +37,8 @@ class Sensors(NamedTuple):
     """(channel, 12) as in MNE: the position in metres, then the coil's three axes."""
     coils: Sequence[int] | None = None
     device_to_head: list[list[float]] | None = None
+    stated: Collection[str] = ()
+    """Channels whose type the user gave at ingest, which is never doubted."""
 
     @property
     def good(self) -> np.ndarray:
@@ -34,7 +48,38 @@ class Sensors(NamedTuple):
 
 def unplaced(names: Sequence[str], types: Sequence[str], bads: Iterable[str] = ()) -> Sensors:
     """Sensors without positions."""
-    return Sensors(names, types, list(bads), np.full((len(names), 12), np.nan))
+    sensors = Sensors(names, types, [], np.full((len(names), 12), np.nan))
+    check_types(types)
+    return amended(sensors, {}, [bads] if isinstance(bads, str) else bads)
+
+
+def check_types(types: Iterable[str]) -> None:
+    for kind in types:
+        if kind not in (*DATA_TYPES, *OTHER_TYPES):
+            raise unknown("channel type", kind, (*DATA_TYPES, *OTHER_TYPES))
+
+
+def amended(sensors: Sensors, types: Mapping[str, str], bads: Iterable[str]) -> Sensors:
+    """With some channels given a type, and some marked as bad."""
+    bads = list(map(str, bads))
+    for name in (*types, *bads):
+        if name not in sensors.names:
+            raise unknown("channel", name, sensors.names)
+    return sensors._replace(
+        types=[types.get(name, kind) for name, kind in zip(sensors.names, sensors.types, strict=True)],
+        bads=list(dict.fromkeys([*sensors.bads, *bads])),
+        stated={*sensors.stated, *types},
+    )
+
+
+def types_by_name(sensors: Sensors) -> dict[str, str]:
+    """The true types of EEG channels that are named like a trigger, EOG, ECG or EMG."""
+    return {
+        name: true
+        for name, kind in zip(sensors.names, sensors.types, strict=True)
+        for true, pattern in _TYPE_BY_NAME.items()
+        if kind == "eeg" and name not in sensors.stated and pattern.search(name)
+    }
 
 
 def from_info(info: "mne.Info") -> Sensors:

@@ -63,7 +63,7 @@ def simulate(
     world = _World(stimulus_table(design), spec)
     names = [f"{number:02}" for number in range(1, spec.subjects + 1)]
     record = world.record() | {"design": design if isinstance(design, str) else "custom"}
-    study = write_study(path, ((name, world.subject(name)) for name in names), "stimulus", record)
+    study = write_study(Path(path), ((name, world.subject(name)) for name in names), "stimulus", record)
     operators = {
         name: helmet.operators(world.helmet, stream(spec.seed, "sources", name))
         for name in names[: spec.sources]

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from megdask.errors import InputError, unknown
+from megdask.study import display
 from megdask.study.sensors import DATA_TYPES, Sensors, to_info
 from megdask.study.zarr_io import read_array, read_attrs, root_attrs
 
@@ -84,10 +85,17 @@ class Sources:
         """The (source, channel) matrix that gives a region's sources from `channels`, in SI units."""
         if region not in self.regions:
             raise unknown("region", region, self.regions)
-        _check_unchanged(self.group, self.fingerprint)
         index = self.regions.index(region)
         start = sum(self.sizes[:index])
-        return read_array(self.group / "operator", slice(start, start + self.sizes[index]))
+        return _operator_rows(self.group, self.fingerprint, start, start + self.sizes[index])
+
+
+@lru_cache(maxsize=64)
+def _operator_rows(group: Path, fingerprint: str, start: int, stop: int) -> np.ndarray:
+    _check_unchanged(group, fingerprint)
+    rows = read_array(group / "operator", slice(start, stop))
+    rows.flags.writeable = False
+    return rows
 
 
 class Subject:
@@ -160,7 +168,7 @@ class Subject:
         return to_info(self.sensors, self.sfreq)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Study:
     """Subjects' recordings and trial tables, as `ingest`, `simulate` and `open_study` return them.
 
@@ -188,6 +196,12 @@ class Study:
 
     def __fspath__(self) -> str:
         return str(self.path)
+
+    def __repr__(self) -> str:
+        return display.as_text(display.study_sections(self))
+
+    def _repr_html_(self) -> str:
+        return display.as_html(display.study_sections(self))
 
 
 def open_study(path: str | os.PathLike[str]) -> Study:

@@ -1,8 +1,6 @@
 """Write a study, one subject and one chunk at a time, so that a failure leaves what was there."""
 
-import hashlib
 import math
-import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,9 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from megdask.errors import InputError, listing
-from megdask.study import zarr_io
+from megdask.errors import InputError
+from megdask.study import origins, zarr_io
 from megdask.study.epoched import Epoched
+from megdask.study.scan import Scan
+from megdask.study.sensors import amended
 from megdask.study.store import SAMPLE, Study, chunk_file, digest, open_study
 
 CHUNK_BYTES = 4 * 2**20
@@ -26,6 +26,7 @@ _RESERVED = (
 
 def existing_study(path: Path) -> Study | None:
     """The study at `path`, or None if the place is free. Anything else there is refused."""
+    path = path.expanduser()
     if zarr_io.root_attrs(path, "study"):
         return open_study(path)
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
@@ -54,70 +55,70 @@ def swap(new: Path, place: Path, folder: Path) -> None:
 
 
 def write_study(
-    path: str | os.PathLike[str],
+    path: Path,
     subjects: Iterable[tuple[str, Epoched]],
     stimulus: str | None = None,
     simulation: dict[str, Any] | None = None,
+    onto: Study | None = None,
 ) -> Study:
-    """Write a whole study in place of any study at `path`."""
-    root = Path(path).expanduser().resolve()
+    """Write a study in place of any at `path`, or add the subjects `onto` the one that is there."""
+    root = path.expanduser().resolve()
+    groups = {name: subject.group.name for name, subject in onto.subjects.items()} if onto else {}
     with staging(root) as folder:
-        new, groups = folder / "new", []
+        new = folder / "new"
         for name, epoched in subjects:
-            groups.append(zarr_io.node_name(name, groups))
-            write_subject(new / groups[-1], name, epoched)
-            if "stimulus" in epoched.trials:
+            groups.setdefault(name, zarr_io.node_name(name, groups.values()))
+            write_subject(new / groups[name], name, epoched)
+            if "stimulus" in epoched.trials and not onto:
                 stimulus = stimulus or "stimulus"
-        attrs = {"stimulus": stimulus, "groups": groups, "simulation": simulation}
-        zarr_io.open_group(new, zarr_io.stamp("study") | attrs)
-        zarr_io.consolidate(new)
-        swap(new, root, folder)
+            del epoched  # or its samples would stay in memory while the next subject is read
+        attrs = {"stimulus": stimulus, "groups": list(groups.values()), "simulation": simulation}
+        if onto:
+            for group in list(new.iterdir()):
+                swap(group, root / group.name, folder)
+        # A folder opens as a study, and a subject belongs to it, only once these attributes are written.
+        zarr_io.open_group(root if onto else new, zarr_io.stamp("study") | attrs)
+        zarr_io.consolidate(root if onto else new)
+        if not onto:
+            swap(new, root, folder)
     return open_study(root)
 
 
 def write_subject(path: Path, name: str, epoched: Epoched) -> None:
-    sensors = epoched.sensors
-    shape = len(epoched.trials), len(sensors.names), len(epoched.times)
-    chunks = _chunks(shape)
-    columns = {str(column): _storable(values) for column, values in epoched.trials.items()}
-    arrays: dict[str, str] = {}
-    for column in columns:
-        arrays[column] = zarr_io.node_name(column, (*_RESERVED, *arrays.values()))
-    coordinates = {array: (("trial",), columns[column]) for column, array in arrays.items()}
-
-    group = zarr_io.open_group(path)
-    labels = " ".join([*coordinates, "channel_type"])
-    zarr_io.create_array(
-        group, "data", ("trial", "channel", "time"), shape, SAMPLE, chunks, {"coordinates": labels}
-    )
-    digests, finite = _write_samples(path, name, epoched, chunks)
-    others = {
+    shape = len(epoched.trials), len(epoched.sensors.names), len(epoched.times)
+    if 0 in shape:
+        raise InputError(f"Subject {name!r} has no trials or no samples. Check its events and rejection.")
+    columns: dict[str, str] = {}
+    for column in epoched.trials:
+        columns[column] = zarr_io.node_name(column, (*_RESERVED, *columns.values()))
+    group, chunks = zarr_io.open_group(path), _chunks(shape)
+    coordinates = {"coordinates": " ".join([*columns.values(), "channel_type"])}
+    zarr_io.create_array(group, "data", ("trial", "channel", "time"), shape, SAMPLE, chunks, coordinates)
+    scan = _write_samples(path, Scan(name, epoched.sensors), epoched, chunks)
+    retyped = scan.retyped()
+    sensors = amended(epoched.sensors, retyped, ())
+    arrays = {
+        **{array: (("trial",), _storable(epoched.trials[column])) for column, array in columns.items()},
+        "trial_digest": (("trial",), scan.digests()),
         "time": (("time",), np.asarray(epoched.times, float)),
         "channel": (("channel",), np.array(sensors.names, object)),
         "channel_type": (("channel",), np.array(sensors.types, object)),
         "channel_location": (("channel", "location"), sensors.locations),
-        "trial_digest": (("trial",), digests),
     }
-    for array, (dims, values) in (coordinates | others).items():
+    for array, (dims, values) in arrays.items():
         zarr_io.write_array(group, array, dims, values)
-    attrs = {
-        "sfreq": epoched.sfreq,
-        "bads": list(sensors.bads),
-        "columns": arrays,
-        "shape": shape,
+    content = {"sfreq": epoched.sfreq, "bads": sorted(sensors.bads), "columns": columns, "shape": shape}
+    notes = {
+        "subject": name,
+        "fingerprint": digest(content, *(v.tolist() if v.dtype == object else v for _, v in arrays.values())),
+        "chunks": chunks,
+        "not_finite": np.array(sensors.names)[~scan.finite].tolist(),
+        "retyped": list(retyped),
+        "files": [origins.describe(file) for file in epoched.files],
+        "coils": sensors.coils,
+        "device_to_head": sensors.device_to_head,
     }
-    contents = [v.tolist() if v.dtype == object else v for _, v in (coordinates | others).values()]
-    group.update_attributes(
-        attrs
-        | {
-            "subject": name,
-            "fingerprint": digest(attrs, *contents),
-            "chunks": chunks,
-            "not_finite": np.array(sensors.names)[~finite].tolist(),
-            "coils": sensors.coils,
-            "device_to_head": sensors.device_to_head,
-        }
-    )
+    group.update_attributes(content | notes)
 
 
 def _chunks(shape: tuple[int, int, int]) -> tuple[int, int, int]:
@@ -138,33 +139,16 @@ def _storable(column: pd.Series) -> np.ndarray:
     )
 
 
-def _write_samples(
-    path: Path, name: str, epoched: Epoched, chunks: tuple[int, int, int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Write the chunks. Return each trial's digest, and which channels are finite throughout."""
-    count, good = len(epoched.trials), epoched.sensors.good
-    chunk, finite, digests = np.empty(chunks, SAMPLE), np.ones(chunks[1], bool), []
+def _write_samples(path: Path, scan: Scan, epoched: Epoched, chunks: tuple[int, int, int]) -> Scan:
+    count, chunk = len(epoched.trials), np.empty(chunks, SAMPLE)
     for index, start in enumerate(range(0, count, chunks[0])):
         block = chunk[: min(chunks[0], count - start)]
         with np.errstate(over="ignore"):
             block[:] = epoched.read(slice(start, start + len(block)))
-        usable = np.isfinite(block).all(axis=2)
-        if not usable[:, good].all():
-            raise _not_finite(name, epoched, start, ~usable & good)
-        finite &= usable.all(axis=0)
-        digests += [hashlib.sha256(trial).digest()[:8] for trial in block]
+        scan.add(block)
         chunk_file(path, index).parent.mkdir(parents=True)
         chunk_file(path, index).write_bytes(chunk.data)
-    return np.frombuffer(b"".join(digests), "<i8"), finite
-
-
-def _not_finite(name: str, epoched: Epoched, start: int, faults: np.ndarray) -> InputError:
-    trial = int(np.flatnonzero(faults.any(axis=1))[0])
-    channels = listing(np.array(epoched.sensors.names)[faults[trial]])
-    return InputError(
-        f"Subject {name!r} has NaN or infinite values, first in trial {start + trial} (counting from 0) on "
-        f"{channels}. Drop those trials, or mark the channels as bad, and ingest again."
-    )
+    return scan
 
 
 def write_sources(

@@ -27,6 +27,7 @@ def stimulus_table(design: str | pd.DataFrame) -> pd.DataFrame:
     for index in range(WORDS):
         word = words[index]
         content = pd.Series(np.where(word == table["verb"], "V", "N")).where(word.notna())
+        table[f"word{index + 1}"] = word
         table[f"class{index + 1}"] = word.map(_FUNCTION_WORDS).fillna(content)
     if design == "pilot":
         for n in "12":
@@ -41,6 +42,7 @@ def default_effects(table: pd.DataFrame) -> list[Effect]:
     onsets = np.arange(WORDS) * WORD_SECONDS
     rows = [
         *((f"class{i + 1}", None, (t + 0.05, t + 0.35), None, "class") for i, t in enumerate(onsets)),
+        *((f"word{i + 1}", None, (t + 0.05, t + 0.25), back, "word") for i, t in enumerate(onsets)),
         *((f"det{n}", f"det{n}_onset", (0.1, 0.3), back, "det") for n in "12"),
         *((f"noun{n}", f"noun{n}_onset", (0.1, 0.4), back, "noun") for n in "12"),
         *((f"animacy{n}", f"noun{n}_onset", (0.2, 0.45), left, "animacy") for n in "12"),
@@ -52,7 +54,10 @@ def default_effects(table: pd.DataFrame) -> list[Effect]:
     ]
     keys = "column", "align", "times", "sensors", "code"
     usable = [row for row in rows if row[0] in table and row[1] in (None, *table)]
-    return [Effect.parse(dict(zip(keys, row, strict=True))) for row in usable]
+    return [
+        Effect.parse(dict(zip(keys, row, strict=True), strength=0.25 if row[-1] == "word" else 0.5))
+        for row in usable
+    ]
 
 
 def column(table: pd.DataFrame, name: str) -> pd.Series:
@@ -62,7 +67,7 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
 
 
 def draw_trials(table: pd.DataFrame, spec: SimulationSpec, rng: np.random.Generator) -> pd.DataFrame:
-    """One subject's trials, indexed by their stimulus's row: each repetition in a new order, some rejected."""
+    """One subject's trials, indexed by their stimulus's row: each repetition shuffled, some rejected."""
     rows = np.array([rng.permutation(len(table)) for _ in range(spec.repetitions)])
     luck = rng.random((spec.repetitions, len(table)))
     # A stimulus's two luckiest trials always stay, so that it can give two instances.

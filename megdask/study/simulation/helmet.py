@@ -84,7 +84,7 @@ def _fields(helmet: Helmet, inside: np.ndarray, count: int, rng: np.random.Gener
 
 
 def operators(helmet: Helmet, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Six made-up sources per region, of about 10 nA m, which mix the sensors above it. This is no anatomy."""
+    """Six made-up sources per region, of about 10 nA m, which mix the sensors above it."""
     return {
         label: rng.standard_normal((6, len(inside))) * inside / helmet.units * 1e-8 / np.sqrt(inside.sum())
         for region, label in REGIONS.items()

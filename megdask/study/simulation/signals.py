@@ -68,7 +68,9 @@ def _embed(distances: pd.DataFrame, values: pd.Series) -> np.ndarray:
 
 def courses(effect: Effect, table: pd.DataFrame, times: np.ndarray) -> np.ndarray:
     """An arch from half the strength at the span's ends to all of it in the middle."""
-    onsets = column(table, effect.align).to_numpy(float) if effect.align else np.zeros(len(table))
+    onsets = column(table, effect.align).to_numpy() if effect.align else np.zeros(len(table))
+    if onsets.dtype.kind not in "iuf":
+        raise InputError(f"An effect is aligned to {effect.align!r}, which must hold times in seconds.")
     start, stop = effect.times
     phase = (times - onsets[:, None] - start + 1e-9) / (stop - start + 2e-9)
     return np.where((phase >= 0) & (phase <= 1), effect.strength * (1 + np.sin(np.pi * phase)) / 2, 0)

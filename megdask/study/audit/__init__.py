@@ -1,0 +1,1 @@
+"""Checks of a design and its recordings, before they cost an analysis."""

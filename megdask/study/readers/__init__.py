@@ -1,0 +1,1 @@
+"""From files and objects to trials, through MNE, mne-bids and pymatreader."""

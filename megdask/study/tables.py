@@ -1,0 +1,189 @@
+"""Read tables as people save them: CSV, TSV and workbooks."""
+
+import csv
+import io
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from megdask.errors import InputError, listing
+
+MAX_BYTES = 32 * 2**20
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+Table = str | os.PathLike[str] | pd.DataFrame
+
+# `01` and runs of more than 15 digits are identifiers.
+_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,14})([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+_NO_NUMBER = {"", "na", "n/a", "#n/a", "nan"}
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def label(value: object) -> str:
+    """A value as text, such that 1 and 1.0, or two encodings of an accent, are equal."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return unicodedata.normalize("NFC", str(value)).replace("\0", "").replace("\xa0", " ").strip()
+
+
+def labels(values: pd.Series) -> pd.Series:
+    """A column's values as text; missing ones stay missing."""
+    return values.astype(object).map(label, na_action="ignore")
+
+
+def find_column(columns: Iterable[str], name: str) -> str | None:
+    """The column of this name, else the only one that differs from it in case."""
+    matches = [column for column in columns if label(column).lower() == label(name).lower()]
+    return name if name in matches else matches[0] if len(matches) == 1 else None
+
+
+def read_table(table: Table, text: Iterable[str] = ()) -> pd.DataFrame:
+    """A table with a header. A file's column names become lower case, and its empty cells missing values.
+
+    A column is numeric if all its cells are numbers or marks such as `NA`, unless it is named in `text`.
+    """
+    if isinstance(table, pd.DataFrame):
+        frame = table.reset_index(drop=not any(table.index.names) or table.index.name in table.columns)
+        _check_unique(list(map(str, frame.columns)), "The table", "column")
+        return frame.rename(columns=str)
+    path = Path(table).expanduser()
+    header, rows, separator = _grid(path)
+    if all(_NUMBER.fullmatch(name) for name in header if name):
+        raise InputError(f"{path} starts with numbers ({listing(header, 4)}). Add a row of column names.")
+    names = [name.lower() or "index" for name in header]
+    _check_unique(names, path, "column")
+    as_text, columns = {name.lower() for name in text}, {}
+    for index, name in enumerate(names):
+        cells = [row.cells[index] for row in rows]
+        numbers = None if name in as_text else _numbers(cells, separator, f"{path}, column {name!r}")
+        columns[name] = pd.Series([cell or None for cell in cells]) if numbers is None else numbers
+    return pd.DataFrame(columns)
+
+
+def read_square_table(table: Table) -> pd.DataFrame:
+    """Numbers labelled by the header and by the first column, both as text. Empty cells are NaN."""
+    if isinstance(table, pd.DataFrame):
+        source, separator, header = "The table", "", ["", *map(label, table.columns)]
+        body = [[label(name), *map(label, row)] for name, row in zip(table.index, table.values, strict=True)]
+    else:
+        source = str(table)
+        header, rows, separator = _grid(Path(table).expanduser())
+        body = [row.cells for row in rows]
+    names = [cells[0] for cells in body]
+    _check_unique(header[1:], source, "column")
+    _check_unique(names, source, "row")
+    numbers = _numbers([cell for cells in body for cell in cells[1:]], separator, source)
+    if numbers is None:
+        faults = (
+            f" Row {cells[0]!r}, column {name!r} holds {cell!r}."
+            for cells in body
+            for name, cell in zip(header[1:], cells[1:], strict=True)
+            if cell.lower() not in _NO_NUMBER and not _NUMBER.fullmatch(cell)
+        )
+        raise InputError(f"{source} must hold numbers with one kind of decimal mark.{next(faults, '')}")
+    return pd.DataFrame(numbers.reshape(len(body), -1).astype(float), names, header[1:])
+
+
+def _check_unique(names: list[str], source: object, what: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(
+            f"{source} has more than one {what} {listing(repeated)}. Rename or remove the others."
+        )
+
+
+def _numbers(cells: list[str], separator: str, where: str) -> np.ndarray | None:
+    given = {cell for cell in cells if cell.lower() not in _NO_NUMBER}
+    commas = [cell for cell in given if "," in cell]
+    if not given or not all(map(_NUMBER.fullmatch, given)) or (commas and any("." in c for c in given)):
+        return None
+    if commas and separator != ";" and all(map(_THOUSANDS.fullmatch, commas)):
+        raise InputError(
+            f"{where}: the comma in {min(commas)!r} may mark decimals or thousands. "
+            "Write decimals with a point, and thousands with no mark."
+        )
+    values = np.array([float(cell.replace(",", ".")) if cell in given else np.nan for cell in cells])
+    return values.astype(int) if all(cell.lstrip("+-").isdigit() for cell in cells) else values
+
+
+def _grid(path: Path) -> tuple[list[str], list[_Row], str]:
+    """The header, the rows below it cut to its named columns, and the separator."""
+    lines, separator = _lines(path)
+    rows = [_Row(line, [label(cell) for cell in cells]) for line, cells in lines]
+    rows = [row for row in rows if any(row.cells)]
+    start = _header_place(rows)
+    if len(rows) < start + 2:
+        raise InputError(f"{path} has no rows below a header. Check that it was saved completely.")
+    header, body = rows[start].cells, rows[start + 1 :]
+    first = min(index for row in rows[start:] for index, cell in enumerate(row.cells) if cell)
+    kept = [index for index, name in enumerate(header) if name or index == first]
+    for line, cells in body:
+        stray = [cell for index, cell in enumerate(cells) if cell and not _is_kept(index, first, header)]
+        if stray or len(cells) <= kept[-1]:
+            fault = (
+                f"{stray[0]!r} under no column name" if stray else f"only {len(cells)} of {len(kept)} cells"
+            )
+            raise InputError(
+                f"{path}, line {line} has {fault}; the header is line {rows[start].line}. "
+                "Complete or remove it, and quote cells that hold the separator."
+            )
+    body = [_Row(line, [cells[index] for index in kept]) for line, cells in body]
+    return [header[index] for index in kept], body, separator
+
+
+def _is_kept(index: int, first: int, header: list[str]) -> bool:
+    return index == first or (index < len(header) and header[index] != "")
+
+
+def _header_place(rows: list[_Row]) -> int:
+    """The first row that names every well-filled column but the first, which may hold row labels."""
+    filled = [{index for index, cell in enumerate(row.cells) if cell} for row in rows]
+    counts = Counter(index for columns in filled for index in columns)
+    needed = set(sorted(index for index, count in counts.items() if 2 * count >= len(rows))[1:])
+    return next((place for place, columns in enumerate(filled) if needed <= columns), 0)
+
+
+def _lines(path: Path) -> tuple[list[tuple[int, list]], str]:
+    if not path.is_file():
+        raise InputError(f"The table {path} does not exist. Check the path.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for a table. Is it one?")
+    if path.suffix.lower() in WORKBOOKS:
+        return list(enumerate(_first_sheet(path), 1)), ""
+    try:
+        content = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as a workbook.") from None
+    separator = max("\t;,", key=lambda separator: _regularity(content, separator))
+    reader = csv.reader(io.StringIO(content), delimiter=separator, skipinitialspace=True)
+    try:
+        return [(reader.line_num, cells) for cells in reader], separator
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from None
+
+
+def _regularity(content: str, separator: str) -> int:
+    """How many of the first lines this separator cuts into equally many cells."""
+    sample = io.StringIO(content[: csv.field_size_limit()])
+    widths = Counter(len(cells) for cells in csv.reader(sample, delimiter=separator) if len(cells) > 1)
+    return max(widths.values(), default=0)
+
+
+def _first_sheet(path: Path) -> list[list]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path) as workbook:
+            return workbook.get_sheet_by_index(0).to_python(skip_empty_area=False)
+    except (CalamineError, OSError) as error:
+        raise InputError(f"{path} cannot be read as a workbook ({error}). Save it again.") from None
