@@ -87,9 +87,9 @@ class Batch:
             raise InputError(f"{folder} is damaged. Compute it anew with --overwrite (overwrite=True).")
         return read_attrs(folder)
 
-    def survey(self) -> None:
+    def survey(self, threads: int | None = None) -> None:
         """Cut all stages into blocks, and verify the stored ones."""
-        seconds = task_seconds(sum(result.seconds for result in self.results))
+        seconds = task_seconds(sum(result.seconds for result in self.results), threads)
         for result in self.results:
             result.survey(seconds, {} if self.overwrite else read_attrs(result.folder))
 

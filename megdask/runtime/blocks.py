@@ -15,11 +15,15 @@ _FEWEST_TASKS, _MOST_TASKS = 32, 5_000
 _PERMUTATIONS = 256
 
 
-def task_seconds(job_seconds: float) -> float:
-    """A few seconds; less where a job would not reach all cores, more where it would need too many files."""
+def task_seconds(job_seconds: float, threads: int | None = None) -> float:
+    """A few seconds; less where a job would not reach all cores, more where it would need too many files.
+
+    `threads` is given for a result that will run on those and nowhere else.
+    """
     if setting := os.environ.get("MEGDASK_TASK_SECONDS"):
         return float(setting)
-    usual = min(max(job_seconds / _FEWEST_TASKS, _SHORTEST), _USUAL)
+    fewest = _FEWEST_TASKS if threads is None else 3 * threads - 2
+    usual = min(max(job_seconds / fewest, _SHORTEST), _USUAL)
     return min(max(usual, job_seconds / _MOST_TASKS), LONGEST)
 
 

@@ -94,7 +94,7 @@ class _Trial:
 
     def chunks(self, variable: str) -> Mapping[str, int]:
         state, sizes = self._writers[variable], self._result.plan.labels.sizes
-        return {dim: state.lengths.get(dim, sizes[dim]) for dim in state.grid.dims[variable]}
+        return {dim: state.lengths.get(dim, sizes[dim]) for dim in state.grid.arrays[variable].dims}
 
 
 def _timed(state: StageState, workspace: _Trial, lengths: Mapping[str, int]) -> float:

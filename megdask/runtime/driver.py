@@ -17,7 +17,7 @@ from megdask.analyses import plan_analysis
 from megdask.analyses.plan import Plan
 from megdask.errors import InputError
 from megdask.runtime.batch import Batch
-from megdask.runtime.executors import Dask, Executor, Threads
+from megdask.runtime.executors import Dask, Executor, Threads, cores
 from megdask.runtime.monitor import Monitor
 from megdask.runtime.reading import Results, read_temporary
 from megdask.runtime.result import Result
@@ -92,7 +92,7 @@ def run_one(make: Callable[[Path], Batch], output: str | Path | None, where: Whe
         return dataset
     folder = TemporaryFolder()
     batch = make(folder.path / "results")
-    batch.survey()
+    batch.survey(where.workers or cores() if where.client is None else None)
     with _explaining_full_disk(folder.path), Monitor(None) as monitor:
         for result in batch.results:
             result.create_variables()

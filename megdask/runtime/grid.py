@@ -5,13 +5,24 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+from numcodecs import Zstd
+
+from megdask.analyses.plan import Region
 from megdask.runtime.blocks import GROWING
-from megdask.runtime.files import checksum, read_json, write_json
+from megdask.runtime.files import checksum, read_json, write_json, write_whole
+from megdask.runtime.store import ZSTD
 
 Index = tuple[int, ...]
 Marker = dict[str, Any]
+
+
+class Array(NamedTuple):
+    dims: tuple[str, ...]
+    chunk: tuple[int, ...]
+    dtype: str
 
 
 @dataclass(frozen=True)
@@ -19,7 +30,7 @@ class Grid:
     """`sizes` and `block` cover the split dimensions. `stamp` digests all that the numbers depend on."""
 
     folder: Path
-    dims: Mapping[str, tuple[str, ...]]
+    arrays: Mapping[str, Array]
     sizes: Mapping[str, int]
     block: Mapping[str, int]
     stamp: str
@@ -49,14 +60,34 @@ class Grid:
 
     def marker_path(self, index: Index) -> Path:
         # zarr never lists an array's folder, so the marker can lie beside the chunks.
-        return self.folder / min(self.dims) / ".".join(["done", *map(str, index)])
+        return self.folder / min(self.arrays) / ".".join(["done", *map(str, index)])
 
     def chunk_paths(self, index: Index) -> list[Path]:
         at = dict(zip(self.sizes, index, strict=True))
         return [
-            self.folder / name / ".".join(["c", *(str(at.get(dim, 0)) for dim in dims)])
-            for name, dims in sorted(self.dims.items())
+            self.folder / name / ".".join(["c", *(str(at.get(dim, 0)) for dim in array.dims)])
+            for name, array in self.arrays.items()
         ]
+
+    def write(self, index: Index, region: Region, parts: Mapping[str, np.ndarray]) -> None:
+        """Encode the chunks as `create_array` declares them. A write through zarr takes milliseconds."""
+        origin, codec = self.region(index), Zstd(**ZSTD)
+        within = {
+            dim: slice(p.start - origin[dim].start, p.stop - origin[dim].start) for dim, p in region.items()
+        }
+        for (name, array), path in zip(self.arrays.items(), self.chunk_paths(index), strict=True):
+            dtype = np.dtype(array.dtype).newbyteorder("<")
+            chunk = np.full(array.chunk, np.nan if dtype.kind == "f" else 0, dtype)
+            if region != origin:
+                codec.decode(path.read_bytes(), out=chunk)
+            part = chunk[(*(within.get(dim, slice(None)) for dim in array.dims), ...)]
+            if np.shape(parts[name]) != part.shape:
+                raise ValueError(
+                    f"{name} came with shape {np.shape(parts[name])}; its block has {part.shape}."
+                )
+            part[...] = parts[name]
+            if chunk.size:
+                write_whole(path, codec.encode(chunk.reshape(-1).view(np.uint8)))
 
     def mark(self, index: Index, seconds: float) -> None:
         chunks = [checksum(path) for path in self.chunk_paths(index)]
@@ -65,7 +96,7 @@ class Grid:
 
     def markers(self) -> dict[Index, Marker]:
         """The markers of this very stage whose chunks are still as they were written."""
-        if not (self.folder / min(self.dims)).is_dir():
+        if not (self.folder / min(self.arrays)).is_dir():
             return {}
         found = {index: read_json(self.marker_path(index)) for index in self}
         return {index: marker for index, marker in found.items() if self._holds(index, marker)}
@@ -81,7 +112,7 @@ class Grid:
     def blank(self, keep: Mapping[Index, Marker]) -> None:
         """Remove all other markers and chunks, so that they read as NaN."""
         kept = {path for index in keep for path in (self.marker_path(index), *self.chunk_paths(index))}
-        for name in self.dims:
+        for name in self.arrays:
             for path in (self.folder / name).glob("*"):
                 if path not in kept and path.name != "zarr.json":
                     path.unlink(missing_ok=True)

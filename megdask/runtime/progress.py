@@ -16,7 +16,7 @@ def duration(seconds: float) -> str:
 
 def describe(status: Mapping[str, Any]) -> str:
     """One line, such as `41% (82 of 200 tasks), 16 workers, 3 min left`."""
-    parts = [f"{status['progress']:.0%} ({status['tasks_done']:,} of {status['tasks']:,} tasks)"]
+    parts = [f"{int(100 * status['progress'])}% ({status['tasks_done']:,} of {status['tasks']:,} tasks)"]
     if status["state"] == "running":
         workers = status["workers"]
         parts.append(f"{workers:,} worker{'s' * (workers > 1)}" if workers else "waiting for workers")

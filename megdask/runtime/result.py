@@ -14,7 +14,7 @@ from megdask.analyses.plan import Cost, Plan, Stage
 from megdask.runtime import provenance
 from megdask.runtime.blocks import GROWING, cut
 from megdask.runtime.files import checksum, digest
-from megdask.runtime.grid import Grid, Index, Marker
+from megdask.runtime.grid import Array, Grid, Index, Marker
 from megdask.runtime.store import create_array, write_attrs
 from megdask.spec.analysis import AnalysisSpec
 from megdask.study.zarr_io import FORMAT_VERSION, read_attrs
@@ -98,10 +98,14 @@ class Result:
         sizes, basis = self.plan.labels.sizes, provenance.essentials(self.attrs)
         if not is_test:
             del basis["permutations"]
-        dims = {name: variable.dims for name, variable in stage.writes.items()}
-        shapes = {name: [block.get(dim, sizes[dim]) for dim in dims[name]] for name in dims}
-        stamp = digest(basis, dims, shapes, stage.split, stage.reads)
-        return Grid(self.folder, dims, {dim: sizes[dim] for dim in stage.split}, block, stamp)
+        arrays = {
+            name: Array(
+                variable.dims, tuple(block.get(dim, sizes[dim]) for dim in variable.dims), variable.dtype
+            )
+            for name, variable in stage.writes.items()
+        }
+        stamp = digest(basis, arrays, stage.split, stage.reads)
+        return Grid(self.folder, arrays, {dim: sizes[dim] for dim in stage.split}, block, stamp)
 
     def lay_out(self) -> None:
         """Blank what will be redone, then describe the arrays. Safe to repeat after a kill at any point."""
@@ -124,13 +128,13 @@ class Result:
 
     def _layout(self) -> str:
         """A digest of the files that no marker covers, and of the blocks that they describe."""
-        files = [self.folder / name / "zarr.json" for state in self.stages for name in state.grid.dims]
+        files = [self.folder / name / "zarr.json" for state in self.stages for name in state.grid.arrays]
         for name in self.plan.labels.variables:
             files += sorted((self.folder / str(name)).glob("*"))
         return digest([checksum(path) for path in files], self.attrs["blocks"])
 
     def _write_labels(self) -> None:
-        computed = {name for state in self.stages for name in state.grid.dims}
+        computed = {name for state in self.stages for name in state.grid.arrays}
         for path in self.folder.iterdir():
             if path.suffix == ".partial":
                 path.unlink()
@@ -143,9 +147,9 @@ class Result:
         for state in self.stages:
             for name, variable in state.stage.writes.items():
                 shape = [self.plan.labels.sizes[dim] for dim in variable.dims]
-                chunks = [state.grid.block.get(dim, n) for dim, n in zip(variable.dims, shape, strict=True)]
                 attrs = {"long_name": variable.meaning, **variable.attrs}
-                create_array(self.folder / name, variable.dims, shape, chunks, variable.dtype, attrs)
+                chunk = state.grid.arrays[name].chunk
+                create_array(self.folder / name, variable.dims, shape, chunk, variable.dtype, attrs)
 
     def finish(self) -> None:
         self._save(complete=True, seconds=sum(state.grid.seconds() for state in self.stages))

@@ -15,6 +15,7 @@ from megdask.runtime.files import write_json
 from megdask.study.zarr_io import read_attrs, root_attrs, stamp
 
 RUN = "_run"
+ZSTD: dict[str, Any] = {"level": 1, "checksum": True}
 _KIND = "results"
 _ABOUT = {"long_name": "not data: this folder holds megdask's log and status"}
 
@@ -37,7 +38,8 @@ def create_array(
         chunks=tuple(max(length, 1) for length in chunks),
         dtype=str if kind in "OUT" else dtype,
         fill_value=np.nan if kind == "f" else None,
-        compressors=zarr.codecs.ZstdCodec(level=1, checksum=True),
+        serializer=zarr.codecs.VLenUTF8Codec() if kind in "OUT" else zarr.codecs.BytesCodec(endian="little"),
+        compressors=zarr.codecs.ZstdCodec(**ZSTD),
         chunk_key_encoding={"name": "default", "separator": "."},
         dimension_names=tuple(dims),
         attributes=dict(attrs),

@@ -64,28 +64,20 @@ class Files:
 
     def _array(self, variable: str) -> Any:
         if variable not in self._arrays:
-            array = zarr.open_array(self._folder / variable, mode="r+", zarr_format=3)
+            array = zarr.open_array(self._folder / variable, mode="r", zarr_format=3)
             self._arrays[variable] = array
         return self._arrays[variable]
 
-    def _index(self, variable: str, region: Region) -> tuple[slice, ...]:
-        dims = self._array(variable).metadata.dimension_names or ()
-        return tuple(region.get(dim, slice(None)) for dim in dims)
-
     def read(self, variable: str, region: Region) -> np.ndarray:
-        return np.asarray(self._array(variable)[self._index(variable, region)])
+        array = self._array(variable)
+        return np.asarray(
+            array[tuple(region.get(dim, slice(None)) for dim in array.metadata.dimension_names or ())]
+        )
 
     def chunks(self, variable: str) -> Mapping[str, int]:
         array = self._array(variable)
         lengths = map(min, array.chunks, array.shape)
         return dict(zip(array.metadata.dimension_names or (), lengths, strict=True))
-
-    def write(self, variable: str, region: Region, values: np.ndarray) -> None:
-        array, index = self._array(variable), self._index(variable, region)
-        shape = tuple(len(range(size)[part]) for size, part in zip(array.shape, index, strict=True))
-        if np.shape(values) != shape:
-            raise ValueError(f"{variable} came with shape {np.shape(values)}; its block has {shape}.")
-        array[index] = values
 
 
 @dataclass(frozen=True)
@@ -122,12 +114,10 @@ class Fill:
     def __call__(self, index: Index, marker: Marker | None) -> None:
         self.scratch.check()
         started, region = time.perf_counter(), self.grid.region(index, marker)
-        files = Files(self.scratch, self.grid.folder)
         with one_thread():
-            parts = self.compute(files, region)
+            parts = self.compute(Files(self.scratch, self.grid.folder), region)
         self.scratch.check()
-        for variable in self.grid.dims:
-            files.write(variable, region, parts[variable])
+        self.grid.write(index, region, parts)
         self.grid.mark(index, time.perf_counter() - started + (marker["seconds"] if marker else 0))
 
 
