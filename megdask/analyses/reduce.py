@@ -11,7 +11,7 @@ import numpy as np
 
 from megdask.analyses.plan import Cost, Preparation, Workspace
 from megdask.analyses.windows import Windows
-from megdask.numerics.pooling import window_means
+from megdask.numerics.pooling import add_moments, window_means
 from megdask.study.store import Subject
 
 _SUM_BYTES = 400e6
@@ -38,6 +38,11 @@ class Reduced:
             return stored[:, :, None]
         return stored[(starts - starts[0])[:, None] + np.arange(self.width)].transpose(0, 2, 1, 3)
 
+    def variances(self, workspace: Workspace) -> np.ndarray:
+        """Each channel's variance over the raw trials and samples, where `measure_until` asked for it."""
+        path = workspace.path(self.key)
+        return np.fromfile(path, np.float64, offset=path.stat().st_size - 8 * self.channels)
+
 
 def content_key(*parts: object) -> str:
     """A preparation's key, from everything that its content depends on."""
@@ -46,9 +51,17 @@ def content_key(*parts: object) -> str:
 
 
 def reduce_trials(
-    subject: Subject, trials: np.ndarray, rows: np.ndarray, channels: np.ndarray, windows: Windows
+    subject: Subject,
+    trials: np.ndarray,
+    rows: np.ndarray,
+    channels: np.ndarray,
+    windows: Windows,
+    measure_until: int | None = None,
 ) -> tuple[Preparation, Reduced]:
-    """Average the trials that share a row number. `trials`, `rows` and `windows.origins` run in step."""
+    """Average the trials that share a row number. `trials`, `rows` and `windows.origins` run in step.
+
+    With `measure_until`, the same pass takes each channel's variance, from the first window to that sample.
+    """
     if windows.average:
         stored, starts, width = windows, np.arange(len(windows.starts)), 1
     else:
@@ -59,7 +72,14 @@ def reduce_trials(
             windows.width,
         )
     key = content_key(
-        subject.fingerprint, trials, rows, channels, stored.origins, stored.starts, stored.width
+        subject.fingerprint,
+        trials,
+        rows,
+        channels,
+        stored.origins,
+        stored.starts,
+        stored.width,
+        measure_until,
     )
     reduced = Reduced(key, int(rows.max()) + 1, len(channels), starts, width)
     span = int(stored.starts[-1] - stored.starts[0]) + stored.width
@@ -68,7 +88,7 @@ def reduce_trials(
         seconds=4e-9 * len(trials) * subject.recording.shape[1] * span + 1e-9 * size,
         memory=2 * min(_SUM_BYTES, 8 * reduced.rows * reduced.channels * span),
     )
-    write = partial(_write, subject.recording, trials, rows, channels, stored)
+    write = partial(_write, subject.recording, trials, rows, channels, stored, measure_until)
     return Preparation("reduce", key, write, cost, size), reduced
 
 
@@ -98,6 +118,7 @@ def _write(
     rows: np.ndarray,
     channels: np.ndarray,
     windows: Windows,
+    measure_until: int | None,
     _: Workspace,
     path: Path,
 ) -> None:
@@ -105,10 +126,20 @@ def _write(
     dtype = np.float32 if counts.max() == 1 else np.float64
     reach = max(1, int(_SUM_BYTES / (8 * len(counts) * len(channels))) - windows.width)
     passes = (windows.starts - windows.starts[0]) // reach
+    parts = np.split(windows.starts, np.flatnonzero(np.diff(passes)) + 1)
+    ends = [*(starts[0] for starts in parts[1:]), measure_until]
+    moments = np.zeros((len(channels), 4))
     with path.open("wb") as file:
-        for starts in np.split(windows.starts, np.flatnonzero(np.diff(passes)) + 1):
+        for starts, end in zip(parts, ends, strict=True):
             length = int(starts[-1] - starts[0]) + windows.width
+            measured = int(end - starts[0]) if measure_until else 0
             sums = np.zeros((len(counts), len(channels), length), dtype)
-            for i, values in segments(recording, trials, windows.origins + starts[0], length, channels):
-                sums[rows[i]] += values
+            origins = windows.origins + starts[0]
+            for i, values in segments(recording, trials, origins, max(length, measured), channels):
+                sums[rows[i]] += values[:, :length]
+                if measured:
+                    add_moments(values, measured, moments)
             file.write(window_means(sums, counts, starts - starts[0], windows.width).data)
+        if measure_until:
+            count, _origin, total, squares = moments.T
+            file.write((squares / count - (total / count) ** 2).data)

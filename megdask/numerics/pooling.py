@@ -26,3 +26,23 @@ def window_means(sums: np.ndarray, counts: np.ndarray, starts: np.ndarray, width
                     total += value
                 means[window, row, channel] = total * scale
     return means
+
+
+@kernel
+def add_moments(values: np.ndarray, length: int, moments: np.ndarray) -> None:
+    """Add the first samples of (channel, time) to each channel's count, origin, sum and sum of squares.
+
+    The sums are of deviations from the origin, the first value seen, so that an offset cancels no digits.
+    """
+    for channel in range(len(values)):
+        samples = np.ascontiguousarray(values[channel, :length])
+        if moments[channel, 0] == 0:
+            moments[channel, 1] = samples[0]
+        origin, total, squares = moments[channel, 1], 0.0, 0.0
+        for sample in range(len(samples)):
+            deviation = samples[sample] - origin
+            total += deviation
+            squares += deviation * deviation
+        moments[channel, 0] += len(samples)
+        moments[channel, 2] += total
+        moments[channel, 3] += squares

@@ -15,7 +15,7 @@ MAX_MODELS = 200
 
 
 class Matrix(Spec):
-    """A labelled square table, written out. A DataFrame becomes this."""
+    """A labelled square table, written out. A DataFrame or one RDM of a result becomes this."""
 
     rows: list[str]
     """The stimulus of each row."""
@@ -26,6 +26,8 @@ class Matrix(Spec):
 
     @classmethod
     def expand(cls, short: Any) -> Any:
+        if hasattr(short, "stimulus_a") and short.size == short.stimulus_a.size:
+            return _from_pairs(short.stimulus_a.values, short.stimulus_b.values, short.values.ravel())
         if not hasattr(short, "columns"):
             raise ValueError(
                 f"got a {type(short).__name__}, which has no labels. Give a DataFrame whose index and "
@@ -45,6 +47,14 @@ class Matrix(Spec):
                 "'values' needs one list for each of 'rows', with a number for each of 'columns'."
             )
         return self
+
+
+def _from_pairs(first: np.ndarray, second: np.ndarray, distances: np.ndarray) -> dict[str, Any]:
+    """One RDM of a result fills one triangle of a table."""
+    labels, places = np.unique([first.tolist(), second.tolist()], return_inverse=True)
+    values = np.full((len(labels), len(labels)), None)
+    values[*places] = distances
+    return {"rows": labels.tolist(), "columns": labels.tolist(), "values": values.tolist()}
 
 
 class RdmModel(Spec):
@@ -110,6 +120,8 @@ class RsaSpec(AnalysisSpec):
     """`[[a, b], ...]`: test across subjects whether model a fits better than model b."""
     time_similarity: bool = False
     """Compare each window's RDM with every other window's."""
+    subject_rdms: bool = True
+    """Store each subject's RDMs. With many stimuli and ROIs they fill most of a result."""
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
@@ -117,6 +129,8 @@ class RsaSpec(AnalysisSpec):
             raise ValueError("'partial' scores each model given the others; add a model, or remove it.")
         if self.partial and self.compare not in ("spearman", "pearson"):
             raise ValueError(f"'partial' needs 'compare: spearman' or 'pearson', not {self.compare!r}.")
+        if self.subjects == "separate" and not self.subject_rdms:
+            raise ValueError("'subjects: separate' compares each subject's RDMs; remove 'subject_rdms'.")
         for contrast in self.contrasts:
             for name in set(contrast) - set(self.models):
                 raise unknown("model in 'contrasts'", name, self.models)

@@ -3,13 +3,13 @@
 import numpy as np
 
 
-def subset_rdms(trials: np.ndarray, members: np.ndarray, distance: str) -> np.ndarray:
+def subset_rdms(trials: np.ndarray, slots: np.ndarray, members: np.ndarray, distance: str) -> np.ndarray:
     """One RDM for each subset of the trials, as (subset, pair).
 
-    `trials` is (stimulus, repetition, feature), and `members` (stimulus, subset, repetition) holds 1 for the
-    trials of a subset and 0 for the others.
+    `slots` (stimulus, repetition) holds rows of `trials` (trial, feature), and `members` (stimulus, subset,
+    repetition) marks those of each subset.
     """
-    trials = trials.astype(np.float64)
+    trials, members = trials[slots].astype(float), members.astype(float)
     if distance == "crossnobis":
         return _crossnobis(trials, members)
     means = (members / members.sum(-1, keepdims=True) @ trials).swapaxes(0, 1)
@@ -45,6 +45,15 @@ def upper_triangle(squares: np.ndarray) -> np.ndarray:
     """(..., stimulus, stimulus) -> (..., pair)"""
     index = np.arange(squares.shape[-1])
     return squares[..., index[:, None] < index]
+
+
+def square_form(rdms: np.ndarray) -> np.ndarray:
+    """(..., pair) -> (..., stimulus, stimulus), with a zero diagonal."""
+    stimuli = int(np.sqrt(2 * rdms.shape[-1])) + 1
+    first, second = np.triu_indices(stimuli, 1)
+    squares = np.zeros((*rdms.shape[:-1], stimuli, stimuli), rdms.dtype)
+    squares[..., first, second] = squares[..., second, first] = rdms
+    return squares
 
 
 def reciprocal(lengths: np.ndarray) -> np.ndarray:

@@ -52,10 +52,10 @@ class Halves:
     def add_rdms(self, trials: np.ndarray, total: np.ndarray) -> None:
         """Add the RDMs of `trials` (trial, feature) to `total` (pair, half)."""
         if len(self.halves) > MOST_REPETITIONS:
-            members = (self.slots >= 0)[:, None] * self.halves.T.astype(float)
+            members = (self.slots >= 0)[:, None] & (self.halves.T > 0)
             for start in range(0, total.shape[1], 16):
                 some = slice(start, start + 16)
-                total[:, some] += subset_rdms(trials[self.slots], members[:, some], self.distance).T
+                total[:, some] += subset_rdms(trials, self.slots, members[:, some], self.distance).T
             return
         rows = np.empty((self.slots.size, trials.shape[1]), self.dtype)
         mean = np.zeros(trials.shape[1], self.dtype)
@@ -133,7 +133,9 @@ def _add_euclidean(squares: np.ndarray, cross: np.ndarray, share: np.ndarray, to
         for b in range(a + 1, len(squares)):
             for h in range(total.shape[1]):
                 product = cross[pair, h] * share[a, h] * share[b, h]
-                total[pair, h] += np.sqrt(max(squares[a, h] + squares[b, h] - product - product, np.float32(0)))
+                total[pair, h] += np.sqrt(
+                    max(squares[a, h] + squares[b, h] - product - product, np.float32(0))
+                )
             pair += 1
 
 

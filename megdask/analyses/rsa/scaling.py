@@ -1,0 +1,132 @@
+"""How one subject's channels become an ROI's features: scaled by type, whitened, or as they are."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from megdask.analyses.features import Space
+from megdask.analyses.plan import Cost, Preparation, Workspace
+from megdask.analyses.reduce import Reduced, content_key, segments
+from megdask.numerics.rsa.distances import reciprocal
+
+Projection = Callable[[np.ndarray], np.ndarray]
+"""(row, sample, channel) -> (row, sample, feature)"""
+
+_NOISE_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Unscaled:
+    space: Space
+
+    def projection(self, workspace: Workspace, roi: str | None) -> Projection:
+        if self.space.sources is None:
+            return partial(self.space.features, roi=roi)
+        return _times(self.weights(roi))
+
+    def weights(self, roi: str | None) -> np.ndarray:
+        """The (channel, feature) matrix that gives the unscaled features."""
+        return self.space.features(np.eye(len(self.space.channels)), roi)
+
+
+@dataclass(frozen=True)
+class ByType(Unscaled):
+    """Each type of sensor is divided by its root-mean-square deviation from the channel means."""
+
+    reduced: Reduced
+    types: np.ndarray
+
+    def projection(self, workspace: Workspace, roi: str | None) -> Projection:
+        variances = np.bincount(self.types, self.reduced.variances(workspace)) / np.bincount(self.types)
+        gains = self.space.features(reciprocal(np.sqrt(variances))[self.types].astype(np.float32), roi)
+        return lambda values: self.space.features(values, roi) * gains
+
+
+@dataclass(frozen=True)
+class BySources(Unscaled):
+    """Sources are all of one type, whose variance the preparation `key` holds."""
+
+    key: str
+
+    def projection(self, workspace: Workspace, roi: str | None) -> Projection:
+        return _times(self.weights(roi) * reciprocal(np.sqrt(np.fromfile(workspace.path(self.key)))))
+
+
+@dataclass(frozen=True)
+class Whitened(Unscaled):
+    """The preparation `key` holds a matrix B with B.T @ B the channels' noise covariance."""
+
+    key: str
+
+    def projection(self, workspace: Workspace, roi: str | None) -> Projection:
+        weights = self.weights(roi)
+        noise = np.fromfile(workspace.path(self.key)).reshape(len(weights), -1) @ weights
+        gains = reciprocal(np.linalg.norm(noise, axis=0))
+        # The symmetric inverse root of the features' noise correlation, which no unit can change.
+        _, spreads, axes = np.linalg.svd(noise * gains, full_matrices=False)
+        inverse = reciprocal(spreads * (spreads > 1e-6 * spreads[0]))
+        return _times((weights * gains) @ axes.T * inverse @ axes)
+
+
+def _times(weights: np.ndarray) -> Projection:
+    return lambda values: np.tensordot(values, weights, 1)
+
+
+def noise_covariance(reduction: Preparation, reduced: Reduced, codes: np.ndarray) -> Preparation:
+    """Ledoit-Wolf, from the trials' deviations from their stimulus means in evenly spaced windows."""
+    key = content_key("noise", reduced.key, reduced.starts, reduced.width, codes)
+    cost = Cost(2e-10 * _NOISE_ROWS * reduced.channels**2, 40.0 * _NOISE_ROWS * reduced.channels)
+    write = partial(_write_noise, reduced, codes)
+    return Preparation("noise", key, write, cost, 8 * reduced.channels**2, (reduction,))
+
+
+def _write_noise(reduced: Reduced, codes: np.ndarray, workspace: Workspace, path: Path) -> None:
+    from sklearn.covariance import ledoit_wolf
+
+    step = 1 + len(reduced.starts) * reduced.rows * reduced.width // _NOISE_ROWS
+    windows = range(0, len(reduced.starts), step)
+    trials = np.hstack([reduced.load(workspace, slice(at, at + 1))[0] for at in windows]).astype(float)
+    for stimulus in np.unique(codes):
+        trials[codes == stimulus] -= trials[codes == stimulus].mean(0)
+    noise = trials.reshape(-1, reduced.channels)
+    spreads = np.linalg.norm(noise, axis=0) / np.sqrt(len(noise))
+    variances, axes = np.linalg.eigh(ledoit_wolf(noise * reciprocal(spreads), assume_centered=True)[0])
+    freedom = 1 - (codes.max() + 1) / len(codes)
+    (np.sqrt(variances.clip(0) / freedom)[:, None] * axes.T * spreads).tofile(path)
+
+
+def source_variance(
+    recording: Any, trials: np.ndarray, starts: np.ndarray, length: int, space: Space, rois: list[str]
+) -> Preparation:
+    """The sources' mean variance over `length` raw samples of each trial."""
+    key = content_key(
+        "sources", recording.fingerprint, space.sources.fingerprint, trials, starts, length, rois
+    )
+    channels = len(space.channels)
+    cost = Cost(5e-11 * len(trials) * length * channels**2, 2e8)
+    write = partial(_write_variance, recording, trials, starts, length, space, rois)
+    return Preparation("source variance", key, write, cost, 8)
+
+
+def _write_variance(
+    recording: Any,
+    trials: np.ndarray,
+    starts: np.ndarray,
+    length: int,
+    space: Space,
+    rois: list[str],
+    _: Workspace,
+    path: Path,
+) -> None:
+    mean, products = np.zeros(len(space.channels)), np.zeros((len(space.channels),) * 2)
+    for _trial, values in segments(recording, trials, starts, length, space.channels):
+        values = values.astype(float)
+        mean += values.mean(1) / len(trials)
+        products += values @ values.T / (length * len(trials))
+    covariance = products - np.outer(mean, mean)
+    operators = (space.sources.operator(roi).astype(float) for roi in rois)
+    np.concatenate([np.vecdot(rows @ covariance, rows) for rows in operators]).mean().tofile(path)

@@ -1,0 +1,198 @@
+"""The labels, variables and stages that compare RDMs with models, wherever the RDMs come from."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from megdask.analyses.inference import inference_stages
+from megdask.analyses.plan import Cost, Plan, Preparation, Stage, Variable
+from megdask.analyses.rsa import tasks
+from megdask.analyses.rsa.models import build_models
+from megdask.analyses.rsa.stimuli import Stimuli
+from megdask.analyses.rsa.tasks import Comparison, Source
+from megdask.errors import InputError
+from megdask.numerics.rsa.compare import KENDALL, compare
+from megdask.numerics.rsa.mantel import BATCH
+from megdask.spec.rsa import RsaSpec
+from megdask.study.store import digest
+
+
+def label_rdms(
+    subjects: Sequence[str], rois: Sequence[str], times: np.ndarray, stimuli: pd.Index
+) -> xr.Dataset:
+    """The coordinates of `rdm`."""
+    first, second = (stimuli.to_numpy(str)[side] for side in np.triu_indices(len(stimuli), 1))
+    coords = {
+        "subject": list(subjects),
+        **({"roi": list(rois)} if len(rois) else {}),
+        "time": ("time", times, {"units": "s"}),
+        "pair": np.arange(len(first)),
+        "stimulus_a": ("pair", first),
+        "stimulus_b": ("pair", second),
+    }
+    return xr.Dataset(coords=coords, attrs={"notes": []})
+
+
+def comparison_plan(
+    spec: RsaSpec,
+    stimuli: Stimuli,
+    labels: xr.Dataset,
+    source: Source,
+    inputs: tuple[Preparation, ...],
+    identity: Mapping[str, str],
+) -> Plan:
+    """`labels` comes from `label_rdms`."""
+    _check_subjects(spec, labels.sizes["subject"])
+    models = build_models(spec, stimuli)
+    labels, how = _label_models(spec, labels, models), _comparison(spec, stimuli, models)
+    where = ("roi", "time") if "roi" in labels.dims else ("time",)
+    cells = where if how.average else ("subject", *where)
+    stages = [_fit_stage(spec, how, labels, source, inputs, where, cells)]
+    if spec.permutations:
+        stages.append(_mantel_stage(how, labels, cells))
+    observed = "partial_statistic" if spec.partial else "score"
+    stages += inference_stages(spec, labels, ("model", *cells), 0.0, observed=observed)
+    if spec.contrasts and spec.permutations:
+        stages += _contrast_stages(spec, labels, where)
+    if spec.time_similarity:
+        stages.append(_time_stage(how, labels, cells))
+    # In float32, another machine's last digits do not make it another model.
+    digests = {
+        f"the model {name}": digest(rdm.astype("f4")) for name, rdm in zip(spec.models, models, strict=True)
+    }
+    return Plan(labels, tuple(stages), {**identity, **digests, "the models' order": " ".join(spec.models)})
+
+
+def _check_subjects(spec: RsaSpec, subjects: int) -> None:
+    if subjects < 2 and spec.noise_ceiling and spec.subjects == "separate":
+        raise InputError(
+            "The noise ceiling of 'subjects: separate' leaves one subject out, but there is only one. "
+            "Use 'subjects: average', or set 'noise_ceiling: false'."
+        )
+    if subjects < 2 and spec.contrasts:
+        raise InputError("'contrasts' are tested across subjects, but there is only one. Remove them.")
+
+
+def _comparison(spec: RsaSpec, stimuli: Stimuli, models: np.ndarray) -> Comparison:
+    cells = np.zeros(len(stimuli.labels), int)
+    if spec.permute_within:
+        cells = stimuli.attribute(spec.permute_within).factorize()[0]
+    if spec.permutations and np.bincount(cells).max() < 2:
+        raise InputError(
+            f"No two stimuli share their {spec.permute_within!r}, so none moves. Change 'permute_within'."
+        )
+    contrasts = np.array([[list(spec.models).index(name) for name in pair] for pair in spec.contrasts])
+    average = spec.subjects == "average"
+    return Comparison(
+        models, spec.compare, average, spec.partial, spec.noise_ceiling, contrasts, cells, spec.seed
+    )
+
+
+def _label_models(spec: RsaSpec, labels: xr.Dataset, models: np.ndarray) -> xr.Dataset:
+    labels = labels.assign_coords(model=list(spec.models), other_model=list(spec.models))
+    labels["model_rdm"] = ("model", "pair"), models, {"long_name": "The models' distances."}
+    alike = compare(models, models, spec.compare)
+    labels["model_correlation"] = ("model", "other_model"), alike, {"long_name": "Model against model."}
+    if spec.permutations:
+        labels.coords["permutation"] = np.arange(spec.permutations)
+    if spec.contrasts:
+        labels.coords["contrast"] = [" > ".join(pair) for pair in spec.contrasts]
+    if spec.time_similarity:
+        labels.coords["test_time"] = labels.time.values
+    return labels
+
+
+def _fit_stage(
+    spec: RsaSpec,
+    how: Comparison,
+    labels: xr.Dataset,
+    source: Source,
+    inputs: tuple[Preparation, ...],
+    where: tuple[str, ...],
+    cells: tuple[str, ...],
+) -> Stage:
+    scores, against = ("model", *cells), "half against" if how.average else "each subject against"
+    # RDMs keep float64, in which they are ranked: rounding would swap or tie close distances.
+    wanted = [
+        (True, "score", scores, f"{'Partial ' * spec.partial}{spec.compare} correlation".capitalize() + "."),
+        (spec.subject_rdms, "rdm", ("subject", *where, "pair"), "Distances."),
+        (how.average, "mean_rdm", (*where, "pair"), "Mean distances over subjects."),
+        (spec.partial, "partial_statistic", scores, "What `null` and the p-values of `partial` refer to."),
+        (how.ceiling, "ceiling_lower", where, f"Noise ceiling: {against} the rest."),
+        (how.ceiling, "ceiling_upper", where, f"Noise ceiling: {against} all."),
+        (source.halves, "score_half", scores, "Mean correlation with the half-data RDMs; never partial."),
+        (spec.contrasts, "subject_difference", ("contrast", "subject", *where), "One model less another."),
+        (spec.contrasts, "difference", ("contrast", *where), "Mean over subjects of one model less another."),
+    ]
+    writes = {
+        name: Variable(dims, meaning, "float64" if "pair" in dims else "float32")
+        for asked, name, dims, meaning in wanted
+        if asked
+    }
+    cost = partial(_fit_cost, how, dict(labels.sizes), source.cost, source.halves)
+    return Stage("fit", writes, partial(tasks.fit, how, source), where, cost, inputs)
+
+
+def _fit_cost(how: Comparison, sizes: Mapping, window: Cost, halves: int, block: Mapping[str, int]) -> Cost:
+    ranked = halves + (1 if how.average and not len(how.contrasts) else 3 * sizes["subject"])
+    per_entry = 1.5e-8 + _per_product(how) * (sizes["model"] + 2)
+    seconds = window.seconds + sizes["pair"] * (ranked * per_entry + 2e-8 * sizes["subject"])
+    held = 8 * sizes["pair"] * (4 * sizes["subject"] + (8 if how.average else 10 * sizes["subject"]))
+    cells = math.prod(block.values())
+    return Cost(0.02 + cells * seconds, window.memory + cells * held)
+
+
+def _per_product(how: Comparison) -> float:
+    """Seconds per pair for one RDM against one model."""
+    return 1e-8 if how.method in KENDALL else 2e-10 if how.partial else 5e-11
+
+
+def _mantel_stage(how: Comparison, labels: xr.Dataset, cells: tuple[str, ...]) -> Stage:
+    null = Variable(("permutation", "model", *cells), "The Mantel null: the models' stimuli are permuted.")
+    cost = partial(_mantel_cost, how, labels.sizes["model"], labels.sizes["pair"])
+    split = (*cells[:-1], "permutation", "time")
+    return Stage("permute", {"null": null}, partial(tasks.permute, how), split, cost, reads=(how.compared,))
+
+
+def _mantel_cost(how: Comparison, models: int, pairs: int, block: Mapping[str, int]) -> Cost:
+    drawn, rdms = block["permutation"] * models, math.prod(block.values()) // block["permutation"]
+    seconds = 0.02 + pairs * (3e-8 * rdms + 4e-9 * drawn + _per_product(how) * rdms * drawn)
+    return Cost(seconds, 40 * BATCH + (90 if how.partial else 40) * rdms * pairs + 12 * rdms * drawn)
+
+
+def _contrast_stages(spec: RsaSpec, labels: xr.Dataset, where: tuple[str, ...]) -> tuple[Stage, ...]:
+    dims, subjects = ("contrast", *where), labels.sizes["subject"]
+    flips = Stage(
+        "flip signs",
+        {
+            "difference_null": Variable(
+                ("permutation", *dims), "`difference` with the subjects' signs flipped."
+            )
+        },
+        partial(tasks.flip_signs, spec.seed),
+        (*dims[:-1], "permutation", "time"),
+        lambda block: Cost(
+            0.02 + (1e-8 + 1e-10 * subjects) * math.prod(block.values()), 24 * math.prod(block.values())
+        ),
+        reads=("subject_difference",),
+    )
+    names = {"observed": "difference", "null": "difference_null", "prefix": "difference_"}
+    return flips, *inference_stages(spec, labels, dims, 0.0, **names)
+
+
+def _time_stage(how: Comparison, labels: xr.Dataset, cells: tuple[str, ...]) -> Stage:
+    def cost(block: Mapping[str, int]) -> Cost:
+        products = math.prod(block.values())
+        entries = labels.sizes["pair"] * (products / block["time"] + products / block["test_time"])
+        seconds = 0.02 + 3e-8 * entries + _per_product(how) * products * labels.sizes["pair"]
+        return Cost(seconds, 40 * entries + 16 * products)
+
+    dims = (*cells, "test_time")
+    writes = {"time_similarity": Variable(dims, "Correlation between the RDMs of two windows.")}
+    return Stage(
+        "compare times", writes, partial(tasks.compare_times, how), dims, cost, reads=(how.compared,)
+    )
