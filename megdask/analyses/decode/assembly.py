@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from megdask.analyses.decode.drawing import draw_scheme, group_trials
+from megdask.analyses.decode.equalize import absence_tells_class
 from megdask.analyses.decode.problem import Problem, Reader, Samples
 from megdask.analyses.decode.scheme import Scheme
 from megdask.analyses.decode.segments import Side
-from megdask.analyses.decode.units import INDEPENDENT, codes, decides, find_units
+from megdask.analyses.decode.units import INDEPENDENT, codes, decides, find_units, sides_of
 from megdask.analyses.features import Space
 from megdask.analyses.plan import Preparation
 from megdask.analyses.reduce import reduce_trials
@@ -56,8 +57,38 @@ def assemble(
             if spec.subjects == "concatenate"
             else [own for _, own in shared.groupby("subject", sort=False)]
         )
-        assemblies += [_assemble(own, scheme, spec, study, sides, spaces) for own in owners]
+        common = len(owners) > 1 and _labels_are_common(shared, spec, notes)
+        for own in owners:
+            labels = _label_table(shared if common else own, spec, len(sides), len(scheme.units))
+            assemblies.append(_assemble(own, scheme, labels, spec, study, sides, spaces))
     return assemblies
+
+
+def _labels_are_common(segments: pd.DataFrame, spec: DecodeSpec, notes: list[str]) -> bool:
+    """Whether a subject takes labels from stimuli that it lacks, so that all subjects have the same labelling.
+
+    That keeps the group test exact. Where absence depends on the class, each must keep its own class sizes.
+    """
+    if decides(segments, ["item"], "subject") or not decides(segments, ["item", "side"], "label"):
+        return False
+    sizes = segments.drop_duplicates(["subject", "side", "item"]).groupby(["side", "item"]).size()
+    if sizes.min() == segments["subject"].nunique() or not absence_tells_class(segments, spec.regression):
+        return True
+    if spec.permutations:
+        notes.append(
+            "Subjects lack more stimuli of some classes than of others, so their permutations agree only in part. "
+            "The group test holds for these stimuli only."
+        )
+    return False
+
+
+def _label_table(
+    segments: pd.DataFrame, spec: DecodeSpec, sides: int, items: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A problem's `labels` and `kinds`."""
+    labels = np.zeros((sides, items), float if spec.regression else np.int16)
+    labels[segments["side"], segments["item"]] = segments["label"]
+    return labels, sides_of(segments, "item", items)
 
 
 def _sharing(
@@ -119,18 +150,15 @@ def _check_repetitions(segments: pd.DataFrame, instances: int, every: bool, subj
 def _assemble(
     segments: pd.DataFrame,
     scheme: Scheme,
+    labels: tuple[np.ndarray, np.ndarray],
     spec: DecodeSpec,
     study: Study,
     sides: list[Side],
     spaces: Mapping[str, Space],
 ) -> Assembly:
-    labels = np.zeros((len(sides), len(scheme.units)), float if spec.regression else np.int16)
-    kinds = np.zeros(len(scheme.units), int)
     samples, inputs = [], []
     for number, side in enumerate(sides):
         own = _with_rows(segments[segments["side"] == number], spec)
-        labels[number, own["item"]] = own["label"]
-        kinds[own["item"]] |= 1 << number
         readers = []
         for subject, part in own.groupby("subject", sort=False):
             windows = replace(side.windows[subject], origins=part["origin"].to_numpy())
@@ -153,7 +181,7 @@ def _assemble(
     if own.duplicated("row").any():
         tested["trial"] = -1
     name = "the concatenation" if spec.subjects == "concatenate" else f"subject {own['subject'].iloc[0]!r}"
-    return Assembly(name, Problem(scheme, samples[0], test, labels, kinds), tuple(inputs), tested)
+    return Assembly(name, Problem(scheme, samples[0], test, *labels), tuple(inputs), tested)
 
 
 def _with_rows(segments: pd.DataFrame, spec: DecodeSpec) -> pd.DataFrame:

@@ -4,11 +4,27 @@ import numpy as np
 import pandas as pd
 
 from megdask.analyses.decode.assembly import Assembly
+from megdask.analyses.decode.decoder import load_model
 from megdask.analyses.decode.segments import Side
 from megdask.analyses.decode.units import INDEPENDENT, decides
 from megdask.errors import InputError, listing
 from megdask.spec.decode import DecodeSpec
 from megdask.study.store import Study
+
+
+def check_model(spec: DecodeSpec) -> None:
+    if spec.patterns and not load_model(spec.model).linear:
+        raise InputError(
+            "Only a linear model has activation patterns. Choose another model, or remove 'patterns'."
+        )
+    if spec.model.estimator is not None:
+        from sklearn.base import is_classifier, is_regressor
+
+        if not (is_regressor if spec.regression else is_classifier)(spec.model.estimator):
+            raise InputError(
+                f"The metric {spec.metrics[0]!r} needs a {'regressor' if spec.regression else 'classifier'}, which "
+                f"{spec.model.estimator!r:.80} is not. Change the model or 'metrics'."
+            )
 
 
 def check_windows(spec: DecodeSpec, study: Study, sides: list[Side]) -> None:

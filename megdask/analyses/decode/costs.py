@@ -24,6 +24,7 @@ class Workload:
     repeats: int
     inner_folds: int
     steps: int
+    value: float
     classes: int
     metrics: tuple[str, ...]
 
@@ -44,6 +45,7 @@ class Workload:
             repeats=problem.scheme.repeats,
             inner_folds=partition.inner_folds if steps > 1 else 0,
             steps=steps,
+            value=decoder.model.values[-1],
             classes=max(decoder.classes, 1),
             metrics=decoder.metrics,
         )
@@ -60,7 +62,9 @@ class Workload:
         splits = self.folds * self.repeats * labellings // lanes
         rows = times * math.ceil(self.tested / self.folds)
         train = self.samples - self.samples // self.folds if self.folds > 1 else self.samples
-        shape = Shape(train, self.features, rows, 1 if self.classes == 2 else self.classes, lanes, 1)
+        shape = Shape(
+            train, self.features, rows, 1 if self.classes == 2 else self.classes, lanes, 1, self.value
+        )
         products = (
             self.features * train * (3e-9 + 2e-11 * (min(train, self.features) + 2 * min(rows, 2 * lanes)))
         )

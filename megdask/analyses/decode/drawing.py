@@ -5,7 +5,7 @@ import pandas as pd
 
 from megdask.analyses.decode.scheme import TRAIN_ONLY, Partition, Scheme
 from megdask.analyses.decode.segments import in_order
-from megdask.analyses.decode.units import INDEPENDENT, codes, decides, with_items
+from megdask.analyses.decode.units import INDEPENDENT, codes, decides, sides_of, with_items
 from megdask.errors import InputError
 from megdask.numerics.resampling import stratified_folds
 from megdask.spec.decode import DecodeSpec
@@ -36,7 +36,7 @@ def draw_scheme(segments: pd.DataFrame, spec: DecodeSpec, seed: tuple[int, ...])
         )
     items = items.assign(
         owner=items["subject"] if decides(segments, ["item"], "subject") else "",
-        sides=_sides(segments, "item"),
+        sides=sides_of(segments, "item", len(items)),
     )
     cells = (
         codes(units, ["cell", "within", "sides", "items"]),
@@ -77,13 +77,6 @@ def _or_zero(values: np.ndarray | None) -> np.ndarray | int:
     return 0 if values is None else values
 
 
-def _sides(segments: pd.DataFrame, key: str) -> np.ndarray:
-    """For each unit or item: 1 if it is on the training side, 2 on the test side, 3 on both."""
-    sides = np.zeros(segments[key].max() + 1, int)
-    np.bitwise_or.at(sides, segments[key].to_numpy(), 1 << segments["side"].to_numpy())
-    return sides
-
-
 def _describe_units(segments: pd.DataFrame, spec: DecodeSpec) -> pd.DataFrame:
     """One row per unit. `first` and `last` are its usual label on each side, which no shuffle within it changes."""
     units = (
@@ -96,7 +89,7 @@ def _describe_units(segments: pd.DataFrame, spec: DecodeSpec) -> pd.DataFrame:
         np.add.at(votes, (own["unit"].to_numpy(), 0 if spec.regression else own["label"].to_numpy() + 1), 1)
         units[name] = pd.factorize(votes.argmax(1))[0]
     sizes = np.bincount(segments.drop_duplicates("item")["unit"])
-    return units.assign(sides=_sides(segments, "unit"), items=sizes, cell=0)
+    return units.assign(sides=sides_of(segments, "unit", len(units)), items=sizes, cell=0)
 
 
 def _folds(segments: pd.DataFrame, units: pd.DataFrame, spec: DecodeSpec) -> tuple[np.ndarray, bool]:

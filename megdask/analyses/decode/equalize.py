@@ -15,7 +15,7 @@ def equalize(segments: pd.DataFrame, spec: DecodeSpec, notes: list[str]) -> pd.D
     """Keep a seeded subset of each stimulus's trials: the first ones would differ in time by class."""
     if spec.equalize is False or not segments.duplicated(_CASE).any():
         return segments
-    if spec.equalize == "auto" and not _counts_tell_class(segments, spec.regression):
+    if spec.equalize == "auto" and not _counts_tell_class(_cases(segments), spec.regression):
         return segments
     lots = np.random.default_rng([spec.seed, 1]).random(segments["trial"].max() + 1)[segments["trial"]]
     by_case = segments.assign(lot=lots).groupby(_CASE)["lot"]
@@ -34,8 +34,21 @@ def equalize(segments: pd.DataFrame, spec: DecodeSpec, notes: list[str]) -> pd.D
     return segments[kept]
 
 
-def _counts_tell_class(segments: pd.DataFrame, regression: bool) -> bool:
-    cases = segments.groupby(_CASE)["label"].agg(label="first", kinds="nunique", trials="size").reset_index()
+def absence_tells_class(segments: pd.DataFrame, regression: bool) -> bool:
+    """Whether the stimuli that subjects lack altogether are mostly of some classes."""
+    cases = _cases(segments)
+    stimuli = cases.drop_duplicates(_CASE[1:]).drop(columns=["subject", "trials"])
+    every = stimuli.merge(cases["subject"].drop_duplicates(), how="cross").merge(
+        cases[[*_CASE, "trials"]], how="left"
+    )
+    return _counts_tell_class(every.assign(trials=every["trials"].notna().astype(int)), regression)
+
+
+def _cases(segments: pd.DataFrame) -> pd.DataFrame:
+    return segments.groupby(_CASE)["label"].agg(label="first", kinds="nunique", trials="size").reset_index()
+
+
+def _counts_tell_class(cases: pd.DataFrame, regression: bool) -> bool:
     if (cases["kinds"] > 1).any():
         return False  # labels then move within stimuli, which leaves every count in place
     if regression:
@@ -52,12 +65,14 @@ def _counts_tell_class(segments: pd.DataFrame, regression: bool) -> bool:
 
 def _differ(cases: pd.DataFrame, level: float) -> bool:
     means = cases.groupby("label")["trials"].transform("mean")
-    ratio = means.max() / means.min()
-    if ratio < _SLIGHT:
+    if means.max() <= _SLIGHT * means.min():
         return False
     from scipy.special import betainc
 
     classes, counts = cases["label"].nunique(), cases["trials"]
     unexplained = ((counts - means) ** 2).sum() / ((counts - counts.mean()) ** 2).sum()
     # The p-value of a one-way analysis of variance.
-    return ratio >= _GROSS or betainc((len(cases) - classes) / 2, (classes - 1) / 2, unexplained) < level
+    return (
+        means.max() >= _GROSS * means.min()
+        or betainc((len(cases) - classes) / 2, (classes - 1) / 2, unexplained) < level
+    )

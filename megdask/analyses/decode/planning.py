@@ -11,16 +11,16 @@ import xarray as xr
 from megdask.analyses.decode import labels as labelling
 from megdask.analyses.decode import tasks
 from megdask.analyses.decode.assembly import assemble
-from megdask.analyses.decode.checks import check_folds, check_windows, contrast_classes
+from megdask.analyses.decode.checks import check_folds, check_model, check_windows, contrast_classes
 from megdask.analyses.decode.costs import Workload
-from megdask.analyses.decode.decoder import Decoder, load_model
+from megdask.analyses.decode.decoder import Decoder
 from megdask.analyses.decode.equalize import equalize
 from megdask.analyses.decode.patterns import fit_patterns
 from megdask.analyses.decode.segments import gather
 from megdask.analyses.features import select_features, source_identity
 from megdask.analyses.inference import inference_stages
 from megdask.analyses.plan import Cost, Plan, Preparation, Stage, Variable
-from megdask.errors import InputError, listing
+from megdask.errors import listing
 from megdask.numerics.metrics import METRICS
 from megdask.spec.decode import DecodeSpec
 from megdask.study.store import Study
@@ -32,10 +32,7 @@ _TEST_SIDE_BYTES = 500e6
 
 def plan(spec: DecodeSpec, study: Study) -> Plan:
     """Check a decoding against a study, and lay out its work."""
-    if spec.patterns and not load_model(spec.model).linear:
-        raise InputError(
-            "Only a linear model has activation patterns. Choose another model, or remove 'patterns'."
-        )
+    check_model(spec)
     segments, classes, sides = gather(spec, study)
     check_windows(spec, study, sides)
     subjects = list(sides[0].windows)

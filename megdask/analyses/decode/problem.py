@@ -78,7 +78,7 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """`labels` is (side, item). `kinds` tells on which sides this model has an item; 0 is on neither."""
+    """`labels` is (side, item). `kinds` tells on which sides an item has one; labels move within a kind."""
 
     scheme: Scheme
     train: Samples

@@ -28,6 +28,13 @@ def decides(segments: pd.DataFrame, columns: list[str], other: str) -> bool:
     return codes(segments, columns).max() == codes(segments, [*columns, other]).max()
 
 
+def sides_of(segments: pd.DataFrame, key: str, count: int) -> np.ndarray:
+    """For each unit or item: 1 if it is on the training side, 2 on the test side, 3 on both."""
+    sides = np.zeros(count, int)
+    np.bitwise_or.at(sides, segments[key].to_numpy(), 1 << segments["side"].to_numpy())
+    return sides
+
+
 def find_units(segments: pd.DataFrame, spec: DecodeSpec, notes: list[str]) -> pd.DataFrame:
     """Add the columns `unit` and `item`. Units are numbered in the order in which folds take them."""
     _check_whole(segments, "stimulus", spec, f"Choose other folds. {INDEPENDENT}.")
@@ -109,7 +116,7 @@ def _enough_runs(segments: pd.DataFrame, spec: DecodeSpec, notes: list[str]) -> 
     else:
         fewest = training.groupby("label")["unit"].nunique().min()
     cause = f"Subject {segments['subject'].iloc[0]!r} has its labels in long runs, which share any slow drift"
-    if fewest < 3 and spec.permutations or fewest < 2 and spec.cv.repeats > 1:
+    if (fewest < 3 and spec.permutations) or (fewest < 2 and spec.cv.repeats > 1):
         raise InputError(
             f"{cause}, and a class has only {fewest} that share no stimulus: too few to permute or to repeat. "
             f"Remove 'permutations' and 'cv.repeats'. {_SORTED}"

@@ -20,7 +20,7 @@ classes, where it is positive for the second. A labelling's result does not depe
 
 
 class Shape(NamedTuple):
-    """The size of one call, for estimates."""
+    """The size of one call, and its weakest penalty, for estimates."""
 
     samples: int
     features: int
@@ -28,6 +28,7 @@ class Shape(NamedTuple):
     outputs: int
     labellings: int
     steps: int
+    value: float = float("nan")
 
 
 @dataclass(frozen=True)
