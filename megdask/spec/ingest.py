@@ -21,6 +21,10 @@ class IngestSpec(Spec):
     """Of a BIDS data set, only the files with these entities, such as `{task: faces}`."""
     variable: str | None = None
     """The FieldTrip structure's name in a `.mat` file; by default `data`, or the only one."""
+    sfreq: PositiveFloat | None = None
+    """The sampling rate of NumPy arrays."""
+    tmin: float = 0
+    """The time of their first sample."""
     channel_types: dict[str, str] = Field(default_factory=dict)
     """`{channel: type}`, for channels whose type the file lacks or has wrong."""
     bads: Names | None = None

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +36,9 @@ def ingest(
     Parameters
     ----------
     recordings : recording, list, or dict
-        A recording is a file, a BIDS folder, `mne.Epochs`, `mne.io.Raw`, an xarray object or the result of
-        `from_array`. A dict gives each subject's recording or list of runs; otherwise subjects are named
-        after the files.
+        A recording is a file, a BIDS folder, `mne.Epochs`, `mne.io.Raw`, an xarray object, a (trial,
+        channel, time) array or the result of `from_array`. A dict gives each subject's recording or list of
+        runs; otherwise subjects are named after the files.
     path : path
         The zarr store to make.
     stimulus : str, optional
@@ -56,8 +57,8 @@ def ingest(
     on_subject : callable, optional
         Called with each subject's name before it is read.
     **options
-        `epoch`, `event_id`, `filter`, `baseline`, `reject`, `resample`, `channel_types`, `bads`, `entities`
-        and `variable`; see the manual's page on data.
+        `epoch`, `event_id`, `filter`, `baseline`, `reject`, `resample`, `channel_types`, `bads`, `entities`,
+        `variable`, `sfreq` and `tmin`; see the manual's page on data.
 
     Examples
     --------
@@ -73,13 +74,14 @@ def ingest(
     spec = IngestSpec.parse(options)
     check_types(spec.channel_types.values())
     subjects = gather(recordings, events, spec.entities)
-    onto = _destination(Path(path), list(subjects), append, overwrite)
+    destination = partial(_destination, Path(path), list(subjects), append, overwrite)
+    onto = destination()
     if onto and stimulus and not find_column([onto.stimulus or ""], stimulus):
         raise InputError(f"The study's stimulus column is {onto.stimulus!r}, not {stimulus!r}. Leave it out.")
     stimulus = onto.stimulus if onto else stimulus
     tables = Tables(stimulus, stimuli, trials, list(subjects))
     _check_files(subjects, Path(path))
-    return write_study(Path(path), _read_all(subjects, spec, tables, on_subject), stimulus, onto=onto)
+    return write_study(Path(path), _read_all(subjects, spec, tables, on_subject), destination, stimulus)
 
 
 def _destination(path: Path, names: list[str], append: bool, overwrite: bool) -> Study | None:

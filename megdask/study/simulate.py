@@ -1,6 +1,7 @@
 """Simulate a study in which the answers are known."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,20 +58,23 @@ def simulate(
     'stimulus'
     """
     spec = SimulationSpec.parse(settings)
-    old = existing_study(Path(path))
-    if old and old.simulation is None:
-        raise InputError(f"{path} holds recordings, which a simulation never replaces. Choose another place.")
+    destination = partial(_check_replaceable, Path(path))
+    destination()
     world = _World(stimulus_table(design), spec)
     names = [f"{number:02}" for number in range(1, spec.subjects + 1)]
     record = world.record() | {"design": design if isinstance(design, str) else "custom"}
-    study = write_study(Path(path), ((name, world.subject(name)) for name in names), "stimulus", record)
-    operators = {
-        name: helmet.operators(world.helmet, stream(spec.seed, "sources", name))
-        for name in names[: spec.sources]
-    }
-    for name, by_region in operators.items():
-        write_sources(study, name, by_region, world.helmet.sensors.names, "aparc", {"method": "simulated"})
+    subjects = ((name, world.subject(name)) for name in names)
+    study = write_study(Path(path), subjects, destination, "stimulus", record)
+    for name in names[: spec.sources]:
+        operators = helmet.operators(world.helmet, stream(spec.seed, "sources", name))
+        write_sources(study, name, operators, world.helmet.sensors.names, "aparc", {"method": "simulated"})
     return open_study(path)
+
+
+def _check_replaceable(path: Path) -> None:
+    old = existing_study(path)
+    if old and old.simulation is None:
+        raise InputError(f"{path} holds recordings, which a simulation never replaces. Choose another place.")
 
 
 def planted_networks(study: Study) -> dict[str, pd.DataFrame]:
@@ -147,7 +151,8 @@ class _World:
                 background = self.processes[self.network_of[row]].draw(length, rng)
             else:
                 background = mixing @ signals.coloured_noise(mixing.shape[1], length, sfreq, rng)
-            return (background + patterns[row] @ courses[row]) * units
+            background += patterns[row] @ courses[row]
+            return np.multiply(background, units, out=background)
 
         def read(span: slice) -> np.ndarray:
             return np.stack([trial(number) for number in range(len(trials))[span]])

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import mne
 import numpy as np
+from mne.minimum_norm import InverseOperator, apply_inverse, read_inverse_operator
 
 from megdask.errors import InputError, listing, unknown
 from megdask.spec.ingest import SourcesSpec
@@ -22,7 +22,7 @@ def attach_sources(
     inverses: Mapping[str, Any],
     subjects_dir: str | os.PathLike[str] | None = None,
     anatomy: str | None = None,
-    labels: "list[mne.Label] | None" = None,
+    labels: list[mne.Label] | None = None,
     **options: Any,
 ) -> Study:
     """Store, for some subjects, the signed linear map from their sensors to each region's sources.
@@ -54,35 +54,33 @@ def attach_sources(
     >>> md.attach_sources("study.zarr", {"01": "s01-inv.fif"}, "freesurfer")  # doctest: +SKIP
     """
     spec, opened = SourcesSpec.parse(options), open_study(study)
-    for name in inverses:
+
+    def prepare(name: str) -> tuple[InverseOperator, list[str], dict[str, np.ndarray]]:
         if name not in opened.subjects:
             raise unknown("subject", name, opened.subjects)
-    # A fault in the last subject must leave the first as it was, so each is checked before any is written.
-    for name, given in inverses.items():
-        inverse = _inverse(given, opened.subjects[name])
-        _rows(inverse, labels or _atlas(inverse, spec.atlas, subjects_dir, anatomy), spec)
-    for name, given in inverses.items():
-        subject = opened.subjects[name]
-        inverse = _inverse(given, subject)
-        rows = _rows(inverse, labels or _atlas(inverse, spec.atlas, subjects_dir, anatomy), spec)
+        inverse = _inverse(inverses[name])
+        regions = labels or _atlas(inverse, spec.atlas, subjects_dir, anatomy)
+        return inverse, _channels(inverse, opened.subjects[name]), _rows(inverse, regions)
+
+    for name in inverses:  # a fault in the last subject must leave the first as it was
+        prepare(name)
+    for name in inverses:
+        inverse, channels, rows = prepare(name)
         kernel = _kernel(inverse, spec)
-        operators = {region: kernel[own].reshape(-1, kernel.shape[-1]) for region, own in rows.items()}
-        write_sources(opened, name, operators, _channels(inverse, subject), spec.atlas, spec.model_dump())
+        operators = {region: kernel[own].reshape(-1, len(channels)) for region, own in rows.items()}
+        write_sources(opened, name, operators, channels, spec.atlas, spec.model_dump())
     return open_study(study)
 
 
-def _inverse(given: Any, subject: Subject) -> "mne.minimum_norm.InverseOperator":
-    inverse = given
-    if not isinstance(given, mne.minimum_norm.InverseOperator):
-        with reading(given):
-            inverse = mne.minimum_norm.read_inverse_operator(Path(given).expanduser())
+def _inverse(given: Any) -> InverseOperator:
+    with reading(given):
+        inverse = given if isinstance(given, InverseOperator) else read_inverse_operator(given)
     if inverse["src"].kind != "surface":
-        raise InputError(f"Subject {subject.name!r}: an atlas needs a surface source space, not a volume.")
-    _channels(inverse, subject)
+        raise InputError(f"An atlas needs a surface source space, not a {inverse['src'].kind} one.")
     return inverse
 
 
-def _channels(inverse: "mne.minimum_norm.InverseOperator", subject: Subject) -> list[str]:
+def _channels(inverse: InverseOperator, subject: Subject) -> list[str]:
     """The operator's channels as the study spells them: Neuromag writes both "MEG 0113" and "MEG0113"."""
     good = {name.replace(" ", ""): name for name in subject.channels.index[subject.sensors.good]}
     if unusable := [name for name in inverse.ch_names if name.replace(" ", "") not in good]:
@@ -93,9 +91,7 @@ def _channels(inverse: "mne.minimum_norm.InverseOperator", subject: Subject) -> 
     return [good[name.replace(" ", "")] for name in inverse.ch_names]
 
 
-def _atlas(
-    inverse: "mne.minimum_norm.InverseOperator", atlas: str, subjects_dir: Any, anatomy: str | None
-) -> "list[mne.Label]":
+def _atlas(inverse: InverseOperator, atlas: str, subjects_dir: Any, anatomy: str | None) -> list[mne.Label]:
     anatomy = anatomy or inverse["src"][0].get("subject_his_id")
     try:
         found = mne.read_labels_from_annot(anatomy, atlas, subjects_dir=subjects_dir, verbose="error")
@@ -113,9 +109,7 @@ def _atlas(
     return [label for label in found if not label.name.lower().startswith(_NO_REGIONS)]
 
 
-def _rows(
-    inverse: "mne.minimum_norm.InverseOperator", labels: "list[mne.Label]", spec: SourcesSpec
-) -> dict[str, np.ndarray]:
+def _rows(inverse: InverseOperator, labels: list[mne.Label]) -> dict[str, np.ndarray]:
     """Each region's sources among all, for the regions that have any."""
     left, right = (hemisphere["vertno"] for hemisphere in inverse["src"])
     rows = {}
@@ -125,11 +119,11 @@ def _rows(
             raise InputError(f"Each label needs one hemisphere and a name of its own, unlike {label.name!r}.")
         rows[label.name] = offset + np.flatnonzero(np.isin(vertices, label.vertices))
     if not any(map(len, rows.values())):
-        raise InputError(f"No region of {spec.atlas!r} holds a source of the operator. Check the anatomy.")
+        raise InputError("No region holds a source of the operator. Check the anatomy.")
     return {name: own for name, own in rows.items() if len(own)}
 
 
-def _kernel(inverse: "mne.minimum_norm.InverseOperator", spec: SourcesSpec) -> np.ndarray:
+def _kernel(inverse: InverseOperator, spec: SourcesSpec) -> np.ndarray:
     """(source, [component], channel): the sources that MNE gives for one unit on each channel in turn."""
     types = dict(zip(inverse["info"].ch_names, inverse["info"].get_channel_types(), strict=True))
     info = mne.create_info(inverse.ch_names, 1, [types[name] for name in inverse.ch_names])
@@ -138,6 +132,4 @@ def _kernel(inverse: "mne.minimum_norm.InverseOperator", spec: SourcesSpec) -> n
         units.set_eeg_reference(projection=True, verbose="error")
     fixed = inverse["source_ori"] == mne.io.constants.FIFF.FIFFV_MNE_FIXED_ORI
     orientation = None if fixed else spec.orientation
-    return mne.minimum_norm.apply_inverse(
-        units, inverse, 1 / spec.snr**2, spec.method, orientation, verbose="error"
-    ).data
+    return apply_inverse(units, inverse, 1 / spec.snr**2, spec.method, orientation, verbose="error").data

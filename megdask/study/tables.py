@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,7 +58,7 @@ def read_table(table: Table, text: Iterable[str] = ()) -> pd.DataFrame:
         frame = table.reset_index(drop=not any(table.index.names) or table.index.name in table.columns)
         _check_unique(list(map(str, frame.columns)), "The table", "column")
         return frame.rename(columns=str)
-    path = Path(table).expanduser()
+    path = _path(table)
     header, rows, separator = _grid(path)
     if all(_NUMBER.fullmatch(name) for name in header if name):
         raise InputError(f"{path} starts with numbers ({listing(header, 4)}). Add a row of column names.")
@@ -78,9 +79,11 @@ def read_square_table(table: Table) -> pd.DataFrame:
         body = [[label(name), *map(label, row)] for name, row in zip(table.index, table.values, strict=True)]
     else:
         source = str(table)
-        header, rows, separator = _grid(Path(table).expanduser())
+        header, rows, separator = _grid(_path(table))
         body = [row.cells for row in rows]
     names = [cells[0] for cells in body]
+    rows_named, by_case = set(names), {name.lower(): name for name in names}
+    header = [name if name in rows_named else by_case.get(name.lower(), name) for name in header]
     _check_unique(header[1:], source, "column")
     _check_unique(names, source, "row")
     numbers = _numbers([cell for cells in body for cell in cells[1:]], separator, source)
@@ -93,6 +96,12 @@ def read_square_table(table: Table) -> pd.DataFrame:
         )
         raise InputError(f"{source} must hold numbers with one kind of decimal mark.{next(faults, '')}")
     return pd.DataFrame(numbers.reshape(len(body), -1).astype(float), names, header[1:])
+
+
+def _path(table: object) -> Path:
+    if not isinstance(table, str | os.PathLike):
+        raise InputError(f"Got a {type(table).__name__} as a table. Give a DataFrame or a file's path.")
+    return Path(table).expanduser()
 
 
 def _check_unique(names: list[str], source: object, what: str) -> None:
@@ -180,10 +189,14 @@ def _regularity(content: str, separator: str) -> int:
 
 
 def _first_sheet(path: Path) -> list[list]:
+    """The first sheet that is more than a title page."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         with CalamineWorkbook.from_path(path) as workbook:
-            return workbook.get_sheet_by_index(0).to_python(skip_empty_area=False)
+            sheets = (workbook.get_sheet_by_name(n, load_merged_cells=False) for n in workbook.sheet_names)
+            first = next(sheets)
+            tables = (sheet for sheet in chain([first], sheets) if min(sheet.height, sheet.width) > 1)
+            return next(tables, first).to_python(skip_empty_area=False)
     except (CalamineError, OSError) as error:
         raise InputError(f"{path} cannot be read as a workbook ({error}). Save it again.") from None

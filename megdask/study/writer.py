@@ -2,8 +2,9 @@
 
 import math
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,10 @@ from megdask.study import origins, zarr_io
 from megdask.study.epoched import Epoched
 from megdask.study.scan import Scan
 from megdask.study.sensors import amended
-from megdask.study.store import SAMPLE, Study, chunk_file, digest, open_study
+from megdask.study.store import SAMPLE, Study, Subject, chunk_file, digest, open_study
 
 CHUNK_BYTES = 4 * 2**20
+LOCK_SECONDS = 120
 _RESERVED = (
     *("data", "trial", "channel", "time", "location", "sources", "source", "sensor", "operator"),
     *("channel_type", "channel_location", "trial_digest"),
@@ -35,14 +37,14 @@ def existing_study(path: Path) -> Study | None:
 
 
 @contextmanager
-def staging(path: Path) -> Iterator[Path]:
+def _staging(path: Path) -> Iterator[Path]:
     """A hidden folder beside `path`, from which finished parts are renamed into place."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{path.name}.", suffix=".partial", dir=path.parent) as folder:
         yield Path(folder)
 
 
-def swap(new: Path, place: Path, folder: Path) -> None:
+def _swap(new: Path, place: Path, folder: Path) -> None:
     """Put `new` at `place`, and what was there into the staging folder."""
     old = Path(tempfile.mkdtemp(dir=folder)) / "old"
     try:
@@ -54,34 +56,61 @@ def swap(new: Path, place: Path, folder: Path) -> None:
             old.rename(place)
 
 
+@contextmanager
+def _exclusive(root: Path) -> Iterator[None]:
+    """One change at a time, as batch jobs may each append a subject. mkdir is atomic even on NFS."""
+    lock, deadline = root.with_name(f".{root.name}.lock"), time.monotonic() + LOCK_SECONDS
+    while True:
+        with suppress(FileExistsError):
+            lock.mkdir()
+            break
+        if time.monotonic() > deadline:
+            raise InputError(f"Another process is changing {root}. If none is, remove {lock}.")
+        time.sleep(0.05)
+    try:
+        yield
+    finally:
+        lock.rmdir()
+
+
 def write_study(
     path: Path,
     subjects: Iterable[tuple[str, Epoched]],
-    stimulus: str | None = None,
+    destination: Callable[[], Study | None],
+    stimulus: str | None,
     simulation: dict[str, Any] | None = None,
-    onto: Study | None = None,
 ) -> Study:
-    """Write a study in place of any at `path`, or add the subjects `onto` the one that is there."""
-    root = path.expanduser().resolve()
-    groups = {name: subject.group.name for name, subject in onto.subjects.items()} if onto else {}
-    with staging(root) as folder:
-        new = folder / "new"
+    """Write the subjects, then move them into place.
+
+    `destination` gives the study at `path` that they join, or None if they replace what is there.
+    """
+    root, staged = path.expanduser().resolve(), {}
+    with _staging(root) as folder:
         for name, epoched in subjects:
-            groups.setdefault(name, zarr_io.node_name(name, groups.values()))
-            write_subject(new / groups[name], name, epoched)
-            if "stimulus" in epoched.trials and not onto:
-                stimulus = stimulus or "stimulus"
+            staged[name] = folder / f"subject{len(staged)}"
+            write_subject(staged[name], name, epoched)
+            stimulus = stimulus or ("stimulus" if "stimulus" in epoched.trials else None)
             del epoched  # or its samples would stay in memory while the next subject is read
-        attrs = {"stimulus": stimulus, "groups": list(groups.values()), "simulation": simulation}
-        if onto:
-            for group in list(new.iterdir()):
-                swap(group, root / group.name, folder)
-        # A folder opens as a study, and a subject belongs to it, only once these attributes are written.
-        zarr_io.open_group(root if onto else new, zarr_io.stamp("study") | attrs)
-        zarr_io.consolidate(root if onto else new)
-        if not onto:
-            swap(new, root, folder)
-    return open_study(root)
+        with _exclusive(root):
+            if onto := destination():
+                _enrol(root, staged, onto.subjects, {"stimulus": onto.stimulus}, folder)
+            else:
+                _enrol(folder / "new", staged, {}, {"stimulus": stimulus, "simulation": simulation}, folder)
+                _swap(folder / "new", root, folder)
+            return open_study(root)
+
+
+def _enrol(
+    root: Path, staged: Mapping[str, Path], present: Mapping[str, Subject], attrs: dict, folder: Path
+) -> None:
+    root.mkdir(exist_ok=True)
+    groups = {name: subject.group.name for name, subject in present.items()}
+    for name, group in staged.items():
+        groups.setdefault(name, zarr_io.node_name(name, groups.values()))
+        _swap(group, root / groups[name], folder)
+    # A folder opens as a study, and a subject belongs to it, only once these attributes are written.
+    zarr_io.open_group(root, zarr_io.stamp("study") | attrs | {"groups": list(groups.values())})
+    zarr_io.consolidate(root)
 
 
 def write_subject(path: Path, name: str, epoched: Epoched) -> None:
@@ -163,10 +192,11 @@ def write_sources(
     operator = np.concatenate(list(operators.values()), dtype=float)
     attrs = {"atlas": atlas, "regions": list(operators), "sizes": [len(rows) for rows in operators.values()]}
     fingerprint = digest(attrs, list(channels), operator)
-    with staging(study.path) as folder:
+    with _staging(study.path) as folder:
         group = zarr_io.open_group(folder / "new", {**attrs, **origin, "fingerprint": fingerprint})
         zarr_io.write_array(group, "sensor", ("sensor",), np.array(channels, object))
         chunks = min(256, len(operator)), len(channels)
         zarr_io.write_array(group, "operator", ("source", "sensor"), operator, chunks=chunks)
-        swap(folder / "new", study.subjects[subject].group / "sources", folder)
-    zarr_io.consolidate(study.path)
+        with _exclusive(study.path):
+            _swap(folder / "new", study.subjects[subject].group / "sources", folder)
+            zarr_io.consolidate(study.path)

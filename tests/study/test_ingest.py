@@ -177,7 +177,7 @@ def test_a_killed_ingest_leaves_nothing_that_opens(path):
     )
     assert subprocess.run([sys.executable, "-c", script, path]).returncode == 9
     left = [folder for folder, _, _ in os.walk(path.parent)]
-    assert any(folder.endswith("x") for folder in left)
+    assert any(folder.endswith("data") for folder in left)
     for folder in [path, *left]:
         with pytest.raises(md.InputError):
             md.open_study(folder)
@@ -257,3 +257,20 @@ def test_info_gives_back_the_sensors(path):
         assert all(
             np.all(ours[key] == theirs[key]) for key in ("ch_name", "loc", "coil_type", "kind", "unit")
         )
+
+
+def test_a_bare_array_needs_only_its_rate(path):
+    data = np.random.default_rng(0).normal(size=(4, 2, 5))
+    subject = only(md.ingest(data, path, sfreq=10, tmin=-0.1, trials=pd.DataFrame({"y": list("abab")})))
+    np.testing.assert_allclose(subject.times, [-0.1, 0, 0.1, 0.2, 0.3], atol=1e-12)
+    assert subject.trials["y"].tolist() == list("abab")
+
+
+def test_overlapping_ingests_lose_no_subject(make_epochs, path):
+    def meanwhile(name):
+        md.ingest({f"during {name}": make_epochs()}, path, append=True)
+
+    with pytest.raises(md.InputError, match="already a study"):
+        md.ingest({"x": make_epochs()}, path, on_subject=meanwhile)
+    study = md.ingest({"y": make_epochs()}, path, append=True, on_subject=meanwhile)
+    assert list(study.subjects) == ["during x", "during y", "y"]

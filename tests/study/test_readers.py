@@ -73,6 +73,8 @@ def test_eeglab_epochs_keep_their_event_fields(real_data, path):
     assert subject.trials["position"].tolist() == expected["position"].tolist()
     assert set(subject.trials["type"]) == {"square"}
     assert any("'position' is confounded with trial order" in s for s in md.audit(path).findings)
+    result = md.decode(path, target="position", model="ridge", window={"width": 0.5, "stride": 0.5})
+    assert np.isfinite(result["score"]).all()
 
 
 def test_continuous_eeglab_keeps_its_event_fields(path, tmp_path):

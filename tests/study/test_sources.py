@@ -81,3 +81,15 @@ def test_a_fault_in_any_subject_changes_none(epochs, inverse, folder, path):
         with pytest.raises(md.InputError, match=message):
             md.attach_sources(path, inverses, folder, **options)
     assert md.open_study(path).subjects["a"].sources is None
+
+
+def test_an_eeg_operator_keeps_its_average_reference(inverse, folder, path):
+    info = mne.create_info(["Fz", "Cz", "Pz", "Oz", "T7", "T8", "F3", "P4"], 100, "eeg")
+    info.set_montage("biosemi32")
+    epochs = mne.EpochsArray(np.random.default_rng(0).normal(size=(3, 8, 4)) * 1e-5, info)
+    epochs.set_eeg_reference(projection=True)
+    sphere = mne.make_sphere_model((0, 0, 0.04), 0.15)
+    forward = mne.make_forward_solution(epochs.info, None, inverse["src"], sphere)
+    eeg = make_inverse_operator(epochs.info, forward, mne.make_ad_hoc_cov(epochs.info))
+    subject = md.attach_sources(md.ingest(epochs, path), {"01": eeg}, folder).subjects["01"]
+    assert_matches_mne(subject, epochs, eeg, folder, "dSPM", "normal")

@@ -44,6 +44,8 @@ def test_a_table_reads_the_same_however_it_was_saved(file, form):
 
 def test_a_workbook_reads_like_its_csv(tmp_path):
     workbook = openpyxl.Workbook()
+    workbook.active.append(["A title page"])
+    workbook.active = workbook.create_sheet()
     rows = [["01", "NA", 0.5], ["02", " null", 1], [], [10, "no", None], [11, "on", 2.25]]
     for row in [["Stimuli"], [], [None, "ID", "Word", "Onset"], *([None, *row] for row in rows)]:
         workbook.active.append(row)
@@ -92,7 +94,7 @@ def test_a_damaged_workbook_is_refused(file):
 
 
 @pytest.mark.parametrize(
-    "content", [",01,NA\n01,0,1.5\nNA,1.5,0\n", "Model\nitem;01;NA\n01;0;1,5\nNA;1,5;0\n"]
+    "content", [",01,NA\n01,0,1.5\nNA,1.5,0\n", "Model\nitem;01;na\n01;0;1,5\nNA;1,5;0\n"]
 )
 def test_a_square_table_keeps_its_labels_as_text(file, content):
     expected = pd.DataFrame([[0, 1.5], [1.5, 0]], ["01", "NA"], ["01", "NA"])

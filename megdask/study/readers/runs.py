@@ -11,7 +11,7 @@ import pandas as pd
 
 from megdask.errors import InputError, listing
 from megdask.spec.ingest import IngestSpec
-from megdask.study.epoched import Epoched, Numbering, from_epochs, from_xarray
+from megdask.study.epoched import Epoched, Numbering, from_array, from_epochs, from_xarray
 from megdask.study.readers.naming import Run
 from megdask.study.sensors import amended
 
@@ -27,14 +27,21 @@ def read_subject(runs: Sequence[Run], spec: IngestSpec) -> Epoched:
 
 def _read_run(run: Run, spec: IngestSpec) -> Epoched:
     given = run.recording
+    if isinstance(given, np.ndarray):
+        if spec.sfreq is None:
+            raise InputError("An array needs its sampling rate. Give `sfreq`.")
+        given = from_array(given, None, spec.sfreq, spec.tmin)
+    elif spec.sfreq or spec.tmin:
+        raise InputError(
+            "`sfreq` and `tmin` describe bare arrays. For recordings use `resample` and `epoch`."
+        )
     if isinstance(given, Epoched) or hasattr(given, "dims"):
         if spec.changes_signal or run.events is not None:
             raise InputError("Arrays are taken as they are. To process one, wrap it in `mne.EpochsArray`.")
         return given if isinstance(given, Epoched) else from_xarray(given)
     if not isinstance(given, Path) and not hasattr(given, "info"):
         raise InputError(
-            f"Got a {type(given).__name__} as a recording. Give a path, MNE's Epochs or Raw, an xarray "
-            "object, or `md.from_array(data, trials, sfreq)`."
+            f"Got a {type(given).__name__} as a recording. Give a path, Epochs, Raw or an array."
         )
     return _read_with_mne(given, run.events, spec)
 

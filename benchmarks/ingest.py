@@ -1,0 +1,77 @@
+"""Ingest beside `mne.read_epochs` of the same files, and its memory at ten times the subjects."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import mne
+import numpy as np
+
+import megdask as md
+from benchmarks.harness import Row, peak_gib, timed
+
+SUBJECTS = 2
+
+
+def _write_epochs(folder, trials, times):
+    """One simulated subject of 306 sensors at 500 Hz, as MNE saves it."""
+    study = md.simulate(
+        folder / "simulated.zarr", subjects=1, repetitions=trials // 32, sfreq=500, times=times
+    )
+    subject = study.subjects["01"]
+    data, file = subject.recording.read(), folder / "simulated-epo.fif"
+    epochs = mne.EpochsArray(data, subject.info(), tmin=times[0], metadata=subject.trials, verbose="error")
+    epochs.save(file, overwrite=True, verbose="error")
+    shutil.rmtree(study.path)
+    return file
+
+
+def _copies(file, count):
+    """Hard links, so that twenty subjects need the disk space of one."""
+    files = [file.with_name(f"sub-{count}x{number}_epo.fif") for number in range(count)]
+    for link in files:
+        os.link(file, link)
+    return files
+
+
+def _ingest(files, path):
+    md.ingest(files, path, overwrite=True)
+
+
+def _read(files):
+    for file in files:
+        mne.read_epochs(file, verbose="error")
+
+
+def rows():
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        file, path = _write_epochs(folder, 320, (-0.2, 1.8)), folder / "study.zarr"
+        files = _copies(file, SUBJECTS)
+        peer = timed(lambda: _read(files), 3)[0]
+        times = []
+        for _ in range(3):
+            shutil.rmtree(path, ignore_errors=True)
+            times.append(timed(lambda: _ingest(files, path))[0])
+        expected = mne.read_epochs(file, verbose="error").get_data(item=slice(8))
+        stored = next(iter(md.open_study(path).subjects.values())).recording.read(slice(8))
+        yield Row(
+            "ingest: time over mne.read_epochs",
+            min(times) / peer,
+            must=2,
+            at_most=True,
+            detail=f"peer {peer:.2f} s, megdask {min(times):.2f} s, {SUBJECTS} files of "
+            f"{file.stat().st_size / 1e6:.0f} MB",
+            error=np.abs(stored - expected).max() / np.ptp(expected),
+            tolerance=1e-6,
+        )
+        few, many = (peak_gib(_ingest, each, path) for each in (files, _copies(file, 10 * SUBJECTS)))
+        yield Row(
+            "ingest: memory at ten times the subjects",
+            many / few,
+            must=1.1,
+            at_most=True,
+            detail=f"{few:.2f} GiB for {SUBJECTS}, {many:.2f} GiB for {10 * SUBJECTS}; "
+            f"mne.read_epochs {peak_gib(_read, files):.2f} GiB",
+        )
