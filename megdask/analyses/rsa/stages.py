@@ -148,7 +148,7 @@ def _fit_cost(how: Comparison, sizes: Mapping, window: Cost, halves: int, block:
 
 def _per_product(how: Comparison) -> float:
     """Seconds per pair for one RDM against one model."""
-    return 1e-8 if how.method in KENDALL else 2e-10 if how.partial else 5e-11
+    return 1e-8 if how.method in KENDALL else 5e-11
 
 
 def _mantel_stage(how: Comparison, labels: xr.Dataset, cells: tuple[str, ...]) -> Stage:
@@ -160,7 +160,9 @@ def _mantel_stage(how: Comparison, labels: xr.Dataset, cells: tuple[str, ...]) -
 
 def _mantel_cost(how: Comparison, models: int, pairs: int, block: Mapping[str, int]) -> Cost:
     drawn, rdms = block["permutation"] * models, math.prod(block.values()) // block["permutation"]
-    seconds = 0.02 + pairs * (3e-8 * rdms + 4e-9 * drawn + _per_product(how) * rdms * drawn)
+    seconds = 0.02 + pairs * (
+        3e-8 * rdms * (3 * models if how.partial else 1) + 4e-9 * drawn + _per_product(how) * rdms * drawn
+    )
     return Cost(seconds, 40 * BATCH + (90 if how.partial else 40) * rdms * pairs + 12 * rdms * drawn)
 
 

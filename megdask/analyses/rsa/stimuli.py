@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from megdask.analyses.selection import Tables, column, texts
-from megdask.errors import InputError, listing
+from megdask.analyses.selection import Tables, texts
+from megdask.errors import InputError, listing, unknown
 
 MAX_STIMULI = 2_000
 
@@ -28,7 +28,9 @@ class Stimuli:
 
     def attribute(self, name: str, gaps: bool = False) -> pd.Series:
         """Each stimulus's value in a column. Only with `gaps` may it be missing."""
-        values = column(self.table, name).groupby(level=0)
+        if name not in self.table:
+            raise unknown("column of the trials or of 'stimuli'", name, self.table.columns)
+        values = self.table[name].groupby(level=0)
         varied = values.nunique(dropna=False)[self.labels] > 1
         if varied.any():
             raise InputError(

@@ -11,7 +11,7 @@ from megdask.numerics.resampling import shuffles
 from megdask.numerics.rsa.ceilings import split_half_ceiling, subject_ceiling
 from megdask.numerics.rsa.compare import compare, encode, similarity
 from megdask.numerics.rsa.mantel import mantel_null
-from megdask.numerics.rsa.partial import partial_correlations, partial_null
+from megdask.numerics.rsa.partial import partial_correlations, partial_null, partial_statistics
 
 Arrays = dict[str, np.ndarray]
 
@@ -90,10 +90,10 @@ def _scores(how: Comparison, rdms: np.ndarray) -> Arrays:
     models = how.models
     if not how.partial:
         return {"score": _correlations(rdms, models, how.method)}
-    shape, unmoved = (len(models), *rdms.shape[:-1]), np.arange(len(how.cells))[None]
+    shape = (len(models), *rdms.shape[:-1])
     return {
         "score": partial_correlations(_rows(rdms), models, how.method).reshape(shape),
-        "partial_statistic": partial_null(_rows(rdms), models, unmoved).reshape(shape),
+        "partial_statistic": partial_statistics(_rows(rdms), models).reshape(shape),
     }
 
 

@@ -1,7 +1,5 @@
 """The Mantel test's null: the models' rows and columns are permuted together."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from megdask.numerics.rsa.compare import encode, similarity
@@ -17,14 +15,9 @@ def mantel_null(rdms: np.ndarray, models: np.ndarray, permutations: np.ndarray, 
     first, second = np.triu_indices(stimuli, 1)
     encoded, squares = encode(rdms, method), square_form(encode(models, method))
     null = np.empty((len(permutations), len(models), len(rdms)), np.float32)
-    for batch in batches(len(permutations), len(first)):
+    step = min(max(1, BATCH // len(first)), 512)
+    for batch in (slice(start, start + step) for start in range(0, len(permutations), step)):
         entries = permutations[batch][:, first] * stimuli + permutations[batch][:, second]
         for model, square in enumerate(squares):
             null[batch, model] = similarity(encoded, square.take(entries), method).T
     return null
-
-
-def batches(count: int, size: int) -> Iterator[slice]:
-    """Ranges of `count` permutations that need `size` numbers each."""
-    step = min(max(1, BATCH // size), 512)
-    return (slice(start, start + step) for start in range(0, count, step))

@@ -3,8 +3,8 @@
 import numpy as np
 
 from megdask.numerics.rsa.compare import encode, unit
-from megdask.numerics.rsa.distances import reciprocal, square_form, upper_triangle
-from megdask.numerics.rsa.mantel import batches
+from megdask.numerics.rsa.distances import reciprocal, square_form
+from megdask.numerics.rsa.mantel import mantel_null
 
 _NOTHING = 1e-6  # of a vector's length: what rounding leaves of a perfect fit
 
@@ -27,24 +27,27 @@ def collinear(models: np.ndarray, method: str) -> np.ndarray:
 
 
 def partial_null(rdms: np.ndarray, models: np.ndarray, permutations: np.ndarray) -> np.ndarray:
-    """(permutation, model, rdm) test statistics; the identity permutation gives the observed ones.
+    """(permutation, model, rdm): the Mantel null of the unranked residuals."""
+    residuals = (_unexplained(rdms, models, model) for model in range(len(models)))
+    return np.hstack([mantel_null(data, own[None], permutations, "pearson") for data, own in residuals])
 
-    The statistic is the correlation of the unranked residuals, r = sum of terms. Another model's signal
-    makes the noise larger for some pairs, and shared by the pairs of a stimulus. So r is shrunk wherever its
-    variance under that dependence, sum over stimuli of (its terms' sum)^2 less the sum of squared terms,
-    exceeds the 1 / pairs of independent noise.
+
+def partial_statistics(rdms: np.ndarray, models: np.ndarray) -> np.ndarray:
+    """(model, rdm): what `partial_null` is compared with."""
+    return np.array([_shrunk(*_unexplained(rdms, models, model)) for model in range(len(models))])
+
+
+def _shrunk(data: np.ndarray, model: np.ndarray) -> np.ndarray:
+    """The residuals' correlation r, shrunk where it varies more than permuting would show.
+
+    Another model's signal makes the noise larger for some pairs, and shared by the pairs of a stimulus. The
+    variance of r under such dependence is sum over stimuli of (its pairs' terms)^2 - sum of terms^2, against
+    (1 - r^2) / pairs for independent noise.
     """
-    stimuli, pairs = permutations.shape[1], models.shape[1]
-    null = np.empty((len(permutations), len(models), len(rdms)), np.float32)
-    for model in range(len(models)):
-        data, own = map(square_form, _unexplained(rdms, models, model))
-        by_stimulus, squared = data.swapaxes(0, 1), np.square(upper_triangle(data))
-        for batch in batches(len(permutations), stimuli * max(stimuli, len(rdms))):
-            moved = own[permutations[batch, :, None], permutations[batch, None]]
-            sums = by_stimulus @ moved.transpose(1, 2, 0)
-            variance = np.einsum("srp,srp->rp", sums, sums) - squared @ np.square(upper_triangle(moved)).T
-            null[batch, model] = (sums.sum(0) / 2 / np.sqrt(np.maximum(pairs * variance, 1))).T
-    return null
+    r = data @ model
+    by_stimulus = square_form(model * (data - r[:, None] * model)).sum(-1)
+    variance = np.square(by_stimulus).sum(-1) - np.square(data) @ np.square(model)
+    return np.minimum(r, r / np.sqrt(np.maximum(len(model) * variance + r**2, 1)))
 
 
 def _unexplained(rdms: np.ndarray, models: np.ndarray, model: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,113 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist
+
+from megdask.numerics.pooling import add_moments
+from megdask.numerics.rsa.compare import compare, merge_ties
+from megdask.numerics.rsa.distances import subset_rdms
+from megdask.numerics.rsa.halves import Halves, draw_splits
+from megdask.numerics.rsa.mantel import mantel_null
+from megdask.numerics.rsa.partial import partial_correlations, partial_null, partial_statistics
+from tests.references import rsa as slow
+
+METHODS = list(slow.TOOLBOX_NAMES)
+DISTANCES = ["correlation", "cosine", "euclidean", "crossnobis"]
+seeds = st.integers(0, 2**32)
+
+
+@given(seeds, st.sampled_from(METHODS), st.integers(2, 200), st.integers(2, 200))
+def test_comparisons_with_ties_on_both_sides(seed, method, levels, other_levels):
+    rng = np.random.default_rng(seed)
+    first, second = rng.integers(levels, size=(2, 45)) / 7, rng.integers(other_levels, size=(3, 45)) / 3
+    expected = [[slow.similarity(a, b, method) for b in second] for a in first]
+    assert_allclose(compare(first, second, method), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_constant_rdm_scores_zero(method):
+    assert compare(np.ones((1, 6)), np.arange(6.0)[None], method) == 0
+
+
+def test_rounding_makes_no_ranks():
+    merged = merge_ties(np.array([0.3, 0.1 + 0.2, 0, 1e-17, 0.300001, 1e6]))
+    assert_array_equal(merged, [0.3, 0.3, 0, 0, 0.300001, 1e6])
+
+
+@given(
+    seeds,
+    st.sampled_from(DISTANCES),
+    st.sampled_from([4, 5, 10, 26]),
+    st.booleans(),
+    st.sampled_from([0, 300]),
+)
+def test_half_rdms_in_tesla_with_an_offset(seed, distance, most, unequal, offset):
+    rng = np.random.default_rng(seed)
+    counts = np.r_[most, rng.integers(4, most + 1, 4)] if unequal else np.full(5, most)
+    stimuli = rng.permutation(np.arange(5).repeat(counts))
+    trials = 1e-13 * (rng.normal(size=(len(stimuli), 20)) + offset * rng.normal(size=20))
+    trials, folds = trials.astype(np.float32), slow.repetition_of(stimuli)
+    slots = np.full((5, most), -1)
+    slots[stimuli, folds] = np.arange(len(stimuli))
+    splits = draw_splits(most, counts.min(), 2, 3, rng)
+    halves = Halves(slots, splits, distance)
+    total = np.zeros((10, 2 * len(splits)), halves.dtype)
+    halves.add_rdms(trials, total)
+    whole = subset_rdms(trials, slots, (slots >= 0)[:, None], distance)[0]
+    for found, kept in zip([*total.T, whole], [*splits, *~splits, np.ones(most, bool)], strict=True):
+        chosen = kept[folds]
+        expected = slow.rdm(trials[chosen].astype(float), stimuli[chosen], distance, folds[chosen])
+        assert_allclose(found, expected, atol=(1e-4 if offset else 1e-5) * abs(expected).max())
+
+
+@pytest.mark.parametrize("most", [2, 3, 9, 10, 12, 60])
+def test_splits_are_distinct_and_complete_up_to_the_limit(most):
+    splits = draw_splits(most, most, 1, 126, np.random.default_rng(0))
+    assert len(splits) == min(126, math.comb(most, most // 2) // (2 - most % 2))
+    assert len(np.unique(np.vstack([splits, ~splits]), axis=0)) == 2 * len(splits)
+    assert (splits.sum(1) == most // 2).all()
+
+
+def rdms_and_orders(seed):
+    rng = np.random.default_rng(seed)
+    rdms = np.array([pdist(rng.normal(size=(9, 3))) for _ in range(5)])
+    return rdms[:2], rdms[2:].round(1), [np.arange(9), rng.permutation(9), rng.permutation(9)]
+
+
+@given(seeds, st.sampled_from(METHODS))
+def test_mantel_null_permutes_rows_and_columns_together(seed, method):
+    rdms, models, orders = rdms_and_orders(seed)
+    expected = [[slow.similarity(rdms[1], slow.permuted(m, o), method) for m in models] for o in orders]
+    assert_allclose(mantel_null(rdms, models, np.array(orders), method)[..., 1], expected, atol=1e-6)
+
+
+@given(seeds, st.sampled_from(["spearman", "pearson"]))
+def test_partial_correlation_and_its_statistic(seed, method):
+    rdms, models, orders = rdms_and_orders(seed)
+    scores, null = partial_correlations(rdms, models, method), partial_null(rdms, models, np.array(orders))
+    for m, model in enumerate(models):
+        others = np.delete(models, m, axis=0)
+        assert_allclose(scores[m], [slow.partial(rdm, model, others, method) for rdm in rdms], atol=1e-10)
+        data, own = slow.unexplained(rdms[1], model, others)
+        assert_allclose(partial_statistics(rdms, models)[m, 1], slow.partial_statistic(data, own), atol=1e-8)
+        expected = [slow.permuted(data, np.argsort(order)) @ own for order in orders]
+        assert_allclose(null[:, m, 1], expected, atol=1e-6)
+
+
+def test_a_model_that_is_a_function_of_another_can_still_be_tested():
+    voice, length = pdist(np.arange(12)[:, None] // 6), pdist(np.arange(12)[:, None] % 2)
+    models = np.array([voice, np.maximum(voice, length / 2)])
+    null = partial_null(voice[None], models, np.array([np.arange(12), np.roll(np.arange(12), 3)]))
+    assert null[0, 0, 0] > 2 * abs(null[1, 0, 0])
+
+
+def test_moments_survive_an_offset():
+    values, moments = (1e5 + np.random.default_rng(0).normal(size=(2, 3, 9))).astype("f4"), np.zeros((3, 4))
+    for trial in values:
+        add_moments(trial, 7, moments)
+    count, _, total, squares = moments.T
+    assert_allclose(squares / count - (total / count) ** 2, values[..., :7].astype(float).var((0, 2)))
