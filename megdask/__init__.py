@@ -5,6 +5,9 @@ from typing import Any
 
 from megdask.errors import InputError
 
+# At once, since a later import of the package `report` would put it in the place of its function.
+from megdask.report import report
+
 # Public name -> the module that defines it. Loading on first use keeps `megdask --help` quick.
 _HOMES = {
     "Study": "study.store",
@@ -29,11 +32,13 @@ _HOMES = {
     "export": "runtime.export",
     "peaks": "runtime.summary",
 }
-__all__ = ["InputError"]
+__all__ = ["InputError", "report"]
 __all__ += list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "figures":
+        return import_module("megdask.figures")
     if name not in _HOMES:
         raise AttributeError(f"module 'megdask' has no attribute {name!r}")
     return getattr(import_module(f"megdask.{_HOMES[name]}"), name)

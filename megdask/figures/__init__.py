@@ -1,0 +1,25 @@
+"""Figures of results, for a paper or a notebook. Choose what to draw with xarray's `sel`."""
+
+from megdask.figures.cortex import cortex
+from megdask.figures.courses import subject_folds, time_course
+from megdask.figures.maps import generalization, region_map
+from megdask.figures.matrices import confusion, connectivity, rdm, states, transitions
+from megdask.figures.sensors import patterns
+from megdask.figures.sweeps import sweep
+from megdask.figures.traces import evoked
+
+__all__ = [
+    "confusion",
+    "connectivity",
+    "cortex",
+    "evoked",
+    "generalization",
+    "patterns",
+    "rdm",
+    "region_map",
+    "states",
+    "subject_folds",
+    "sweep",
+    "time_course",
+    "transitions",
+]

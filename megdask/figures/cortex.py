@@ -1,0 +1,130 @@
+"""ROI scores on the inflated cortex."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from megdask.errors import InputError, listing
+from megdask.figures import canvas
+from megdask.figures.scores import (
+    Results,
+    around,
+    chance_level,
+    diagonal,
+    named,
+    nearest,
+    need,
+    only,
+    score_name,
+    scores,
+)
+from megdask.figures.surfaces import Parcellation, draw_hemisphere, hemisphere
+
+When = float | Sequence[float] | None
+_MAX_OVERLAID = 3
+
+
+def cortex(
+    result: Results,
+    parcellation: Parcellation,
+    *,
+    time: When = None,
+    threshold: float | None = None,
+    ax: Any = None,
+) -> Figure:
+    """Draw each ROI's score on the inflated cortex, from the side and from the middle.
+
+    Parameters
+    ----------
+    result : xarray.Dataset, or mapping of name to xarray.Dataset
+        With an atlas as `rois`. Up to three analyses are overlaid: a region's colour then says which of
+        them reach `threshold` there.
+    parcellation : path, or list of mne.Label
+        A FreeSurfer subject's folder, such as fsaverage's, with the atlas in `label/`; or labels on fsaverage.
+    time : float or (float, float), optional
+        The window at this time, or the maximum over this period; by default over all windows.
+    threshold : float, optional
+        Regions that score less stay grey.
+    ax : Axes or array of Axes, optional
+        One subplot to divide, or four axes.
+
+    Examples
+    --------
+    >>> import megdask as md, mne
+    >>> study = md.simulate("study.zarr", subjects=2, repetitions=2, sensors=24, sfreq=10, sources=2)
+    >>> result = md.decode(study, target="verb", rois="aparc")
+    >>> labels = [mne.Label(range(500), hemi="lh", name="superiortemporal-lh")]
+    >>> md.figures.cortex(result, labels, time=[1, 2]).axes[0].get_title()
+    'Left'
+    """
+    results = named(result)
+    first = next(iter(results.values()))
+    table = pd.DataFrame({name: _by_region(own, time) for name, own in results.items()})
+    if len(results) > 1 and (threshold is None or len(results) > _MAX_OVERLAID):
+        raise InputError(f"An overlay takes up to {_MAX_OVERLAID} analyses, and needs a `threshold`.")
+    brains = [
+        hemisphere(parcellation, first.attrs.get("spec", {}).get("rois"), side) for side in ("lh", "rh")
+    ]
+    if not any(table.index.isin(list(brain.regions)).any() for brain in brains):
+        raise InputError(
+            f"The parcellation has none of the ROIs {listing(table.index, 4)}. Give their atlas."
+        )
+    axes = canvas.panels(ax, 2, 2, (canvas.WIDTH, 3.9))
+    if len(results) > 1:
+        colours = _overlay(axes, table >= threshold, f"{score_name(first)} ≥ {threshold:g}{_when(time)}")
+    else:
+        colours = _scale(axes, first, table.iloc[:, 0], threshold, time)
+    for column, brain, side in zip(axes.T, brains, ("Left", "Right"), strict=True):
+        draw_hemisphere(column[0], brain, colours, from_left=side == "Left")
+        draw_hemisphere(column[1], brain, colours, from_left=side != "Left")
+        column[0].set_title(side, fontsize="medium")
+    return axes[0, 0].figure
+
+
+def _by_region(result: xr.Dataset, time: When) -> pd.Series:
+    need(result, "roi", "an atlas as 'rois'")
+    score = only(diagonal(scores(result.drop_vars("null", errors="ignore"))).score, "roi", "time")
+    if time is not None and np.ndim(time) == 0:
+        return nearest(score, time).to_series()  # type: ignore[arg-type]
+    period = score if time is None else score.sel(time=slice(*time))  # type: ignore[misc]
+    if not period.size:
+        raise InputError(f"No window's centre lies in {time}. Give [start, stop] in seconds.")
+    return period.max("time").to_series()
+
+
+def _when(time: When) -> str:
+    if time is None:
+        return ", maximum over time"
+    return f" at {time:g} s" if np.ndim(time) == 0 else ", maximum from {:g} to {:g} s".format(*time)  # type: ignore[misc]
+
+
+def _scale(
+    axes: np.ndarray, result: xr.Dataset, values: pd.Series, threshold: float | None, time: When
+) -> dict:
+    """The scale spans all windows, so that figures of different times compare."""
+    view = diagonal(scores(result.drop_vars("null", errors="ignore")))
+    scale = ScalarMappable(around(chance_level(view), view.score.values), canvas.DIVERGING)
+    place = {"ax": axes, "location": "bottom", "shrink": 0.6, "aspect": 25}
+    axes[0, 0].figure.colorbar(scale, label=score_name(result) + _when(time), **place)
+    shown = values[values >= (-np.inf if threshold is None else threshold)]
+    return {region: scale.to_rgba(value) for region, value in shown.items()}
+
+
+def _overlay(axes: np.ndarray, reached: pd.DataFrame, title: str) -> dict:
+    """Each overlap has a colour of its own: mixed colours cannot all be told apart."""
+    found = {region: tuple(reached.columns[row]) for region, row in reached.iterrows() if row.any()}
+    sets = dict.fromkeys([*((name,) for name in reached), *sorted(found.values(), key=len)])
+    palette = dict(zip(sets, map(to_rgb, canvas.COLOURS), strict=False))
+    keys = [Patch(color=colour) for colour in palette.values()]
+    names = [" + ".join(canvas.literal(name, 16) for name in names) for names in palette]
+    look = {"frameon": False, "fontsize": "small", "title_fontsize": "small"}
+    columns = 1 if max(map(len, names)) > 34 else 2
+    axes[0, 0].figure.legend(keys, names, loc="outside lower center", ncols=columns, title=title, **look)
+    return {region: palette[names] for region, names in found.items()}

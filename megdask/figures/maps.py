@@ -1,0 +1,143 @@
+"""Scores as colours, on a scale centred on chance: time against time, and region against time."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from megdask.errors import InputError
+from megdask.figures import canvas
+from megdask.figures.canvas import Onsets
+from megdask.figures.scores import (
+    Results,
+    around,
+    cells,
+    chance_level,
+    diagonal,
+    named,
+    need,
+    only,
+    other_dims,
+    score_name,
+    scores,
+    time_name,
+)
+
+MAX_ROWS = 2000
+_NAMED_ROWS = 80
+
+
+def generalization(result: xr.Dataset, *, onsets: Onsets = (), ax: Axes | None = None) -> Axes:
+    """Draw a temporal generalization matrix, with its significant cells outlined.
+
+    Of an RSA with `time_similarity`, draw how alike the RDMs of two windows are.
+
+    Parameters
+    ----------
+    result : xarray.Dataset
+        With one ROI and one sweep combination. Of several subjects the group is drawn.
+    onsets : list of float
+        Times to mark on both axes, in seconds.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import megdask as md
+    >>> study = md.simulate("study.zarr", subjects=2, repetitions=2, sensors=12, sfreq=10)
+    >>> md.figures.generalization(md.decode(study, target="verb", generalize=True)).get_xlabel()
+    'Test time (s)'
+    """
+    need(result, "test_time", "'generalize: true'")
+    similarity = "time_similarity" in result
+    view = scores(
+        result[["time_similarity"]].rename(time_similarity="score") if similarity else _light(result)
+    )
+    matrix = only(view.score, "time", "test_time")
+    if view.attrs.get("complete", True):
+        matrix = matrix.dropna("time", how="all").dropna("test_time", how="all")
+    ax = canvas.panel(ax, 4.3)
+    _paint(ax, view, matrix, canvas.edges(matrix.test_time.values), canvas.edges(matrix.time.values))
+    sides = ("", "") if similarity else ("Test", "Training")
+    ax.set(xlabel=time_name(result, sides[0]), ylabel=time_name(result, sides[1]), box_aspect=1)
+    canvas.mark_onsets(ax, onsets, rows=True)
+    return ax
+
+
+def region_map(result: Results, *, onsets: Onsets = (), ax: Axes | None = None) -> Axes:
+    """Draw a row of scores over time for each ROI, with the significant cells outlined.
+
+    Rows may also be analyses, pairs of classes or sweep combinations. The parameters are those of
+    `time_course`.
+
+    Examples
+    --------
+    >>> import megdask as md
+    >>> study = md.simulate("study.zarr", subjects=2, repetitions=2, sensors=24, sfreq=10, sources=2)
+    >>> len(md.figures.region_map(md.decode(study, target="verb", rois="aparc")).get_yticks())
+    8
+    """
+    results = named(result)
+    view, first = _rows(results), next(iter(results.values()))
+    count = view.sizes["row"]
+    ax = canvas.panel(ax, 1.6 + max(0.125 * min(count, _NAMED_ROWS), 0.2 * min(count, 16), 1))
+    _paint(
+        ax, view, view.score, canvas.edges(view.time.values), np.arange(count + 1) - 0.5, score_name(first)
+    )
+    ax.set(xlabel=time_name(first), ylim=(count - 0.5, -0.5))
+    canvas.label_ticks(ax.yaxis, view.names.values, _NAMED_ROWS)
+    canvas.mark_onsets(ax, list(onsets.values()) if isinstance(onsets, dict) else onsets)
+    return ax
+
+
+def _light(result: xr.Dataset) -> xr.Dataset:
+    return result.drop_vars("null", errors="ignore")
+
+
+def _rows(results: dict[str, xr.Dataset]) -> xr.Dataset:
+    """The left hemisphere comes before the right."""
+    views = {name: diagonal(scores(_light(result))) for name, result in results.items()}
+    if sum(view.score.size // view.sizes["time"] for view in views.values()) > MAX_ROWS:
+        raise InputError(f"More than {MAX_ROWS:,} rows cannot be drawn. Select some.")
+    rows = [
+        (", ".join(filter(None, (name, cell_name))), cell.reset_coords(drop=True))
+        for name, view in views.items()
+        for cell_name, cell in cells(view, other_dims(view.score, "time"))
+    ]
+    rows.sort(key=lambda row: row[0].endswith("-rh"))
+    times = np.unique(np.concatenate([row.time for _, row in rows]))
+    joined = xr.concat([_on_times(row, times) for _, row in rows], "row", data_vars="all")
+    return joined.assign_coords(names=("row", [name for name, _ in rows]))
+
+
+def _on_times(row: xr.Dataset, times: np.ndarray) -> xr.Dataset:
+    """Where rows differ in their windows, each cell takes the row's own window that covers it."""
+    known = row.score.notnull().values
+    if not row.attrs.get("complete", True) or (known.all() and len(known) == len(times)) or known.sum() < 2:
+        return row if len(known) == len(times) else row.reindex(time=times)
+    own = row.isel(time=known)
+    return own.reindex(time=times, method="nearest", tolerance=0.501 * np.diff(own.time).max())
+
+
+def _paint(
+    ax: Axes, view: xr.Dataset, matrix: xr.DataArray, x: np.ndarray, y: np.ndarray, name: str | None = None
+) -> None:
+    chance, values = chance_level(view), matrix.values
+    ax.set_facecolor("#BBBBBB")  # what is unfinished
+    image = ax.pcolorfast(x, y, values, cmap=canvas.DIVERGING, norm=around(chance, values))
+    ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
+    canvas.colour_bar(ax, image, name or score_name(view)).ax.axhline(chance, color="black", linewidth=0.8)
+    if "significant" in view:
+        significant = only(view.significant, *map(str, matrix.dims)).reindex_like(matrix)
+        _outline(ax, significant.values == 1, x, y)
+
+
+def _outline(ax: Axes, inside: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
+    """Along the cells' own borders: a contour would cut their corners, and miss a single row."""
+    padded = np.pad(inside, 1)
+    upright = [[(x[j], y[i]), (x[j], y[i + 1])] for i, j in np.argwhere(np.diff(padded[1:-1], axis=1))]
+    level = [[(x[j], y[i]), (x[j + 1], y[i])] for i, j in np.argwhere(np.diff(padded[:, 1:-1], axis=0))]
+    if upright:
+        # One path with gaps is a fraction of the size, in SVG and PDF, of a path for each border.
+        path = np.pad(np.array(upright + level), ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(
+            -1, 2
+        )
+        ax.plot(*path.T, color="black", linewidth=0.7, solid_capstyle="projecting", gid="significant")

@@ -1,0 +1,130 @@
+"""One number for each combination of a sweep."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from megdask.errors import InputError, unknown
+from megdask.figures import canvas
+from megdask.figures.courses import MAX_LINES, significance_name
+from megdask.figures.scores import (
+    cells,
+    chance_level,
+    diagonal,
+    has_diagonal,
+    need,
+    other_dims,
+    score_name,
+    scores,
+)
+
+_MAX_ROWS = 40
+
+
+def sweep(result: xr.Dataset, value: str = "score", *, by: str | None = None, ax: Axes | None = None) -> Axes:
+    """Compare the combinations of a sweep, the models of an RSA, or the numbers of states.
+
+    Parameters
+    ----------
+    result : xarray.Dataset
+    value : "score", "seconds" or "ceiling"
+        The highest score over time and ROIs, the run time, or the middle of the noise ceiling averaged over
+        time. A score's marker is hollow where it was tested and is nowhere significant.
+    by : str, optional
+        The dimension along the axis; by default the longest. The others get a colour each.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import megdask as md
+    >>> study = md.simulate("study.zarr", subjects=2, repetitions=2, sensors=12, sfreq=10)
+    >>> result = md.decode(study, target="verb", sweep={"model": ["ridge", "logistic"]})
+    >>> md.figures.sweep(result, "seconds").get_xlabel()
+    'Run time on one core (s)'
+    """
+    view, name = _summary(result, value)
+    dim = _axis_dim(view, by)
+    series = dict(cells(view, [other for other in view.score.dims if other != dim]))
+    numeric = view[dim].dtype.kind in "iuf" and view.sizes[dim] > 6
+    if len(series) > MAX_LINES or (view.sizes[dim] > _MAX_ROWS and not numeric):
+        raise InputError(f"{view.score.size:,} combinations are too many to tell apart. Select some.")
+    height = 3.2 if numeric else 1.3 + view.sizes[dim] * min(0.3 + 0.05 * len(series), 0.6)
+    ax = canvas.panel(ax, height + canvas.legend_height(list(series)))
+    entries = (_curves if numeric else _rows)(ax, series, dim, name)
+    entries = {label: handle for label, handle in entries.items() if label}
+    if value == "score":
+        line = ax.axhline if numeric else ax.axvline
+        entries["chance"] = line(chance_level(view), color=canvas.GREY, linewidth=0.8, linestyle=(0, (4, 2)))
+    if value == "seconds":
+        (ax.set_ylim if numeric else ax.set_xlim)(0, None)
+    if "significant" in view:
+        entries[significance_name(view)] = ax.plot([], [], "o", color=canvas.GREY)[0]
+    if entries:
+        canvas.legend(ax, entries)
+    canvas.open_frame(ax)
+    return ax
+
+
+def _summary(result: xr.Dataset, value: str) -> tuple[xr.Dataset, str]:
+    if value == "seconds":
+        return need(result, "seconds", "a 'sweep'").to_dataset(name="score"), "Run time on one core (s)"
+    if value == "ceiling":
+        middle = (need(result, "ceiling_lower", "an RSA with a noise ceiling") + result.ceiling_upper) / 2
+        return middle.mean("time").to_dataset(name="score"), f"Mean noise ceiling ({score_name(result)})"
+    if value != "score":
+        raise unknown("value", value, ("score", "seconds", "ceiling"))
+    view = scores(result.drop_vars("null", errors="ignore"))
+    view = diagonal(view) if "time" in view.dims and has_diagonal(view) else view
+    over = [dim for dim in ("time", "test_time", "roi", "pair") if dim in view.dims]
+    peaks = view.max(over, keep_attrs=True).assign(chance=view.chance.mean(over))
+    return peaks, score_name(result) + (", at its peak" if over else "")
+
+
+def _axis_dim(view: xr.Dataset, by: str | None) -> Hashable:
+    if not (dims := other_dims(view.score)):
+        raise InputError("There is nothing to compare. Give the analysis a 'sweep'.")
+    if by is not None and by not in dims:
+        raise unknown("dimension", by, dims)
+    return by or max(dims, key=lambda dim: view.sizes[dim])
+
+
+def _markers(ax: Axes, x: np.ndarray, y: np.ndarray, cell: xr.Dataset, number: int) -> object:
+    colour = canvas.line_style(number)["color"]
+    filled = cell.significant.values == 1 if "significant" in cell else np.ones(len(x), bool)
+    look = {
+        "marker": "osD^v<>P"[(number + number // 8) % 8],
+        "color": colour,
+        "linestyle": "",
+        "markersize": 5,
+    }
+    ax.plot(x[~filled], y[~filled], markerfacecolor="white", **look)  # type: ignore[arg-type]
+    return ax.plot(x[filled], y[filled], **look)[0]  # type: ignore[arg-type]
+
+
+def _curves(ax: Axes, series: dict[str, xr.Dataset], dim: Hashable, name: str) -> dict[str, object]:
+    entries = {}
+    for number, (label, cell) in enumerate(series.items()):
+        cell = cell.sortby(dim)
+        x, y = cell[dim].values, cell.score.values
+        ax.plot(x, y, linewidth=1, **canvas.line_style(number))
+        entries[label] = _markers(ax, x, y, cell, number)
+    ax.set(xlabel=canvas.literal(dim), ylabel=name, xscale="log" if 0 < 100 * x[0] <= x[-1] else "linear")
+    return entries
+
+
+def _rows(ax: Axes, series: dict[str, xr.Dataset], dim: Hashable, name: str) -> dict[str, object]:
+    """Dots, not bars: a score's axis need not start at zero."""
+    entries = {}
+    for number, (label, cell) in enumerate(series.items()):
+        rows = np.arange(cell.sizes[dim])
+        shift = 0.7 * ((number + 0.5) / len(series) - 0.5)
+        entries[label] = _markers(ax, cell.score.values, rows + shift, cell, number)
+    for row in rows[::2]:
+        ax.axhspan(row - 0.5, row + 0.5, color="#F2F2F2", linewidth=0, zorder=0)
+    ax.set_yticks(rows, [canvas.literal(value, 30, 2) for value in cell[dim].values], fontsize="small")
+    ax.tick_params(axis="y", length=0)
+    ax.locator_params(axis="x", nbins=5)
+    ax.set(xlabel=name, ylabel=canvas.literal(dim, 24), ylim=(len(rows) - 0.5, -0.5))
+    return entries

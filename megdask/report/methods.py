@@ -1,0 +1,197 @@
+"""A methods paragraph, written from a result's resolved spec."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import xarray as xr
+
+from megdask.figures.scores import metric_name
+from megdask.spec.decode import PARAMETERS
+
+Spec = Mapping[str, Any]
+
+_MODELS = {
+    "logistic": "L2-penalised logistic regression (one against the rest, balanced classes)",
+    "logistic_l1": "L1-penalised logistic regression (one against the rest, balanced classes)",
+    "svm": "an L2-penalised linear support vector machine (one against the rest, balanced classes)",
+    "svm_l1": "an L1-penalised linear support vector machine (one against the rest, balanced classes)",
+    "ridge": "ridge regression",
+    "lda": "linear discriminant analysis with shrinkage",
+    "naive_bayes": "Gaussian naive Bayes",
+}
+_CORRECTIONS = {
+    "fdr": "the false discovery rate (Benjamini and Hochberg)",
+    "max": "the maximum statistic",
+    "cluster": "cluster mass",
+    "tfce": "threshold-free cluster enhancement",
+}
+_SCALES = {
+    "channel_type": "Each channel type was divided by its root-mean-square deviation.",
+    "whiten": "The noise was whitened.",
+    "none": "Channels kept their units.",
+}
+_FEATURES = {
+    "raw": "its samples",
+    "xcorr": "the correlations between channels",
+    "cgp": "a causal graph process",
+}
+
+
+def methods(result: xr.Dataset, sweep: Mapping[str, list]) -> str:
+    """Of a sweep, `result` is the first combination."""
+    spec = result.attrs["spec"]
+    own = {"decode": _decoding, "rsa": _rsa, "sequence": _sequence}[spec["kind"]]
+    sentences = [*_data(spec, result), *own(spec, result), *_statistics(spec, result)]
+    if sweep:
+        keys = _listed(f"{key} ({', '.join(map(str, values))})" for key, values in sweep.items())
+        sentences.append(
+            f"This describes the first combination of a sweep over {keys}; each was tested alone."
+        )
+    return " ".join([*sentences, f"The analysis used megdask {result.attrs['versions']['megdask']}."])
+
+
+def _listed(items: Iterable[object], last: str = "and") -> str:
+    *most, final = map(str, items)
+    return f"{', '.join(most)} {last} {final}" if most else final
+
+
+def _where(where: Mapping[str, list]) -> str:
+    return _listed(f"{key} is {_listed(values, 'or')}" for key, values in where.items())
+
+
+def _data(spec: Spec, result: xr.Dataset) -> Iterator[str]:
+    if result.attrs.get("simulated"):
+        yield "The data were simulated."
+    if spec["where"]:
+        yield f"We used the trials in which {_where(spec['where'])}."
+    if spec["repetitions"] and spec["kind"] != "sequence":
+        yield f"Only each stimulus's first {spec['repetitions']} trials were used."
+    if spec["align"]:
+        yield f"Trials were aligned to {spec['align']}."
+    if "time" in result.dims:
+        yield _windows(spec["window"], result.time.values)
+    if spec["channels"]:
+        yield f"The channels were {_listed(spec['channels']) if len(spec['channels']) <= 12 else 'chosen by name'}."
+    if "roi" in result.dims:
+        atlas = f" of {spec['rois']}" if isinstance(spec["rois"], str) else ""
+        yield f"Each of {result.sizes['roi']} regions{atlas} was analysed alone."
+
+
+def _windows(window: Spec, centres: Any) -> str:
+    width = f"{1000 * window['width']:g} ms (to the nearest sample)" if window["width"] else "one sample"
+    use = (
+        ""
+        if not window["width"]
+        else ", averaged over time"
+        if window["average"]
+        else ", with every sample as a feature"
+    )
+    if len(centres) == 1:
+        return f"There was one window of {width}, centred at {centres[0]:g} s{use}."
+    step = f"every {1000 * (centres[1] - centres[0]):.4g} ms from {centres[0]:.4g} to {centres[-1]:.4g} s"
+    return f"Windows of {width} were centred {step}{use}."
+
+
+def _decoding(spec: Spec, result: xr.Dataset) -> Iterator[str]:
+    target = spec["target"] or f"single words ({_listed(word['label'] for word in spec['words'])})"
+    among = f", among {_listed(spec['classes'])}," if spec["classes"] else ""
+    yield f"We decoded {target}{among}{' for each pair of classes' * spec['pairwise']} with {_model(spec['model'])}."
+    if spec["instances"]:
+        yield f"Each stimulus's trials were averaged into {spec['instances']} instance{'s' * (spec['instances'] > 1)}."
+    if spec["average_test"] or (spec["average_test"] is None and spec["instances"]):
+        yield "A held-out stimulus was tested on the mean of all its trials."
+    if spec["average_groups"]:
+        yield f"Random groups of {spec['average_groups']} trials were averaged within class and fold."
+    together = spec["subjects"] == "concatenate"
+    yield "Subjects were concatenated as features." if together else "Each subject was decoded separately."
+    yield "Features were z-scored from the training data alone."
+    yield from _validation(spec, result)
+    if spec["generalize"]:
+        yield "Each window's model was also tested on every other window (temporal generalization)."
+    yield f"Scores: {_listed(map(metric_name, spec['metrics']))}."
+    if spec["contrast"]:
+        yield f"Binding is the share of samples whose own label outranked that in {spec['contrast']}."
+    if spec["subject_folds"]:
+        yield "The decoding was repeated with each subject left out."
+    if spec["patterns"]:
+        yield "Activation patterns follow Haufe et al. (2014), from one fit on all samples."
+
+
+def _model(model: Spec) -> str:
+    if model["estimator"]:
+        return model["estimator"].rpartition(" #")[0]
+    name, key = _MODELS[model["name"]], PARAMETERS[model["name"]]
+    if model[key] is None:
+        return name + " (Ledoit-Wolf)" * (key == "shrinkage")
+    values = [f"{value:g}" for value in (model[key] if isinstance(model[key], list) else [model[key]])]
+    if len(values) == 1:
+        return f"{name}, with {key} = {values[0]}"
+    return f"{name}, with {key} chosen from {_listed(values)} by nested {model['inner_folds']}-fold cross-validation"
+
+
+def _validation(spec: Spec, result: xr.Dataset) -> Iterator[str]:
+    cv = spec["cv"]
+    if spec["test"]:
+        keys = [
+            f"trials in which {_where(value)}" if key == "where" and value else f"{key} {value}"
+            for key, value in spec["test"].items()
+        ]
+        yield f"The test side had {_listed(keys)}."
+    folds = int(result.fold.max()) + 1 if "fold" in result.coords else cv["folds"]
+    if spec["test"] and (folds == 1 or "fold" not in result.coords):
+        yield "No stimulus was in both the training and the test data of a model."
+    elif cv["leave_one_out"] or cv["column"]:
+        yield f"Cross-validation left out one {'value of ' + cv['column'] if cv['column'] else 'stimulus'} at a time."
+    else:
+        repeats = f", redrawn {cv['repeats']} times" * (cv["repeats"] > 1)
+        yield f"Cross-validation used {folds or 'up to 5'} stratified folds{repeats}."
+    if spec["blocks"] not in ("auto", None):
+        yield f"Trials with one value of {spec['blocks']} stayed together."
+
+
+def _rsa(spec: Spec, result: xr.Dataset) -> Iterator[str]:
+    yield f"RDMs held the {spec['distance']} distance between stimuli."
+    yield _SCALES[spec["scale"]]
+    whose = "The mean RDM over subjects" if spec["subjects"] == "average" else "Each subject's RDM"
+    given = ", each given the others (partial correlation)" * spec["partial"]
+    yield f"{whose} was compared with the models {_listed(spec['models'])} by {metric_name(spec['compare'])}{given}."
+    if "score_half" in result:
+        yield "The noise ceiling compares half of the repetitions with the other half, and with all of them."
+    elif "ceiling_lower" in result:
+        yield "The noise ceiling compares each subject with the mean of the others, and with that of all."
+    if spec["partial"] and spec["permutations"]:
+        yield "The p-values refer to unranked residual distances, not to the plotted correlation."
+
+
+def _sequence(spec: Spec, result: xr.Dataset) -> Iterator[str]:
+    words = f"{len(spec['word_onsets'])} words of {spec['word_duration']:g} s"
+    yield f"Each of a sentence's {words} was described by {_listed(_FEATURES[name] for name in spec['features'])}."
+    model = "A hidden Markov model" if spec["model"] == "hmm" else "A mixture without transitions"
+    if spec["state_columns"]:
+        yield f"{model}, with diagonal Gaussians, learned the states in {_listed(spec['state_columns'])}."
+        tested = f"its first {spec['repetitions']}" if spec["repetitions"] else "all its"
+        yield f"One sentence at a time was left out, and tested on the mean of {tested} trials."
+    else:
+        counts = spec["n_states"] if isinstance(spec["n_states"], list) else [spec["n_states"]]
+        method = "Gibbs sampling" if spec["model"] == "hmm" else "expectation maximisation"
+        yield f"{model}, with {_listed(counts, 'or')} diagonal Gaussian states, was fitted by {method}."
+        yield f"The most likely of {spec['restarts']} restarts was scored."
+    if spec["target"]:
+        source = f"the state of word {spec['position']}" if spec["position"] else "their states"
+        yield f"Accuracy is that of classifying sentences by {spec['target']} from {source}."
+    if spec["pairs"]:
+        yield f"Pair rank says how near the state counts of sentences with one {spec['pairs']} are."
+
+
+def _statistics(spec: Spec, result: xr.Dataset) -> Iterator[str]:
+    if not spec["permutations"]:
+        yield "There was no permutation test, and the chance level is nominal."
+        return
+    what = "the stimuli (Mantel test)" if spec["kind"] == "rsa" else "the labels"
+    within = f" within {spec['permute_within']}" if spec["permute_within"] else ""
+    yield f"P-values come from {spec['permutations']:,} permutations of {what}{within} (seed {spec['seed']})."
+    yield f"They were corrected by {_CORRECTIONS[spec['correction']]}, at a level of {spec['alpha']:g}."
+    if spec.get("subject_folds"):
+        yield "A significant window also had every subject fold above chance."
+    if result.score.sizes.get("subject", 1) > 1:
+        yield f"The group test is on the mean score of {result.sizes['subject']} subjects."

@@ -1,0 +1,175 @@
+"""Check where a report goes, and assemble it."""
+
+import base64
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import xarray as xr
+from matplotlib.figure import Figure
+
+from megdask.analyses.audit import audit
+from megdask.errors import InputError, unknown
+from megdask.figures.canvas import offscreen
+from megdask.report import Place
+from megdask.report.context import find_study, word_onsets
+from megdask.report.gallery import Gallery, Plate
+from megdask.report.methods import methods
+from megdask.report.tables import peak_table
+from megdask.runtime.files import write_whole
+from megdask.runtime.provenance import versions
+from megdask.runtime.reading import Results
+from megdask.study.store import Study
+from megdask.study.zarr_io import read_attrs
+
+FORMATS = ("svg", "pdf", "png")
+_SIGNATURE = b'<meta name="generator" content="megdask">'
+# Text stays text: it can be searched and edited, and the viewer's fonts cover any script.
+_SAVING: Any = {"svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": "megdask"}
+_UNUSED = ("decision", "selected", "confusion_null", "difference_null", "restart_state", "restart_transition")
+
+
+def write_report(
+    given: Any,
+    out: Place | None,
+    study: Place | None,
+    anatomy: Place | None,
+    folder: Place | None,
+    format: str,
+) -> Path:
+    results = _stored(given)
+    path, files = _checked_out(results.path, out), _Files.checked(folder, format)
+    if anatomy and not Path(anatomy).expanduser().joinpath("label").is_dir():
+        raise InputError(f"{anatomy} has no folder 'label'. Give a FreeSurfer subject's folder.")
+    origins = {name: read_attrs(results.groups(name)[0]) for name in results}
+    found = find_study(results.path, origins.values(), study)
+    with offscreen(), matplotlib.rc_context(_SAVING), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        sections = [
+            _section(results, name, number, found, anatomy, files) for number, name in enumerate(results, 1)
+        ]
+    page = _template().render(
+        title=results.path.name,
+        sections=sections,
+        simulated=any(origin.get("simulated") for origin in origins.values()),
+        findings=found and audit(found).findings,
+        other_data=found and [name for name, origin in origins.items() if not _is_from(origin, found)],
+        versions=_versions(origins.values()),
+        drawn_by={"megdask": versions()["megdask"], "matplotlib": matplotlib.__version__},
+    )
+    write_whole(path, page.encode())
+    return path
+
+
+def _stored(given: Any) -> Results:
+    if isinstance(given, xr.Dataset | dict):
+        raise InputError(
+            "A report is made from a result store. Run the analysis with `output=`, and give that."
+        )
+    return given if isinstance(given, Results) else Results(given)
+
+
+def _checked_out(store: Path, out: Place | None) -> Path:
+    default = store.with_name("report.html" if store.stem == "results" else f"{store.stem}.html")
+    path = Path(out).expanduser() if out else default
+    if not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent}. Make it first.")
+    if path.exists() and not _is_report(path):
+        raise InputError(
+            f"{path} is not a report of megdask's, and is never overwritten. Choose another name."
+        )
+    return path
+
+
+def _is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(500)
+    return not start or _SIGNATURE in start
+
+
+@dataclass(frozen=True)
+class _Files:
+    folder: Path
+    format: str
+
+    @classmethod
+    def checked(cls, folder: Place | None, format: str) -> "_Files | None":
+        if format not in FORMATS:
+            raise unknown("format", format, FORMATS)
+        if folder and Path(folder).expanduser().is_file():
+            raise InputError(f"{folder} is a file. Give a folder for the figures.")
+        return cls(Path(folder).expanduser(), format) if folder else None
+
+    def save(self, figure: Figure, title: str) -> None:
+        """The title's letters and digits name the file, so that no label chooses its place."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        stem = "-".join(re.findall(r"\w+", title))
+        figure.savefig(self.folder / f"{stem}.{self.format}", dpi=300)
+
+
+def _is_from(attrs: dict, study: Study) -> bool:
+    return attrs.get("study_fingerprint") == study.fingerprint
+
+
+def _section(
+    results: Results, name: str, number: int, study: Study | None, anatomy: Place | None, files: _Files | None
+) -> dict[str, Any]:
+    swept = read_attrs(results.path / name).get("sweep", {})
+    parts = list(results.combinations(name, without=(*_UNUSED, "null", "rdm") if swept else _UNUSED))
+    own = study if study and _is_from(parts[0].attrs, study) else None
+    gallery = Gallery(swept, parts, lambda part: word_onsets(own, part.attrs["spec"]) if own else {}, anatomy)
+    return {
+        "name": name,
+        "complete": all(part.attrs["complete"] for part in parts),
+        "notes": list(dict.fromkeys(note for part in parts for note in _notes(part.attrs))),
+        "table": peak_table(parts),
+        "figures": [
+            _drawn(plate, f"{number:02} {name[:50]} {count}", files) for count, plate in enumerate(gallery, 1)
+        ],
+        "methods": methods(parts[0], swept),
+    }
+
+
+def _notes(attrs: dict) -> Iterator[str]:
+    yield from attrs["notes"]
+    if confirms := attrs.get("confirms"):
+        yield f"The plan is that of {Path(confirms['results']).name}, unchanged."
+        if confirms["shared_subjects"]:
+            yield f"{confirms['shared_subjects']} of the subjects were also in that exploration."
+
+
+def _drawn(plate: Plate, title: str, files: _Files | None) -> dict[str, Any]:
+    try:
+        figure = plate.draw().figure
+    except InputError as error:
+        return {"caption": plate.caption, "fault": str(error)}
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", dpi=130, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    if files:
+        files.save(figure, f"{title} {plate.kind}")
+    width, height = (figure.get_size_inches() * 96).round().astype(int)
+    return {
+        "caption": plate.caption,
+        "svg": base64.b64encode(svg.getvalue()).decode(),
+        "size": (width, height),
+    }
+
+
+def _versions(origins: Any) -> list[dict[str, str]]:
+    """Each set of versions that computed a part of the store."""
+    used = [own for attrs in origins for own in (*attrs.get("earlier_versions", []), attrs["versions"])]
+    return list({str(own): own for own in used}.values())
+
+
+def _template() -> jinja2.Template:
+    loader = jinja2.PackageLoader("megdask.report", "")
+    settings: Any = {"trim_blocks": True, "lstrip_blocks": True}
+    return jinja2.Environment(loader=loader, autoescape=True, **settings).get_template("report.html")
