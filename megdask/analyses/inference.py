@@ -49,7 +49,7 @@ def inference_stages(
         null=null,
         prefix=prefix,
         robust=robust,
-        diagonal=_diagonal(labels) if "test_time" in dims else (),
+        diagonal=diagonal(labels) if "test_time" in dims else (),
     )
     tested = (observed, null) if spec.permutations else (observed,)
     reads = (*tested, robust) if robust and spec.permutations else tested
@@ -62,7 +62,7 @@ def inference_stages(
     return tuple(stages)
 
 
-def _diagonal(labels: xr.Dataset) -> tuple[int, ...]:
+def diagonal(labels: xr.Dataset) -> tuple[int, ...]:
     """Each training window's own test window: by position, or the nearest where their numbers differ."""
     if labels.sizes["time"] == labels.sizes["test_time"]:
         return tuple(range(labels.sizes["time"]))

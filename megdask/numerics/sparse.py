@@ -57,8 +57,8 @@ def _fit(features: np.ndarray, members: np.ndarray, path: np.ndarray, hinge: boo
         w, reached = np.zeros(len(features)), 0.0
         for step, c in enumerate(path):
             # A large C is approached by stages, since far from its optimum the quadratic model is poor.
-            while (reached := max(1 if not hinge else 0.1, 10 * reached)) < c / 3:
-                _minimise(features, y, reached * balance, hinge, w, 1e-2)
+            while (reached := max(0.1, 3.2 * reached) if hinge else max(1, 10 * reached)) < c / 2:
+                _minimise(features, y, reached * balance, hinge, w, 0.1)
             _minimise(features, y, c * balance, hinge, w, TOLERANCE)
             weights[step], reached = w, c
     return weights
@@ -74,6 +74,8 @@ def _minimise(
         for i in range(len(y)):
             first, second = _derivatives(margins[i], hinge)
             slope[i], curvature[i] = cost[i] * first * y[i], cost[i] * second
+        if np.abs(slope).sum() > 1e10:
+            break  # The penalty is lost in rounding: the stages before have reached the unpenalised fit.
         gradient = features @ slope
         active = _working_set(w, gradient, len(y))
         if not len(active):
@@ -116,7 +118,7 @@ def _working_set(w: np.ndarray, gradient: np.ndarray, samples: int) -> np.ndarra
     for j in range(len(w)):
         active[used], excess[j] = j, 0.0 if w[j] else abs(gradient[j])
         used += w[j] != 0
-    most, count = max(4, samples // 6, 0), 0
+    most, count = max(4, samples // 6), 0
     for j in range(len(w)):
         at = used + count
         if excess[j] > 1 + 1e-9 and (count < most or excess[j] > excess[active[at - 1]]):

@@ -15,6 +15,7 @@ from megdask.analyses import inference_tiles
 from megdask.analyses.inference import inference_stages
 from megdask.numerics.clusters import TFCE_STEP, THRESHOLD
 from megdask.spec.analysis import AnalysisSpec
+from tests.noise import TESTS, assert_holds_level
 
 
 class Arrays:
@@ -201,3 +202,29 @@ def test_a_block_equals_its_part_of_the_whole():
     maps, region = noise(19, metric=2, subject=3, time=5), {"metric": slice(1, 2), "subject": slice(1, 3)}
     block = infer(maps, region=region)
     xr.testing.assert_equal(block, infer(maps)[list(block)].isel(region))
+
+
+@pytest.mark.parametrize("sizes", [{"roi": 2, "time": 30}, {"time": 10, "test_time": 10}])
+def test_corrections_hold_their_level_on_correlated_noise(sizes):
+    result = infer(noise(59, metric=TESTS, **sizes), correction="tfce")
+    assert_holds_level(result.p[:, 1, 5], f"p, {sizes}")
+    for name in ("p_max", "p_cluster", "p_tfce"):
+        assert_holds_level(result[name].min(list(sizes)), f"{name}, {sizes}", at_least=0.04)
+
+
+def test_fdr_holds_its_level_on_correlated_noise():
+    """With enough permutations for a single cell to survive."""
+    result = infer(noise(399, metric=TESTS, roi=2, time=8))
+    assert_holds_level(result.p_fdr.min(["roi", "time"]), "p_fdr")
+
+
+def test_group_tests_hold_their_level_where_subjects_share_their_noise():
+    """Responses to single stimuli that all subjects share make their scores rise and fall together."""
+    shared = noise(59, seed=1, metric=TESTS, time=10) - 0.5
+    result = infer(noise(59, metric=TESTS, subject=10, time=10) + 0.4 * shared)
+    for name in ("group_p", "wilcoxon_p"):
+        assert_holds_level(result[name][:, 5], name)
+    for name in ("group_p_max", "group_p_cluster"):
+        assert_holds_level(result[name].min("time"), name)
+    textbook = stats.wilcoxon(result.score[..., 5] - 0.5, alternative="greater", axis=1).pvalue
+    assert (textbook <= 0.05).mean() > 0.1

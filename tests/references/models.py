@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import sklearn
+from scipy.optimize import nnls
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
@@ -28,7 +29,7 @@ def reference_estimator(name, value, classes, converged=True):
         return bayes if np.isnan(value) else make_pipeline(SelectKBest(k=int(value)), bayes)
     estimator, tolerance = {
         "logistic": (LogisticRegression(solver="newton-cg"), 1e-12),
-        "logistic_l1": (LogisticRegression(solver="liblinear", **L1), 1e-8),
+        "logistic_l1": (LogisticRegression(solver="liblinear", **L1), 1e-8 if value <= 100 else 1e-11),
         "svm": (LinearSVC(dual=False), 1e-12),
         "svm_l1": (LinearSVC(penalty="l1", dual=False), 1e-8),
     }[name]
@@ -41,12 +42,36 @@ def reference_estimator(name, value, classes, converged=True):
 def reference_decisions(name, value, X_train, y, X_test):
     """Decisions (row, output): one output per class in `y`, but only one for two classes or for floats."""
     classes = 0 if np.asarray(y).dtype.kind == "f" else len(np.unique(y))
+    if name == "svm_l1" and value > 10:
+        problems = np.unique(y)[int(classes == 2) :]
+        return np.column_stack([_svm_l1_by_duality(value, X_train, y == k, X_test) for k in problems])
+    estimator = reference_estimator(name, value, classes)
+    if name == "svm" and value > 10 and len(X_train) <= X_train.shape[1]:
+        # On wide data with a large C, the primal solver stops short of the optimum.
+        getattr(estimator, "estimator", estimator).set_params(dual=True, tol=1e-10, max_iter=1_000_000)
     with warnings.catch_warnings(), np.errstate(divide="ignore", invalid="ignore"):
         # Flat features, single samples and line searches at the limit of precision all warn.
         warnings.simplefilter("ignore")
-        fitted = reference_estimator(name, value, classes).fit(X_train, y)
+        fitted = estimator.fit(X_train, y)
     if name == "naive_bayes":
         posterior = fitted.predict_log_proba(X_test)
         return np.diff(posterior) if classes == 2 else posterior
     decisions = fitted.decision_function(X_test) if classes else fitted.predict(X_test)
     return decisions.reshape(len(X_test), -1)
+
+
+def _svm_l1_by_duality(C, X_train, members, X_test):
+    """Liblinear's problem, for a C at which a million of its iterations do not converge.
+
+    With Z the signed samples, the dual is min |(a - 2 cost) / sqrt(2 cost)| for a >= 0 and |Z' a| <= 1. That
+    is Lawson and Hanson's least-distance problem, and its multipliers are the weights.
+    """
+    n, p = len(X_train), X_train.shape[1] + 1
+    Z = np.column_stack([X_train, np.ones(n)]) * np.where(members, 1, -1)[:, None]
+    cost = C * n / 2 / np.where(members, members.sum(), n - members.sum())
+    G = np.vstack([-Z.T, Z.T, np.eye(n)])
+    unit = np.sqrt(2 * cost.sum())
+    h = (np.repeat([-1, 0], [2 * p, n]) - G @ (2 * cost)) / unit
+    u, _ = nnls(np.vstack([(G * np.sqrt(2 * cost)).T, h]), np.eye(n + 1)[-1], maxiter=100 * len(h))
+    w = (u[:p] - u[p : 2 * p]) * unit / (1 - h @ u)
+    return X_test @ w[:-1] + w[-1]

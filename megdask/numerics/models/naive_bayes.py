@@ -62,7 +62,8 @@ def _log_posteriors(
     kept: np.ndarray,
     spread: np.ndarray,
 ) -> np.ndarray:
-    weights, offsets, ratios = _coefficients(means, variances, kept, spread)
+    floors = SMOOTHING * (kept * spread).max(axis=1, initial=1e-9)  # any will do if all features are flat
+    weights, offsets, ratios = _coefficients(means, variances, kept.astype(means.dtype), floors)
     offsets += np.log(ratios, out=ratios).sum(axis=2) / 2
     if len(means) == 2:
         return (test.times((weights[1] - weights[0]).T) + (offsets[1] - offsets[0]))[:, None]
@@ -78,7 +79,7 @@ def _log_posteriors(
 
 @kernel
 def _coefficients(
-    means: np.ndarray, variances: np.ndarray, kept: np.ndarray, spread: np.ndarray
+    means: np.ndarray, variances: np.ndarray, kept: np.ndarray, floors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Weights of the squares and features, constants, and ratios of precisions.
 
@@ -86,42 +87,43 @@ def _coefficients(
     of a flat feature, then drops out before it can swamp the rest.
     """
     classes, labellings, features = means.shape
-    real = means.dtype.type
     weights = np.empty((classes, labellings, 2 * features), means.dtype)
     offsets, ratios = np.empty((classes, labellings), means.dtype), np.empty_like(means)
-    widest, centre, base = np.empty_like(spread), np.empty_like(spread), np.empty_like(spread)
+    widest, centre, base = [np.empty(features, means.dtype) for _ in range(3)]
     for each in range(labellings):
-        keep, floor = kept[each], real(_floor(spread, kept[each]))
-        for code in range(classes):
-            mean, variance = means[code, each], variances[code, each]
-            for j in range(features):
-                wider, old, older = (code == 0) | (variance[j] > widest[j]), widest[j], centre[j]
-                new, newer = variance[j], mean[j]
-                widest[j], centre[j] = new if wider else old, newer if wider else older
+        keep, floor = kept[each], floors[each]
         for j in range(features):
-            base[j] = real(keep[j]) / (widest[j] + floor)
+            widest[j] = centre[j] = -1
         for code in range(classes):
-            mean, variance, ratio = means[code, each], variances[code, each], ratios[code, each]
-            square, linear, constant = weights[code, each], weights[code, each, features:], real(0)
+            _widen(widest, centre, variances[code, each], means[code, each])
+        for j in range(features):
+            base[j] = keep[j] / (widest[j] + floor)
+        for code in range(classes):
+            variance, ratio = variances[code, each], ratios[code, each]
             for j in range(features):
-                inverse = real(keep[j]) / (variance[j] + floor)
-                ratio[j] = real(1) + (widest[j] - variance[j]) * inverse
-                square[j] = real(-0.5) * (ratio[j] - real(1)) * base[j]
-            for j in range(features):
-                apart = (mean[j] - centre[j]) * base[j]
-                linear[j] = apart - real(2) * square[j] * mean[j]
-                constant += square[j] * mean[j] * mean[j] - real(0.5) * apart * (mean[j] + centre[j])
-            offsets[code, each] = constant
+                ratio[j] = np.float32(1) + keep[j] * (widest[j] - variance[j]) / (variance[j] + floor)
+            offsets[code, each] = _expand(means[code, each], ratio, centre, base, weights[code, each])
     return weights, offsets, ratios
 
 
 @kernel
-def _floor(spread: np.ndarray, keep: np.ndarray) -> float:
-    largest = 1e-9  # where every feature is flat, any floor will do
-    for j in range(len(spread)):
-        if keep[j] and spread[j] > largest:
-            largest = spread[j]
-    return SMOOTHING * largest
+def _widen(widest: np.ndarray, centre: np.ndarray, variance: np.ndarray, mean: np.ndarray) -> None:
+    for j in range(len(widest)):
+        if variance[j] > widest[j]:
+            widest[j], centre[j] = variance[j], mean[j]
+
+
+@kernel
+def _expand(
+    mean: np.ndarray, ratio: np.ndarray, centre: np.ndarray, base: np.ndarray, out: np.ndarray
+) -> float:
+    """Multiply out base * ((x - centre)^2 - ratio * (x - mean)^2) / 2, and return its constant."""
+    linear, constant, half = out[len(mean) :], mean.dtype.type(0), np.float32(0.5)
+    for j in range(len(mean)):
+        excess, apart = (ratio[j] - np.float32(1)) * base[j], (mean[j] - centre[j]) * base[j]
+        constant -= half * (excess * mean[j] * mean[j] + apart * (mean[j] + centre[j]))
+        out[j], linear[j] = -half * excess, apart + excess * mean[j]
+    return constant
 
 
 def _f_ratios(means: np.ndarray, variances: np.ndarray, counts: np.ndarray) -> np.ndarray:
