@@ -59,18 +59,19 @@ def peer_seconds(subject, result):
     half = slow.repetition_of(stimuli) < 5
 
     def per_rdm(kept):
-        datasets = [
-            Dataset(trials[kept], obs_descriptors={"stimulus": stimuli[kept]}) for trials in windows[:40]
-        ]
-        return timed(lambda: [calc_rdm(one, "correlation", "stimulus") for one in datasets], 3)[0] / len(
-            datasets
-        )
+        some = windows[:40]
+        return timed(lambda: [toolbox_rdm(trials[kept], stimuli[kept]) for trials in some], 3)[0] / len(some)
 
     means, models = RDMs(result.mean_rdm.values), RDMs(result.model_rdm.values)
     scoring = timed(lambda: compare(means, models, "spearman"), 5)[0]
     plain = SUBJECTS * (windowing + WINDOWS * per_rdm(slice(None))) + scoring
     # Each split ranks two RDMs per window; a permutation is one more call of `compare` for all windows.
     return plain, 2 * SPLITS * (SUBJECTS * WINDOWS * per_rdm(half) + scoring) + PERMUTATIONS * scoring
+
+
+def toolbox_rdm(trials, stimuli):
+    dataset = Dataset(trials, obs_descriptors={"stimulus": stimuli})
+    return calc_rdm(dataset, "correlation", "stimulus").get_vectors()
 
 
 def scaled_windows(data, types):
@@ -88,8 +89,7 @@ def first_window(subject):
 
 
 def score_error(result, subjects):
-    datasets = [Dataset(trials, obs_descriptors={"stimulus": stimuli}) for trials, stimuli in subjects]
-    rdms = np.vstack([calc_rdm(one, "correlation", "stimulus").get_vectors() for one in datasets])
+    rdms = np.vstack([toolbox_rdm(*subject) for subject in subjects])
     scores = compare(result.model_rdm.values, rdms.mean(0), "spearman")[:, 0]
     return max(abs(result.rdm.values[:, 0] - rdms).max(), abs(result.score.values[:, 0] - scores).max())
 
@@ -101,7 +101,7 @@ def ceiling_error(result, subjects):
 
 
 def memory_row(path):
-    """A task holds a window's RDMs of all subjects but the trials of only one, so two subjects show the peak."""
+    """A task holds the trials of one subject at a time, and takes fewer windows where there are more."""
     rng = np.random.default_rng(0)
     design = pd.DataFrame({"stimulus": np.arange(320), "voice": np.arange(320) % 2, "size": rng.random(320)})
     md.simulate(path, design=design, subjects=2, **RECORDING)

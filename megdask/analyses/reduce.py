@@ -11,10 +11,11 @@ import numpy as np
 
 from megdask.analyses.plan import Cost, Preparation, Workspace
 from megdask.analyses.windows import Windows
-from megdask.numerics.pooling import add_moments, window_means
+from megdask.numerics.pooling import add_moments, add_samples, window_means
 from megdask.study.store import Subject
 
 _SUM_BYTES = 400e6
+Segments = Iterator[tuple[int, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def reduce_trials(
 
 def segments(
     recording: Any, trials: np.ndarray, starts: np.ndarray, length: int, channels: np.ndarray
-) -> Iterator[tuple[int, np.ndarray]]:
+) -> Segments:
     """Each i with its (channel, time) values, `length` samples of `trials[i]` from `starts[i]`.
 
     They come in the order of the store's chunks, each of which is read once.
@@ -123,7 +124,6 @@ def _write(
     path: Path,
 ) -> None:
     counts = np.bincount(rows)
-    dtype = np.float32 if counts.max() == 1 else np.float64
     reach = max(1, int(_SUM_BYTES / (8 * len(counts) * len(channels))) - windows.width)
     passes = (windows.starts - windows.starts[0]) // reach
     parts = np.split(windows.starts, np.flatnonzero(np.diff(passes)) + 1)
@@ -133,13 +133,29 @@ def _write(
         for starts, end in zip(parts, ends, strict=True):
             length = int(starts[-1] - starts[0]) + windows.width
             measured = int(end - starts[0]) if measure_until else 0
-            sums = np.zeros((len(counts), len(channels), length), dtype)
-            origins = windows.origins + starts[0]
-            for i, values in segments(recording, trials, origins, max(length, measured), channels):
-                sums[rows[i]] += values[:, :length]
-                if measured:
-                    add_moments(values, measured, moments)
-            file.write(window_means(sums, counts, starts - starts[0], windows.width).data)
+            found = segments(recording, trials, windows.origins + starts[0], max(length, measured), channels)
+            if measured:
+                found = _measuring(found, measured, moments)
+            means = np.empty((len(starts), len(counts), len(channels)), np.float32)
+            for row, sums in _row_sums(found, rows, (len(channels), length)):
+                window_means(sums, counts[row], starts - starts[0], windows.width, means, row)
+            file.write(means.data)
         if measure_until:
             count, _origin, total, squares = moments.T
             file.write((squares / count - (total / count) ** 2).data)
+
+
+def _measuring(found: Segments, length: int, moments: np.ndarray) -> Segments:
+    for i, values in found:
+        add_moments(values, length, moments)
+        yield i, values
+
+
+def _row_sums(found: Segments, rows: np.ndarray, shape: tuple[int, int]) -> Segments:
+    """Each row with the sum of its segments. A single trial is its own sum."""
+    if np.bincount(rows).max() == 1:
+        return ((rows[i], values) for i, values in found)
+    sums = np.zeros((rows.max() + 1, *shape))
+    for i, values in found:
+        add_samples(values, sums[rows[i]])
+    return enumerate(sums)

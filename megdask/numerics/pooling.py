@@ -6,26 +6,37 @@ from megdask.numerics.jit import kernel
 
 
 @kernel
-def window_means(sums: np.ndarray, counts: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
-    """(row, channel, time) sums of `counts` trials -> float32 (window, row, channel) means.
+def window_means(
+    sums: np.ndarray, count: int, starts: np.ndarray, width: int, means: np.ndarray, row: int
+) -> None:
+    """Fill a row of `means` (window, row, channel) from the (channel, time) sums of `count` trials.
 
-    Adding in float64 keeps a flat channel exactly flat, whatever the counts.
+    Adding in float64 keeps a flat channel exactly flat, whatever the count.
     """
-    rows, channels, _ = sums.shape
-    means = np.empty((len(starts), rows, channels), np.float32)
-    for row in range(rows):
-        scale = 1.0 / (counts[row] * width)
-        for window, start in enumerate(starts):
-            if width == 1:
-                for channel in range(channels):
-                    means[window, row, channel] = sums[row, channel, start] * scale
-                continue
-            for channel in range(channels):
-                total = 0.0
-                for value in sums[row, channel, start : start + width]:
-                    total += value
-                means[window, row, channel] = total * scale
-    return means
+    running, scale = np.zeros(len(sums)), 1.0 / (count * width)
+    begin = end = 0
+    for window, start in enumerate(starts):
+        if start >= end:
+            running[:] = 0
+            begin = end = start
+        for sample in range(begin, start):
+            for channel in range(len(sums)):
+                running[channel] -= sums[channel, sample]
+        for sample in range(end, start + width):
+            for channel in range(len(sums)):
+                running[channel] += sums[channel, sample]
+        begin, end, mean = start, start + width, means[window, row]
+        for channel in range(len(sums)):
+            mean[channel] = running[channel] * scale
+
+
+@kernel
+def add_samples(values: np.ndarray, sums: np.ndarray) -> None:
+    """`sums += values[:, :length]`, without NumPy's slow conversion to float64."""
+    for channel in range(len(sums)):
+        samples = np.ascontiguousarray(values[channel])
+        for sample in range(sums.shape[1]):
+            sums[channel, sample] += samples[sample]
 
 
 @kernel

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
-from megdask.numerics.pooling import add_moments
+from megdask.numerics.pooling import add_moments, window_means
 from megdask.numerics.rsa.compare import compare, merge_ties
 from megdask.numerics.rsa.distances import subset_rdms
 from megdask.numerics.rsa.halves import Halves, draw_splits
@@ -111,3 +111,12 @@ def test_moments_survive_an_offset():
         add_moments(trial, 7, moments)
     count, _, total, squares = moments.T
     assert_allclose(squares / count - (total / count) ** 2, values[..., :7].astype(float).var((0, 2)))
+
+
+@given(seeds, st.integers(1, 6))
+def test_running_window_means_with_overlaps_gaps_and_repeats(seed, width):
+    rng = np.random.default_rng(seed)
+    sums, starts = rng.normal(size=(3, 40)), np.sort(rng.integers(34, size=9))
+    means = np.zeros((9, 2, 3), np.float32)
+    window_means(sums, 2, starts, width, means, 1)
+    assert_allclose(means[:, 1], [sums[:, at : at + width].mean(1) / 2 for at in starts], rtol=1e-6)

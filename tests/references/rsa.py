@@ -26,7 +26,8 @@ def similarity(first, second, method="spearman"):
 
 
 def repetition_of(stimuli):
-    return np.array([np.sum(stimuli[:trial] == stimulus) for trial, stimulus in enumerate(stimuli)])
+    codes = np.unique(stimuli, return_inverse=True)[1]
+    return np.tril(codes[:, None] == codes, -1).sum(1)
 
 
 def scale_by_type(data, types):

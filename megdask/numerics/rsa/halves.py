@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from megdask.numerics.jit import kernel
-from megdask.numerics.rsa.distances import reciprocal, subset_rdms
+from megdask.numerics.rsa.distances import subset_rdms
 
 # The Gram matrix grows with the square of the repetitions. Past this many, averaging each half is quicker.
 MOST_REPETITIONS = 24
@@ -58,10 +58,9 @@ class Halves:
                 total[:, some] += subset_rdms(trials, self.slots, members[:, some], self.distance).T
             return
         rows = np.empty((self.slots.size, trials.shape[1]), self.dtype)
-        mean = np.zeros(trials.shape[1], self.dtype)
-        _arrange(trials, self.slots.ravel(), self.distance == "correlation", rows)
-        if self.distance != "crossnobis":
-            _centre(rows, self.slots.ravel(), mean)
+        origin = _arrange(
+            trials, self.slots, self.distance == "correlation", self.distance != "crossnobis", rows
+        )
         # The product of two stimuli's sums over a half is linear in their block of the Gram matrix.
         sums = _fold_blocks(rows @ rows.T, *self.slots.shape) @ self.together
         own, cross = sums[: len(self.slots)], sums[len(self.slots) :]
@@ -70,43 +69,36 @@ class Halves:
         elif self.distance == "euclidean":
             _add_euclidean(own / self.counts**2, cross, 1 / self.counts, total)
         else:
-            self._add_angles(own / self.counts**2, cross, rows @ mean, float(mean @ mean), total)
-
-    def _add_angles(
-        self, squares: np.ndarray, cross: np.ndarray, along: np.ndarray, offset: float, total: np.ndarray
-    ) -> None:
-        along = along.reshape(self.slots.shape) @ self.halves / self.counts
-        lengths = np.sqrt(((squares + 2 * along).astype(float) + offset).clip(0))
-        excess = (lengths - np.sqrt(offset)).astype(np.float32)
-        _add_cosine(squares, cross, 1 / self.counts, excess, reciprocal(lengths).astype(np.float32), total)
+            along = (rows @ origin).reshape(self.slots.shape) @ self.halves / self.counts
+            _add_cosine(own / self.counts**2, cross, 1 / self.counts, along, float(origin @ origin), total)
 
 
 @kernel
-def _arrange(trials: np.ndarray, slots: np.ndarray, demean: bool, rows: np.ndarray) -> None:
-    for row in range(len(slots)):
-        if slots[row] < 0:
+def _arrange(
+    trials: np.ndarray, slots: np.ndarray, demean: bool, centre: bool, rows: np.ndarray
+) -> np.ndarray:
+    """Copy the trials to their slots, less an origin among them: float32 then keeps their differences."""
+    origin, share = np.zeros(trials.shape[1], rows.dtype), np.float32(1 / len(slots))
+    for first in slots[: len(slots) if centre else 0, 0]:
+        level = _level(trials[first], demean)
+        for feature in range(len(origin)):
+            origin[feature] += share * (trials[first, feature] - level)
+    for row, trial in enumerate(slots.ravel()):
+        if trial < 0:
             rows[row] = 0
             continue
-        trial, level = trials[slots[row]], np.float32(0)
-        if demean:
-            for feature in range(len(trial)):
-                level += trial[feature]
-            level /= np.float32(len(trial))
-        for feature in range(len(trial)):
-            rows[row, feature] = trial[feature] - level
+        level = _level(trials[trial], demean)
+        for feature in range(len(origin)):
+            rows[row, feature] = trials[trial, feature] - origin[feature] - level
+    return origin
 
 
 @kernel
-def _centre(rows: np.ndarray, slots: np.ndarray, mean: np.ndarray) -> None:
-    """Take out the mean trial, so that float32 spends its digits on the differences."""
-    share = np.float32(1 / (slots >= 0).sum())
-    for row in range(len(slots)):
-        for feature in range(len(mean)):
-            mean[feature] += share * rows[row, feature]
-    for row in range(len(slots)):
-        if slots[row] >= 0:
-            for feature in range(len(mean)):
-                rows[row, feature] -= mean[feature]
+def _level(trial: np.ndarray, demean: bool) -> np.float32:
+    total = np.float32(0)
+    for feature in range(len(trial) if demean else 0):
+        total += trial[feature]
+    return total / np.float32(len(trial))
 
 
 @kernel
@@ -144,12 +136,19 @@ def _add_cosine(
     squares: np.ndarray,
     cross: np.ndarray,
     share: np.ndarray,
-    excess: np.ndarray,
-    inverse: np.ndarray,
+    along: np.ndarray,
+    offset: float,
     total: np.ndarray,
 ) -> None:
-    """1 - cos = (|a - b|^2 - (|a| - |b|)^2) / (2 |a| |b|), in which nothing large cancels."""
-    pair = 0
+    """1 - cos = (|a - b|^2 - (|a| - |b|)^2) / (2 |a| |b|), in which nothing large cancels.
+
+    The products are of deviations from an origin; `along` is with the origin, `offset` the origin's own.
+    """
+    excess, inverse, pair = np.empty_like(squares), np.empty_like(squares), 0
+    for a in range(len(squares)):
+        for h in range(total.shape[1]):
+            length = np.sqrt(max(offset + 2.0 * along[a, h] + squares[a, h], 0.0))
+            excess[a, h], inverse[a, h] = length - np.sqrt(offset), 1 / length if length else 0.0
     for a in range(len(squares)):
         for b in range(a + 1, len(squares)):
             for h in range(total.shape[1]):
