@@ -68,10 +68,17 @@ def test_waiting_jobs_are_released_first_then_idle_ones_and_never_busy_ones(site
 
 
 def test_jobs_cancelled_while_they_wait_are_replaced(site):
-    site.wait()
+    site.wait(2)
     site.jobs.clear()
     site.wait(2)
     assert set(site.jobs) == {"4", "5", "6"}
+
+
+def test_a_new_job_that_is_not_listed_yet_is_not_submitted_twice(site):
+    site.wait()
+    site.jobs.clear()
+    site.wait(5)
+    assert site.count == 3
 
 
 def test_jobs_that_keep_vanishing_end_the_run(site):
@@ -85,13 +92,13 @@ def test_jobs_that_keep_vanishing_end_the_run(site):
 def test_a_job_that_dies_at_start_ends_the_run_only_if_none_has_ever_worked(site, tmp_path):
     for job in (1, 11):
         (tmp_path / f"megdask.o{job}").write_text(f"no module in {job}\n{ENDED} 1")
-    site.wait()
+    site.wait(2)
     site.cancel(["1"])
     with pytest.raises(ClusterError, match="no module in 1\n") as caught:
         site.wait(2)
     assert "in 11" not in str(caught.value)
     other = Site(tmp_path)
-    other.wait()
+    other.wait(2)
     other.work("2")
     other.cancel(["1"])
     other.wait(2)

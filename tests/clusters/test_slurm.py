@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import time
 import uuid
@@ -174,6 +175,16 @@ def test_a_worker_that_dies_at_start_is_reported_in_its_logs_words(project, slur
     slurm.configure(python="/no/such/python")
     assert "/no/such/python: No such file or directory" in project.finish(project.run(), 1)
     assert project.log().count("Submitted job") == 1
+    slurm.assert_empties()
+
+
+def test_a_worker_that_cannot_reach_the_driver_is_reported(project, slurm):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tls://127.0.0.1:{closed.getsockname()[1]}"
+        slurm.configure(scheduler_options={"contact_address": address}, death_timeout=2)
+        output = project.finish(project.run(), 1)
+    assert "timed out" in output.lower() and "'interface'" in output, output
     slurm.assert_empties()
 
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from megdask.errors import InputError
 from megdask.runtime.clusters.janitor import RECORD, clean_up, new_record, read_record
@@ -15,7 +15,10 @@ from megdask.runtime.clusters.systems import LOGIN_HOST, ClusterError, Queue, jo
 from megdask.runtime.files import write_json
 from megdask.runtime.status import locked, read_status, request_stop
 from megdask.runtime.store import RUN
-from megdask.spec.cluster import BatchSpec, seconds
+from megdask.spec.cluster import BatchSpec
+
+if TYPE_CHECKING:
+    from megdask.runtime.clusters.jobqueue import Jobs
 
 SUBMITTED = "submitted.json"
 _TIMED_OUT = 124  # the status of `timeout`
@@ -30,7 +33,7 @@ def submit(config: BatchSpec, root: Path, arguments: Sequence[str], overwrite: b
     queue = jobs.checked_queue()
     script = _script(jobs, root / RUN, arguments)
     with locked(root) as folder:
-        if earlier := _in_queue(root):
+        if earlier := _known_to_be_in_queue(root):
             raise InputError(
                 f"Job {min(earlier)} is already submitted for {root}. Wait, or run `megdask cancel`."
             )
@@ -45,11 +48,8 @@ def submit(config: BatchSpec, root: Path, arguments: Sequence[str], overwrite: b
             raise InputError(f"The batch system refuses the driver's job. {error}") from None
 
 
-def _script(jobs: Any, folder: Path, arguments: Sequence[str]) -> str:
-    from megdask.runtime.clusters.jobqueue import usable
-
-    walltime = seconds(jobs.config.driver.walltime) if jobs.config.driver.walltime else jobs.walltime
-    limit = f"timeout --foreground {usable(walltime):.0f} " if walltime else ""
+def _script(jobs: "Jobs", folder: Path, arguments: Sequence[str]) -> str:
+    limit = f"timeout --foreground {jobs.driver_lifetime:.0f} " if jobs.driver_lifetime else ""
     return jobs.driver(
         [
             f"export {LOGIN_HOST}={shlex.quote(socket.gethostname())}",
@@ -89,6 +89,13 @@ def _in_queue(root: Path) -> dict[str, str]:
     return {job: state for job, state in queue.states().items() if not queue.stuck(state)}
 
 
+def _known_to_be_in_queue(root: Path) -> dict[str, str]:
+    try:
+        return _in_queue(root)
+    except ClusterError:  # submitted to a batch system that this machine does not have
+        return {}
+
+
 def _pending(root: Path) -> dict[str, Any]:
     """The record of a submission whose driver has not begun its run."""
     record = read_record(root / RUN / SUBMITTED)
@@ -98,10 +105,7 @@ def _pending(root: Path) -> dict[str, Any]:
 
 def is_queued(root: Path) -> bool:
     """Whether a submitted driver has yet to begin its run."""
-    try:
-        return bool(_pending(root) and _in_queue(root))
-    except ClusterError:
-        return False
+    return bool(_pending(root) and _known_to_be_in_queue(root))
 
 
 def waiting(root: Path) -> str | None:

@@ -19,6 +19,7 @@ from megdask.runtime.clusters.systems import ClusterError, Queue, job_log
 log = logging.getLogger(__name__)
 
 SLOWEST_POLL = 15.0  # seconds; the queue is asked more often only just after a change
+LISTING_LAG = 10.0  # some batch systems list a new job only after a while
 SILENCE = 120.0  # a job whose workers have been gone this long is hung, not restarting
 SUBMISSIONS_PER_CALL = 20  # so that work starts while a large fleet is still being submitted
 PATIENCE = 5  # failed rounds in a row after which a cluster without workers is given up
@@ -28,6 +29,7 @@ INTERRUPTIONS = 3
 @dataclass
 class Job:
     id: str
+    due: float  # from then on, a job that the queue does not list is gone
     last_seen: float | None = None  # when it last had a worker
 
 
@@ -109,11 +111,17 @@ class Fleet:
             self._report_start(stillborn[0], states.get(stillborn[0].id))
 
     def _is_lost(self, job: Job, state: str | None) -> bool:
-        silent = job.last_seen is not None and self.clock() - job.last_seen > SILENCE
-        return state is None or self.queue.stuck(state) or silent
+        if state is None:
+            return self.clock() >= job.due
+        job.due = 0.0
+        return self.queue.stuck(state) or (
+            job.last_seen is not None and self.clock() - job.last_seen > SILENCE
+        )
 
     def _report_start(self, job: Job, state: str | None) -> None:
         words = job_log(self.logs, job.id)
+        if "timed out" in words.lower():
+            words += "\nIf nodes cannot reach the driver, set 'interface' in the cluster config."
         error = ClusterError(f"Job {job.id} never started its workers ({state or 'it ended'}). {words}")
         self._fail(error, certain=state is not None or ENDED in words)
 
@@ -130,7 +138,7 @@ class Fleet:
             self.submitted += 1
             name = f"job{self.submitted}"
             try:
-                self.jobs[name] = Job(self.submit(name))
+                self.jobs[name] = Job(self.submit(name), due=self.clock() + LISTING_LAG)
             except ClusterError as error:
                 return self._refused(error)
             self.last_change = self.clock()

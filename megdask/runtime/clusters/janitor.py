@@ -35,8 +35,10 @@ def janitor(folder: Path, keys: Path, queue: Queue | None = None) -> Iterator[su
     # The mask is inherited, so signals meant for the driver cannot reach the janitor even while it starts.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
     try:
-        command = [sys.executable, "-P", "-m", __name__, json.dumps(record)]
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0)
+        command = [sys.executable, "-m", __name__, json.dumps(record)]
+        process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env=same_imports(), process_group=0
+        )
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     try:
@@ -46,6 +48,11 @@ def janitor(folder: Path, keys: Path, queue: Queue | None = None) -> Iterator[su
         process.communicate()
         if process.returncode == 0:
             (folder / RECORD).unlink(missing_ok=True)
+
+
+def same_imports() -> dict[str, str]:
+    """An environment in which another Python imports exactly what this one does."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
 
 
 def key_folder(parent: Path) -> Path:

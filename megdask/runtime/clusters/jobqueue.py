@@ -61,8 +61,8 @@ class Jobs:
             raise InputError("Give each job's 'cores' and 'memory' in the cluster config.")
         self.cores = int(self.setting("cores"))
         self.processes = int(self.setting("processes") or self.cores)
-        self.walltime = _seconds(config.kind, config.walltime or self.setting("walltime"))
-        self.lifetime = self.walltime and usable(self.walltime)
+        self.lifetime = _lifetime(config.kind, config.walltime or self.setting("walltime"))
+        self.driver_lifetime = _lifetime(config.kind, config.driver.walltime) or self.lifetime
         self.submit_extra = self.setting("submit_command_extra") or []
         self._check_sizes(self.example())
 
@@ -102,7 +102,7 @@ class Jobs:
         return options | {"port": int(options.get("port") or 0)}
 
     def checked_queue(self) -> Queue:
-        """A queue with a new name, once the batch system has answered and has no objection to a worker job."""
+        """A queue with a new name, once the batch system answers and has no objection to a worker job."""
         name = f"{self.config.job_name}-{secrets.token_hex(3)}"
         queue = Queue(self.config.kind, name, self.setting("cancel_command_extra") or [])
         try:
@@ -160,6 +160,7 @@ class Jobs:
             f"trap 'echo \"{ENDED} $?\" >&2' EXIT",
             "trap 'trap - EXIT; exit 143' TERM",  # waits for the running command, which then can clean up
             f"cd {shlex.quote(str(Path.cwd()))}",
+            "export PYTHONSAFEPATH=1",  # a statistics.py in that folder must not hide Python's own
             *(self.setting("job_script_prologue") or []),
             *lines,
         ]
@@ -190,11 +191,6 @@ class Jobs:
             )
 
 
-def usable(walltime: float) -> float:
-    """The seconds of a job that can be spent working, leaving time to start and to stop."""
-    return walltime - min(walltime / 10, 300)
-
-
 def _typed(kind: str, keys: dict[str, Any]) -> dict[str, Any]:
     """A config's keys as dask-jobqueue takes them."""
     _refuse_unknown(kind, keys)
@@ -222,14 +218,15 @@ def _clock(kind: str, walltime: str) -> str:
     return f"{total // 3600:02}:{total // 60 % 60:02}:{total % 60:02}"
 
 
-def _seconds(kind: str, walltime: Any) -> int | None:
-    """Read the config's walltime, or that of Dask's configuration, where LSF's has no seconds."""
+def _lifetime(kind: str, walltime: Any) -> float | None:
+    """The seconds of a job that can be spent working, leaving time to start and to stop."""
     if walltime is None:
         return None
-    try:
-        return seconds(f"{walltime}:00" if kind == "lsf" and str(walltime).count(":") == 1 else walltime)
+    try:  # in Dask's configuration, LSF's walltime has no seconds
+        total = seconds(f"{walltime}:00" if kind == "lsf" and str(walltime).count(":") == 1 else walltime)
     except ValueError as error:
         raise InputError(f"The walltime in your Dask configuration is ambiguous: {error}") from None
+    return total - min(total / 10, 300)
 
 
 def _on_node(path: str) -> str:

@@ -16,7 +16,7 @@ from distributed.system import MEMORY_LIMIT
 from megdask.errors import InputError
 from megdask.runtime.clusters import scheduler
 from megdask.runtime.clusters.fleet import Fleet
-from megdask.runtime.clusters.janitor import janitor, key_folder
+from megdask.runtime.clusters.janitor import janitor, key_folder, same_imports
 from megdask.runtime.clusters.jobqueue import Jobs
 from megdask.runtime.clusters.systems import ClusterError, last_words
 from megdask.spec.cluster import BatchSpec, ExistingSpec, LocalSpec
@@ -65,7 +65,7 @@ def local(config: LocalSpec, folder: Path) -> Iterator[Cluster]:
         with log.open("w") as output:
             process = subprocess.Popen(
                 [*command, client.scheduler.address],
-                env=os.environ | scheduler.WORKER_ENVIRONMENT,
+                env=same_imports() | scheduler.WORKER_ENVIRONMENT,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 COMMAND_TIMEOUT = 120
 LOGIN_HOST = "MEGDASK_LOGIN_HOST"
 """Variable in which a submitted driver learns the machine that its user logs in to."""
+_ROUTINE = re.compile(r"^$|^\s|^Traceback|^The above exception|^During handling| - INFO - (?!Timed out)")
 
 
 class ClusterError(RuntimeError):
@@ -136,7 +137,11 @@ def job_log(logs: Path, job_id: str) -> str:
     )
 
 
-def last_words(logs: Iterable[Path], lines: int = 20) -> str:
-    """The end of each log that has any text."""
-    ends = {path: path.read_text(errors="replace").splitlines()[-lines:] for path in logs}
-    return "\n".join("\n  ".join([f"{path} ends:", *end]) for path, end in ends.items() if end)
+def last_words(logs: Iterable[Path], most: int = 15) -> str:
+    """The end of each log, without the stack frames and routine lines that would bury the cause."""
+    ends = []
+    for path in logs:
+        lines = path.read_text(errors="replace").splitlines()
+        if telling := list(dict.fromkeys(line for line in lines if not _ROUTINE.search(line))):
+            ends.append("\n  ".join([f"{path} says:", *telling[-most:]]))
+    return "\n".join(ends)
