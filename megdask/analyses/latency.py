@@ -108,7 +108,7 @@ def _estimate(
 
 
 def _peak_and_onset(heights: np.ndarray, times: np.ndarray, fraction: float) -> np.ndarray:
-    """(draw, 2). The onset is interpolated after the last window before the peak that lies below the level."""
+    """(draw, 2). The onset is interpolated after the last window before the peak below the level."""
     draws, windows, peak = np.arange(len(heights)), np.arange(len(times)), heights.argmax(axis=1)
     level = fraction * heights[draws, peak]
     before = np.where((heights < level[:, None]) & (windows < peak[:, None]), windows, -1).max(axis=1)

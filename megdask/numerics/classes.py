@@ -16,13 +16,23 @@ def batches(count: int, values_each: int, values: int = 2**21) -> Iterator[slice
 
 
 @kernel
+def per_sample(by_class: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(labelling, sample): each sample's class's value, from `by_class` (class, labelling)."""
+    values = np.empty(labels.shape[::-1], by_class.dtype)
+    for each in range(labels.shape[1]):
+        for i in range(len(labels)):
+            values[each, i] = by_class[labels[i, each], each]
+    return values
+
+
+@kernel
 def class_rows(labels: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows sorted by class (labelling, sample), and where each class starts (labelling, class + 1)."""
     samples, labellings = labels.shape
     rows, starts = np.empty((labellings, samples), np.int32), np.zeros((labellings, classes + 1), np.int32)
+    spare = np.empty(samples + 1, np.int32)
     for each in range(labellings):
         filled = 0
-        spare = np.empty(samples + 1, np.int32)
         for code in range(classes):
             for i in range(samples):
                 spare[filled] = i  # no branch: the labels are random

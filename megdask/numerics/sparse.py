@@ -67,10 +67,10 @@ def _fit(features: np.ndarray, members: np.ndarray, path: np.ndarray, hinge: boo
 @kernel
 def _minimise(
     features: np.ndarray, y: np.ndarray, cost: np.ndarray, hinge: bool, w: np.ndarray, tolerance: float
-) -> int:
+) -> None:
     """Improve `w` in place."""
     margins, slope, curvature = y * (w @ features), np.empty(len(y)), np.empty(len(y))
-    for iteration in range(MAX_ITERATIONS):
+    for _ in range(MAX_ITERATIONS):
         for i in range(len(y)):
             first, second = _derivatives(margins[i], hinge)
             slope[i], curvature[i] = cost[i] * first * y[i], cost[i] * second
@@ -98,7 +98,6 @@ def _minimise(
             margins[i] += length * change[i]
         if moved <= tolerance * size or length == 0:
             break
-    return iteration
 
 
 @kernel

@@ -37,6 +37,7 @@ CASES = {
     "two of three classes": {"sizes": (10, 0, 12), "features": 20},
     "class of one sample": {"sizes": (1, 12, 12), "features": 20},
     "classes of two samples": {"sizes": (2, 2, 2, 4), "features": 30},
+    "tall, flat feature": {"sizes": (30, 40), "features": 8, "flat": True},
     "one feature": {"sizes": (15, 15), "features": 1},
     "strong signal": {"sizes": (20, 24), "features": 12, "signal": 100},
 }

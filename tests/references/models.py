@@ -18,7 +18,7 @@ L1 = {"l1_ratio": 1} if parse_version(sklearn.__version__).release >= (1, 8) els
 
 
 def reference_estimator(name, value, classes, converged=True):
-    """The estimator; with `converged` false, at scikit-learn's default tolerance. NaN leaves `value` unset."""
+    """The estimator; unless `converged`, at scikit-learn's default tolerance. NaN leaves `value` unset."""
     priors = np.full(classes, 1 / max(classes, 1))
     if name == "ridge":
         return RidgeClassifier(alpha=value) if classes else Ridge(alpha=value)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from megdask.numerics.classes import class_moments, class_rows
+from megdask.numerics.discriminant.shrinkage import estimate_shrinkage
 from megdask.numerics.fold import Fold
-from megdask.numerics.jit import kernel
 
 
 class Covariance(NamedTuple):
-    """`means` is (class, labelling, feature), `weight` (class, labelling) and `diagonal` (labelling, feature)."""
+    """Axes run class, labelling, feature; `counts` and `weight` lack the last, and `diagonal` the first."""
 
     means: np.ndarray
     counts: np.ndarray
@@ -37,7 +37,7 @@ def shrunk_covariance(train: np.ndarray, labels: np.ndarray, classes: int, shrin
     counts, (means, variances) = np.diff(starts).T, class_moments(train, rows, starts)
     if np.isnan(shrinkage):
         # Each class is standardised, shrunk and scaled back; a feature that is flat in it keeps a scale of 1.
-        amounts, varying = _ledoit_wolf(train, rows, starts, means, variances), variances > 0
+        amounts, varying = estimate_shrinkage(train, rows, starts, means, variances), variances > 0
         target = np.where(varying, variances, 1) * varying.mean(2, keepdims=True, dtype=train.dtype)
     else:
         amounts, target = np.full(counts.shape, shrinkage), variances.mean(2, keepdims=True)
@@ -45,41 +45,6 @@ def shrunk_covariance(train: np.ndarray, labels: np.ndarray, classes: int, shrin
     weight = (1 - amounts) / (present * np.maximum(counts, 1))
     diagonal = ((amounts / present).astype(train.dtype)[..., None] * target).sum(0)
     return Covariance(means, counts, weight.astype(train.dtype), diagonal)
-
-
-def _ledoit_wolf(
-    train: np.ndarray, rows: np.ndarray, starts: np.ndarray, means: np.ndarray, variances: np.ndarray
-) -> np.ndarray:
-    """(class, labelling): the shrinkage of each class's correlation matrix."""
-    counts, trace = np.diff(starts).T.astype(float), np.count_nonzero(variances > 0, axis=2)
-    scales = 1 / np.sqrt(np.where(variances > 0, variances, np.inf))
-    fourth, frobenius, scratch = np.zeros(counts.shape), np.zeros(counts.shape), np.empty_like(train)
-    # Two standardised samples are each other's opposite, and their shrinkage is 0.
-    for each, code in np.argwhere(counts.T > 2).tolist():
-        members = rows[each, starts[each, code] : starts[each, code + 1]]
-        z = scratch[: len(members)]
-        fourth[code, each] = _standardise(train, members, means[code, each], scales[code, each], z)
-        gram = z @ z.T if len(z) < z.shape[1] else z.T @ z
-        frobenius[code, each] = np.vdot(gram, gram)
-    counts = np.maximum(counts, 1)
-    noise = (fourth / counts - frobenius / counts**2) / counts
-    distance = frobenius / counts**2 - trace**2 / train.shape[1]
-    return np.clip(noise / np.where(distance > 0, distance, np.inf), 0, 1)
-
-
-@kernel
-def _standardise(
-    x: np.ndarray, members: np.ndarray, mean: np.ndarray, scale: np.ndarray, z: np.ndarray
-) -> float:
-    """Fill `z`, and return the sum of its rows' lengths to the fourth power."""
-    fourth = 0.0
-    for i in range(len(members)):
-        row, length = members[i], x.dtype.type(0)
-        for j in range(len(mean)):
-            z[i, j] = value = (x[row, j] - mean[j]) * scale[j]
-            length += value * value
-        fourth += length * length
-    return fourth
 
 
 def solve_directly(fold: Fold, labels: np.ndarray, classes: int, shrinkage: float) -> np.ndarray:

@@ -31,9 +31,7 @@ def conjugate_gradients(
         descent = precondition(residual)
         previous, energy = energy, np.vecdot(residual, descent)
         direction = descent + np.where(moving, energy / previous, 0)[..., None] * direction
-    # Rounding lets the recurrence drift from the truth, so the verdict needs a fresh residual.
-    residual = right - multiply(solution)
-    return solution, residual, np.vecdot(residual, precondition(residual)) <= 9 * goal
+    return solution, residual, energy <= goal
 
 
 def product(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ invert for every labelling.
 
 import numpy as np
 
+from megdask.numerics.classes import per_sample
 from megdask.numerics.discriminant.covariance import shrunk_covariance
 from megdask.numerics.discriminant.gradients import conjugate_gradients, product
 from megdask.numerics.fold import Fold
@@ -27,8 +28,7 @@ class LedoitWolf:
         """Decisions (row, output, labelling), and which labellings' can be trusted."""
         covariance = shrunk_covariance(self.train, labels, self.classes, np.nan)
         means, diagonal = covariance.means.transpose(1, 0, 2), covariance.diagonal
-        each, codes = np.arange(labels.shape[1])[:, None], np.ascontiguousarray(labels.T)
-        weight = covariance.weight.T[each, codes]
+        weight = per_sample(covariance.weight, labels)
         totals = (covariance.weight * covariance.counts).T.astype(np.float32)[:, None]
         level, spread = diagonal.mean(1, keepdims=True), weight.mean(1, keepdims=True) * self.squares
         damping = spread / (spread + level)
@@ -41,5 +41,9 @@ class LedoitWolf:
         def precondition(v: np.ndarray) -> np.ndarray:
             return (v - product(product(v, self.axes) * damping, self.axes.T)) / level
 
-        weights, _, converged = conjugate_gradients(multiply, precondition, covariance.targets, TOLERANCE)
-        return covariance.decisions(self.fold, weights), converged.all(0)
+        targets = covariance.targets
+        weights = conjugate_gradients(multiply, precondition, targets, TOLERANCE)[0]
+        # With little shrinkage, rounding lets the iteration drift from the truth: take a fresh residual.
+        residual = targets - multiply(weights)
+        sound = np.vecdot(residual, precondition(residual)) <= 9 * TOLERANCE**2 * np.vecdot(targets, weights)
+        return covariance.decisions(self.fold, weights), sound.all(0)

@@ -1,7 +1,6 @@
 """Linear discriminant analysis with equal priors; `discriminant` has the algebra."""
 
 from collections.abc import Iterator
-from functools import cache
 
 import numpy as np
 
@@ -21,21 +20,37 @@ def decide(fold: Fold, labels: np.ndarray, classes: int, values: np.ndarray) -> 
     decisions = np.empty(
         (len(values), fold.rows, 1 if classes == 2 else classes, labels.shape[1]), np.float32
     )
-    fixed, adaptive = cache(lambda: FixedShrinkage(fold, classes)), cache(lambda: LedoitWolf(fold, classes))
     for out, shrinkage in zip(decisions, values, strict=True):
-        unsolved, estimated = np.ones(len(shrinkage), bool), np.isnan(shrinkage)
-        if not fold.exact:
-            with np.errstate(all="ignore"):
-                for part in _parts(estimated, max(*fold.shape, fold.rows // 8) * classes):
-                    out[..., part], sound = adaptive().decide(labels[:, part])
-                    unsolved[part] = ~sound
-                for real in (np.float32, np.float64):
-                    for part in _parts(unsolved & ~estimated, max(len(labels), fold.rows // 8) * classes):
-                        out[..., part], sound = fixed().decide(labels[:, part], shrinkage[part], real)
-                        unsolved[part] = ~sound
+        with np.errstate(all="ignore"):
+            unsolved = (
+                np.ones(len(shrinkage), bool)
+                if fold.exact
+                else _in_batches(fold, labels, classes, shrinkage, out)
+            )
         for each in np.flatnonzero(unsolved):
             out[..., each] = solve_directly(fold, labels[:, each], classes, shrinkage[each])
     return decisions
+
+
+def _in_batches(
+    fold: Fold, labels: np.ndarray, classes: int, shrinkage: np.ndarray, out: np.ndarray
+) -> np.ndarray:
+    """Fill `out`, and return which labellings are still unsolved."""
+    unsolved, estimated = np.ones(len(shrinkage), bool), np.isnan(shrinkage)
+    if estimated.any():
+        adaptive = LedoitWolf(fold, classes)
+        for part in _parts(estimated, max(*fold.shape, fold.rows // 8) * classes):
+            out[..., part], sound = adaptive.decide(labels[:, part])
+            unsolved[part] = ~sound
+    if not estimated.all():
+        basis = fold.basis(free_intercept=True)
+        for real in (np.float32, np.float64):
+            if (wanted := unsolved & ~estimated).any():
+                fixed = FixedShrinkage(basis, fold.shape[1], classes, real)
+                for part in _parts(wanted, max(len(labels), fold.rows // 8) * classes):
+                    out[..., part], sound = fixed.decide(labels[:, part], shrinkage[part])
+                    unsolved[part] = ~sound
+    return unsolved
 
 
 def _parts(chosen: np.ndarray, values_each: int) -> Iterator[slice | np.ndarray]:
@@ -45,12 +60,18 @@ def _parts(chosen: np.ndarray, values_each: int) -> Iterator[slice | np.ndarray]
 
 
 def seconds(shape: Shape) -> float:
-    """See `contract.Model`. This is for Ledoit-Wolf; a fixed shrinkage takes less."""
+    """See `contract.Model`."""
     size, values = min(shape.samples, shape.features), shape.samples * shape.features
-    each = (
-        values * (5e-12 * size + 1e-9 * shape.outputs) + 4e-11 * shape.rows * shape.features * shape.outputs
-    )
-    return 5e-4 + 1e-10 * size * (values + 4 * size**2) + shape.steps * shape.labellings * (2e-5 + each)
+    if np.isnan(shape.value):
+        each = (
+            2e-5
+            + 5e-12 * size * values
+            + shape.outputs * (1e-9 * values + 4e-11 * shape.rows * shape.features)
+        )
+    else:
+        each = shape.outputs * (2e-6 + 2e-11 * size * (4 * shape.samples + shape.rows))
+    eigen = 4e-10 * size**3 if shape.labellings > 1 else 0
+    return 5e-4 + 5e-11 * size * values + eigen + shape.steps * shape.labellings * each
 
 
 MODEL = Model(decide, seconds)
