@@ -1,6 +1,6 @@
 """What the job commands print: plain lines, so that users' labels stay text."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -18,6 +18,7 @@ _SPANS = 4
 
 def summary(results: Results) -> Iterator[str]:
     """Each analysis's peaks, significant spans and notes."""
+    said: set[str] = set()
     for name in results:
         rows, notes = [], {}
         for dataset in islice(results.combinations(name, without=("null", "decision", "rdm")), _ROWS + 1):
@@ -29,7 +30,15 @@ def summary(results: Results) -> Iterator[str]:
         yield from (f"  {row}" for row in rows[:_ROWS])
         if len(rows) > _ROWS:
             yield "  ... and more: md.peaks(result) has them all."
-        yield from (f"  Note: {note}" for note in notes)
+        yield from _notes(notes, said)
+
+
+def _notes(notes: Collection[str], said: set[str]) -> Iterator[str]:
+    """A note that an earlier analysis had is only counted."""
+    yield from (f"  Note: {note}" for note in notes if note not in said)
+    if repeated := len(said & set(notes)):
+        yield f"  Note: {repeated} of the notes above {'holds' if repeated == 1 else 'hold'} here too."
+    said.update(notes)
 
 
 def _confirmation(confirms: Mapping[str, Any] | None) -> Iterator[str]:
@@ -61,11 +70,13 @@ def _peak(swept: Mapping[str, Any], row: Mapping[Any, Any]) -> str:
 
 def forecast(estimate: Estimate, cores: int | None, threads: bool) -> Iterator[str]:
     """What `megdask plan` prints."""
+    said: set[str] = set()
     for name, share in estimate.shares.items():
         yield name + (f" ({share.combinations:,} combinations)" if share.combinations > 1 else "")
-        yield f"  {share.fits:,} fits, {share.tasks:,} tasks left, {duration(share.seconds)} of one core"
+        fits = f"{share.fits:,} fits, " if share.fits else ""
+        yield f"  {fits}{share.tasks:,} tasks left, {duration(share.seconds)} of one core"
         yield f"  {_smallest_p(share)}"
-        yield from (f"  Note: {note}" for note in share.notes)
+        yield from _notes(share.notes, said)
     shares = estimate.shares.values()
     yield f"Fits: {sum(share.fits for share in shares):,}"
     yield f"Tasks: {sum(share.tasks for share in shares):,} left to do"

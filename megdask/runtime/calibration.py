@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +11,14 @@ from megdask.analyses.plan import Preparation, Region
 from megdask.runtime.blas import one_thread
 from megdask.runtime.blocks import sample
 from megdask.runtime.files import digest
-from megdask.runtime.result import Result, StageState
+from megdask.runtime.result import Result
 from megdask.runtime.schedule import Node
 from megdask.runtime.temporary import TemporaryFolder
 
 BUDGET = 6.0
 """Seconds after which no further piece is begun."""
-_PIECE = 0.5
-_TOO_LONG = 60.0
+_PIECE = 0.7
+_TOO_LONG = 30.0
 
 
 class Calibration:
@@ -48,14 +48,20 @@ class Calibration:
         if stage.cost(lengths).seconds > _TOO_LONG:
             return
         self._know(stage.inputs)
-        workspace = _Trial(self, node.result)
-        # The first call makes the preparations, and compiles or loads the kernels.
-        first = _timed(state, workspace, dict.fromkeys(lengths, 1)) - workspace.preparing
-        workspace.preparing = 0.0
-        real = _timed(state, workspace, lengths) - workspace.preparing
-        self.warm_up += max(first - real, 0.0)
+        region = {dim: slice(0, length) for dim, length in lengths.items()}
+        real = self._best_of_two(node.result, lambda workspace: stage.compute(workspace, region))
         for kind in (node, (node.result.name, node.name), node.name):
             self._timed[kind].append((real, stage.cost(lengths).seconds))
+
+    def _best_of_two(self, result: Result, work: Callable[["_Trial"], object], warm: bool = False) -> float:
+        """The first call also imports modules, and compiles or loads kernels."""
+        seconds = []
+        for _ in range(1 if warm else 2):
+            workspace, started = _Trial(self, result), time.perf_counter()
+            work(workspace)
+            seconds.append(time.perf_counter() - started - workspace.preparing)
+        self.warm_up += seconds[0] - min(seconds)
+        return min(seconds)
 
     def _know(self, preparations: Sequence[Preparation]) -> None:
         for preparation in preparations:
@@ -66,9 +72,9 @@ class Calibration:
         """A preparation's file, made on first use."""
         path, preparation = self._folder.path / digest(key), self._preparations[key]
         if not path.exists():
-            workspace, started = _Trial(self, result), time.perf_counter()
-            preparation.write(workspace, path)
-            real = time.perf_counter() - started - workspace.preparing
+            real = self._best_of_two(
+                result, lambda workspace: preparation.write(workspace, path), preparation.name in self._timed
+            )
             self._timed[preparation.name].append((real, preparation.cost.seconds))
         return path
 
@@ -95,12 +101,6 @@ class _Trial:
     def chunks(self, variable: str) -> Mapping[str, int]:
         state, sizes = self._writers[variable], self._result.plan.labels.sizes
         return {dim: state.lengths.get(dim, sizes[dim]) for dim in state.grid.arrays[variable].dims}
-
-
-def _timed(state: StageState, workspace: _Trial, lengths: Mapping[str, int]) -> float:
-    started = time.perf_counter()
-    state.stage.compute(workspace, {dim: slice(0, length) for dim, length in lengths.items()})
-    return time.perf_counter() - started
 
 
 def _most_telling(nodes: Sequence[Node]) -> list[Node]:

@@ -57,7 +57,8 @@ def _same_dims(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
     for part in parts:
         for name, variable in part.data_vars.items():
             blanks = {dim: "all" if part[dim].dtype.kind in "OU" else np.nan for dim in variable.dims}
-            dims[name] = dims.get(name, {}) | blanks
+            fewer, more = sorted((blanks, dims.get(name, {})), key=len)
+            dims[name] = more | fewer
     return [_with_dims(part, dims) for part in parts]
 
 
@@ -68,7 +69,7 @@ def _with_dims(part: xr.Dataset, dims: Mapping[Hashable, Mapping[Hashable, Any]]
     }
     if not any(lacking.values()):
         return part
-    arrays = [part[name].expand_dims(new) for name, new in lacking.items()]
+    arrays = [part[name].expand_dims(new).transpose(*dims[name]) for name, new in lacking.items()]
     return xr.merge(arrays, join="outer", fill_value=_fills([part]), combine_attrs="override")
 
 

@@ -1,6 +1,7 @@
 """The one path from analyses to results. Only the executor and the place of the output vary."""
 
 import errno
+import os
 import time
 import traceback
 import uuid
@@ -28,6 +29,7 @@ from megdask.runtime.temporary import TemporaryFolder
 from megdask.spec.analysis import AnalysisSpec
 from megdask.spec.job import Job
 from megdask.spec.sweep import Analysis
+from megdask.study.origins import check_current
 from megdask.study.store import Study, open_study
 from megdask.study.zarr_io import consolidate
 
@@ -51,14 +53,17 @@ class Where:
             raise InputError(f"'client' must be a distributed.Client; got {self.client!r:.80}.")
 
 
-def plan_batch(
-    analyses: Sequence[Analysis], study: Study, root: Path, overwrite: bool, **origin: Any
-) -> Batch:
-    if root.resolve().is_relative_to(Path(study.path).resolve()):
+def plan_batch(analyses: Sequence[Analysis], study: Study, root: Path, overwrite: bool) -> Batch:
+    if root.resolve().is_relative_to(study.path.resolve()):
         raise InputError(f"The output {root} lies in the study, which is never changed. Choose another.")
-    origin["study_fingerprint"] = study.fingerprint
-    origin["subject_fingerprints"] = [subject.fingerprint for subject in study.subjects.values()]
-    origin["simulated"] = study.simulation is not None
+    check_current(study)
+    same_drive = root.anchor == study.path.anchor
+    origin = {
+        "study": os.path.relpath(study.path, root.resolve()) if same_drive else str(study.path),
+        "study_fingerprint": study.fingerprint,
+        "subject_fingerprints": [subject.fingerprint for subject in study.subjects.values()],
+        "simulated": study.simulation is not None,
+    }
     return Batch(analyses, partial(plan_analysis, study=study), origin, root, overwrite)
 
 

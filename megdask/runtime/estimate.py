@@ -83,7 +83,8 @@ def estimate(batch: Batch) -> Estimate:
         rough_seconds=schedule.seconds,
         longest_task=max(each.values(), default=0.0),
         start_up=start_up,
-        warm_up=calibration.warm_up,
+        # Kernels that were compiled just now are cached, and the run only loads them.
+        warm_up=min(calibration.warm_up, start_up),
     )
 
 

@@ -97,7 +97,8 @@ def read_temporary(batch: "Batch", owner: object) -> xr.Dataset:
         names = [name for stage in result.plan.stages for name in stage.writes]
         large = LARGE / len(batch.results)
         variables = {name: _read_variable(result.folder / name, large, owner) for name in names}
-        datasets.append(_with_attrs(result.plan.labels.assign(variables), result.attrs))
+        attrs = {key: value for key, value in result.attrs.items() if key != "study"}
+        datasets.append(_with_attrs(result.plan.labels.assign(variables), attrs))
     return combine(batch.analyses[0].sweep, datasets)
 
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any, get_args
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 import numpy as np
 
@@ -99,21 +100,28 @@ def _nested(cls: type[Spec], own: Mapping[str, Any], swept: Mapping[str, Any]) -
     return keys
 
 
-def _with(cls: type[Spec], keys: Mapping[str, Any], dotted: str, value: Any) -> dict[str, Any]:
-    head, _, rest = dotted.partition(".")
-    if not rest:
-        return {**keys, head: value}
-    if head not in cls.model_fields:
-        raise unknown("key", head, cls.model_fields)
-    annotation = cls.model_fields[head].annotation
-    choices = (annotation,) if getattr(annotation, "__origin__", None) is dict else get_args(annotation)
-    inner = next((c for c in (annotation, *choices) if hasattr(c, "expand")), None)
-    current = {} if keys.get(head) is None else keys[head]
-    if inner and not isinstance(current, Mapping):
-        current = _spelled_out(inner, head, current)
+def _with(kind: Any, current: Any, dotted: str, value: Any) -> dict[str, Any]:
+    """Set a part of `current`, whose type `kind` is a spec, a mapping, or a union with one of those."""
+    choices = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+    spec = next((choice for choice in choices if hasattr(choice, "expand")), None)
+    if current is None:
+        current = {}
+    elif spec and not isinstance(current, Mapping):
+        current = _spelled_out(spec, dotted, current)
     if not isinstance(current, Mapping):
-        raise InputError(f"{dotted!r} sets a part of {head!r}, which is {current!r:.80} and has no parts.")
-    return {**keys, head: _with(inner, current, rest, value) if inner else {**current, rest: value}}
+        raise InputError(f"Cannot set {dotted!r} in {current!r:.80}, which has no parts.")
+    head, _, rest = dotted.partition(".")
+    # In a mapping, such as `where`, a dot may belong to the user's own name.
+    if not rest or not (spec or (head in current and hasattr(_values_of(choices), "expand"))):
+        return {**current, dotted: value}
+    if spec and head not in spec.model_fields:
+        raise unknown("key", head, spec.model_fields)
+    inner = spec.model_fields[head].annotation if spec else _values_of(choices)
+    return {**current, head: _with(inner, current.get(head), rest, value)}
+
+
+def _values_of(choices: tuple[Any, ...]) -> Any:
+    return next((get_args(choice)[1] for choice in choices if get_origin(choice) is dict), None)
 
 
 def _spelled_out(cls: Any, key: str, short: Any) -> Any:
@@ -124,10 +132,9 @@ def _spelled_out(cls: Any, key: str, short: Any) -> Any:
 
 
 def _resolved(spec: Any, dotted: str) -> Any:
-    if isinstance(spec, Mapping):
-        return spec[dotted]
+    parts = dict(spec)
     head, _, rest = dotted.partition(".")
-    return _resolved(getattr(spec, head), rest) if rest else getattr(spec, head)
+    return parts[dotted] if dotted in parts else _resolved(parts[head], rest)
 
 
 def _label(given: Any, resolved: Any) -> Label:

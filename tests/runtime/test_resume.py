@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -72,12 +73,10 @@ def test_no_p_value_outlives_its_null(analyse, monkeypatch, out):
     with monkeypatch.context() as patch, pytest.raises(driver.RunError):
         patch.setattr(toy, "_permute", lambda *_: 1 / 0)
         analyse(permutations=20)
-    for partial in (md.open_results(out)["decode"], xr.open_zarr(out, group="decode")):
-        assert not partial.attrs["complete"]
+    for opened in (md.open_results(out)["decode"], xr.open_zarr(out, group="decode")):
+        assert not opened.attrs["complete"]
         assert (
-            partial.p.isnull().all()
-            and partial.null[10:].isnull().all()
-            and partial.null[:10].notnull().all()
+            opened.p.isnull().all() and opened.null[10:].isnull().all() and opened.null[:10].notnull().all()
         )
     toy.assert_exact(analyse(permutations=20), 20)
 
@@ -219,3 +218,16 @@ def test_a_worker_of_an_earlier_driver_cannot_write(analyse, monkeypatch):
     with pytest.raises(md.InputError, match="does not find this run"):
         call(*fills[0])
     toy.assert_exact(analyse(seed=1), 0, seed=1)
+
+
+@pytest.mark.parametrize(
+    ("verb", "keys"),
+    [("decode", {"target": "verb", "model": "ridge", "instances": 1}), ("rsa", {"models": {"v": "verb"}})],
+)
+def test_a_real_analysis_extended_in_small_blocks_equals_one_run(tiny_study, monkeypatch, out, verb, keys):
+    analyse = partial(getattr(md, verb), tiny_study, times=[0, 0.4], **keys)
+    whole = analyse(permutations=20, workers=1)
+    monkeypatch.setenv("MEGDASK_TASK_SECONDS", "1e-6")
+    for permutations in (0, 7, 20):
+        extended = analyse(permutations=permutations, output=out)
+    xr.testing.assert_allclose(extended, whole, atol=1e-6)

@@ -51,4 +51,5 @@ def test_combinations_with_different_dimensions_are_not_broadcast():
     assert both.score.sel(sweep_stimulus=2, subject="all").values.tolist() == [5, 6]
     assert both.score.sel(sweep_stimulus=2, subject=["a", "b"]).isnull().all()
     assert both.score.sel(sweep_stimulus="null", subject="b").values.tolist() == [3, 4]
+    assert combine({"seed": [0, 1]}, [together, apart]).score.dims == ("seed", "subject", "time")
     assert both.coords["stimulus"].values.tolist() == [["x", "y"], ["z", ""]]

@@ -71,6 +71,15 @@ def test_a_sweep_is_every_combination(load):
         assert (spec.instances or "null") == labels["instances"]
 
 
+def test_dotted_keys_reach_into_mappings():
+    sweep = {"models.a.metric": ["cosine", "hamming"], "where.rt.bin": [1]}
+    analysis = parse_analysis("a", {"kind": "rsa", "models": {"a": "length"}, "sweep": sweep})
+    assert analysis.sweep == sweep
+    assert [(list(spec.models), spec.models["a"].metric, spec.where) for spec in analysis.specs] == [
+        (["a"], metric, {"rt.bin": [1]}) for metric in ("cosine", "hamming")
+    ]
+
+
 BOMB = "a: &a0 [x, x, x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(12))
 CHAIN = "a: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in range(30))
 TEN = list(range(1, 11))
