@@ -1,7 +1,7 @@
 """Summaries for the terminal and for Jupyter."""
 
 from html import escape
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 
@@ -11,7 +11,7 @@ from megdask.study.tables import label
 if TYPE_CHECKING:
     from megdask.study.store import Study, Subject
 
-Section = str | list[str] | pd.DataFrame
+Section: TypeAlias = str | list[str] | pd.DataFrame
 
 
 def as_text(sections: list[Section]) -> str:

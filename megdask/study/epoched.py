@@ -122,7 +122,7 @@ def from_xarray(given: "xr.DataArray | xr.Dataset") -> Epoched:
         raise InputError("The coordinate 'time' must rise in equal steps over two samples or more.")
     columns = {name: c.values.tolist() for name, c in array.coords.items() if c.dims == ("trial",)}
     trials = pd.DataFrame(columns, range(len(array))).replace("", None)
-    types = array.coords["channel_type"].values if "channel_type" in array.coords else "eeg"
+    types = list(array.coords["channel_type"].values) if "channel_type" in array.coords else "eeg"
     sfreq, bads = round(1 / steps.mean(), 6), given.attrs.get("bads", ())
     return from_array(array, trials, sfreq, times[0], array["channel"].values.tolist(), types, bads)
 

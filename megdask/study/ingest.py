@@ -13,7 +13,7 @@ from megdask.study.joins import Tables
 from megdask.study.readers.naming import Run, gather
 from megdask.study.readers.runs import read_subject
 from megdask.study.sensors import check_types
-from megdask.study.store import Study
+from megdask.study.store import Study, open_study
 from megdask.study.tables import Table, find_column
 from megdask.study.writer import existing_study, write_study
 
@@ -86,14 +86,15 @@ def ingest(
 
 def _destination(path: Path, names: list[str], append: bool, overwrite: bool) -> Study | None:
     """The study to add to, if any."""
-    study = existing_study(path)
-    if study and not append and not overwrite:
+    exists = existing_study(path) is not None
+    if exists and not append and not overwrite:
         raise InputError(
             f"{path} is already a study. Add subjects to it with `append` (--append), or replace it with "
             "`overwrite` (--overwrite)."
         )
-    if not study or not append:
+    if not exists or not append:
         return None
+    study = open_study(path)
     if study.simulation:
         raise InputError(f"{path} is simulated, and recordings are never added to it. Choose another place.")
     if not overwrite and (taken := [name for name in names if name in study.subjects]):

@@ -120,6 +120,7 @@ def _beside(trials: pd.DataFrame, added: pd.DataFrame, what: str) -> pd.DataFram
 
 
 def _differ(first: pd.Series, second: pd.Series) -> np.ndarray:
-    numbers = [pd.to_numeric(labels(values), errors="coerce").to_numpy(float) for values in (first, second)]
-    same = (labels(first).astype(str).str.lower() == labels(second).astype(str).str.lower()).to_numpy()
-    return (first.notna() & second.notna()).to_numpy() & ~same & ~np.isclose(*numbers, rtol=1e-9, atol=1e-9)
+    texts = [labels(values).astype(str).str.lower() for values in (first, second)]
+    a, b = (pd.to_numeric(text, errors="coerce").to_numpy(float) for text in texts)
+    same = (texts[0] == texts[1]) | np.isclose(a, b, rtol=1e-9, atol=1e-9)
+    return (first.notna() & second.notna() & ~same).to_numpy()

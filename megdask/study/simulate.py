@@ -73,7 +73,7 @@ def simulate(
 
 def _check_replaceable(path: Path) -> None:
     old = existing_study(path)
-    if old and old.simulation is None:
+    if old and old["simulation"] is None:
         raise InputError(f"{path} holds recordings, which a simulation never replaces. Choose another place.")
 
 

@@ -26,14 +26,13 @@ _RESERVED = (
 )
 
 
-def existing_study(path: Path) -> Study | None:
-    """The study at `path`, or None if the place is free. Anything else there is refused."""
+def existing_study(path: Path) -> dict[str, Any] | None:
+    """The attributes of the study at `path`, or None if the place is free. Anything else there is refused."""
     path = path.expanduser()
-    if zarr_io.root_attrs(path, "study"):
-        return open_study(path)
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    attrs = zarr_io.root_attrs(path, "study")
+    if attrs is None and path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} holds something that is not a megdask study. Choose another place.")
-    return None
+    return attrs
 
 
 @contextmanager
@@ -84,7 +83,8 @@ def write_study(
 
     `destination` gives the study at `path` that they join, or None if they replace what is there.
     """
-    root, staged = path.expanduser().resolve(), {}
+    root = path.expanduser().resolve()
+    staged: dict[str, Path] = {}
     with _staging(root) as folder:
         for name, epoched in subjects:
             staged[name] = folder / f"subject{len(staged)}"
@@ -93,7 +93,7 @@ def write_study(
             del epoched  # or its samples would stay in memory while the next subject is read
         with _exclusive(root):
             if onto := destination():
-                _enrol(root, staged, onto.subjects, {"stimulus": onto.stimulus}, folder)
+                _enrol(root, staged, onto.subjects, {"stimulus": onto.stimulus or stimulus}, folder)
             else:
                 _enrol(folder / "new", staged, {}, {"stimulus": stimulus, "simulation": simulation}, folder)
                 _swap(folder / "new", root, folder)

@@ -127,6 +127,7 @@ def test_runs_that_do_not_belong_together_are_refused(make_epochs, path, tmp_pat
     for given, message in [
         (versions, "both look like subject '1'"),
         ({"x": versions[0], "y": versions[0]}, "given twice"),
+        ({"x": versions[0], "y": []}, "at least one recording"),
         ({"x": [make_epochs(), make_epochs(samples=21)]}, "Run 2 has"),
         ({"x": [make_epochs(), make_epochs(names=["Fz", "Cz", "Oz"])]}, "'Oz', 'Pz'"),
     ]:
@@ -144,6 +145,7 @@ def test_subjects_are_added_or_replaced_only_on_request(make_epochs, path):
     assert study.subjects["x"].fingerprint == first.subjects["x"].fingerprint
     sizes = {name: node.sizes["trial"] for name, node in xr.open_datatree(path).children.items()}
     assert sizes == {name: len(s.trials) for name, s in study.subjects.items()} == {"x": 12, "y": 4, "z": 6}
+    (path / "x" / "zarr.json").unlink()
     assert list(md.ingest({"w": make_epochs()}, path, overwrite=True).subjects) == ["w"]
 
 

@@ -80,13 +80,13 @@ def test_eeglab_epochs_keep_their_event_fields(real_data, path):
 def test_continuous_eeglab_keeps_its_event_fields(path, tmp_path):
     data = np.random.default_rng(0).normal(size=(2, 300))
     rows = [("word", 51.0, "dog"), ("boundary", 120.5, np.empty(0)), ("word", 201.0, "door")]
-    event = np.array(rows, [("type", "O"), ("latency", "O"), ("item", "O")])
+    event = np.array(rows, [("type", "O"), ("latency", "O"), ("condition", "O")])
     chanlocs = np.array([("Fz",), ("Cz",)], [("labels", "O")])
     sizes = {"nbchan": 2, "pnts": 300, "trials": 1, "srate": 100.0, "xmin": 0, "xmax": 2.99}
     savemat(tmp_path / "a.set", {"EEG": {"data": data, "event": event, "chanlocs": chanlocs, **sizes}})
     subject = md.ingest(tmp_path / "a.set", path, epoch=(0, 0.1)).subjects["a"]
     np.testing.assert_allclose(subject.recording.read(), [data[:, 50:61] / 1e6, data[:, 200:211] / 1e6], 1e-6)
-    assert subject.trials["item"].tolist() == ["dog", "door"]
+    assert subject.trials[["condition", "event"]].values.tolist() == [["dog", "word"], ["door", "word"]]
 
 
 @pytest.mark.parametrize("name", ["epoched_v7.mat", "epoched_v73.mat"])
@@ -146,15 +146,15 @@ def test_a_split_file_is_one_recording(make_epochs, path, tmp_path, name, naming
     files = sorted(tmp_path.glob("*.fif"))
     subject = assert_same(md.ingest(files, path), epochs)
     assert len(subject.attrs["files"]) == len(files) > 1
+    with pytest.raises(md.InputError, match="continues"):
+        md.ingest(subject.attrs["files"][1]["path"], path, overwrite=True)
 
 
 def test_events_come_from_arrays_tables_and_annotations(raw, path, tmp_path):
     events = mne.find_events(raw)[1:]
     onsets, names = (events[:, 0] - raw.first_samp) / 100, events[:, 2].astype(str)
     expected = mne.Epochs(raw, events, None, 0, 0.2, baseline=None)
-    pd.DataFrame({"Onset": onsets, "trial_type": names}).to_csv(
-        tmp_path / "events.tsv", sep="\t", index=False
-    )
+    pd.DataFrame({"Onset": onsets, "Condition": names}).to_csv(tmp_path / "events.tsv", sep="\t", index=False)
     raw.set_annotations(mne.Annotations([*onsets, 11.5], 0, [*names, "BAD_end"]))
     for given in (events, None, tmp_path / "events.tsv"):
         study = md.ingest(raw, path, events=given, epoch=(0, 0.2), overwrite=True)

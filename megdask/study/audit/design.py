@@ -45,7 +45,7 @@ def association_findings(
         speakers.add(speaker)
         if twins and target in (None, speaker):
             alike = listing(other for other in (name, *twins) if other != speaker)
-            yield (f"{speaker!r} divides the trials exactly as {alike}: no analysis can tell them apart.")
+            yield f"{speaker!r} divides the trials exactly as {alike}: no analysis can tell them apart."
     overall = {pair[:2]: pair.cramers_v for pair in associations if not pair.within}
     predicted: dict[tuple[str, str], dict[str, float]] = {}
     for pair in associations:
@@ -56,7 +56,7 @@ def association_findings(
     for (first, within), strengths in predicted.items():
         strongest = sorted(strengths, key=lambda name: -round(strengths[name], 6))
         named = ", ".join(f"{name!r} (Cramer's V {strengths[name]:.2f})" for name in strongest)
-        yield (f"{f'Where {within}, ' if within else ''}{first!r} predicts {named}.")
+        yield f"{f'Where {within}, ' if within else ''}{first!r} predicts {named}."
 
 
 def attribute_findings(design: Design, attribute: Attribute) -> Iterator[str]:

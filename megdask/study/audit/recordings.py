@@ -35,7 +35,7 @@ def channel_findings(name: str, table: pd.DataFrame) -> Iterator[str]:
             sentence = (
                 f"Subject {name!r} has {fault}: {listing(table.index[found])}. Consider marking them bad."
             )
-            yield (sentence)
+            yield sentence
 
 
 def subject_findings(subjects: Sequence[Subject]) -> Iterator[str]:
@@ -45,7 +45,7 @@ def subject_findings(subjects: Sequence[Subject]) -> Iterator[str]:
     }
     for what, values in properties.items():
         if len(set(values)) > 1:
-            yield (f"Subjects differ in {what}: {listing(dict.fromkeys(values), 5)}.")
+            yield f"Subjects differ in {what}: {listing(dict.fromkeys(values), 5)}."
     good = [set(subject.channels.index[subject.sensors.good]) for subject in subjects]
     if partial := set.union(*good) - set.intersection(*good):
-        yield (f"Some subjects lack, or have marked bad, {listing(sorted(partial))}.")
+        yield f"Some subjects lack, or have marked bad, {listing(sorted(partial))}."

@@ -1,4 +1,4 @@
-"""A continuous recording's events: a table with `onset` (seconds from the first sample) and `condition`."""
+"""A continuous recording's events: a table with `onset` (seconds from the first sample) and a name."""
 
 import os
 import re
@@ -13,7 +13,8 @@ import pandas as pd
 from megdask.errors import InputError, listing, unknown
 from megdask.study.tables import Table, find_column, labels, read_table
 
-_NAME_COLUMNS = ("condition", "trial_type", "value")
+NAME = "event name"
+_NAME_COLUMNS = (NAME, "trial_type", "condition", "value")
 _NOT_EVENTS = r"(?i)bad($|[_ ])|edge($|[_ ])|boundary$|New Segment/"
 
 
@@ -24,10 +25,11 @@ def read_event_table(table: Table) -> pd.DataFrame:
     names = [found for name in _NAME_COLUMNS if (found := find_column(events, name))]
     if onset is None or not names or events[onset].dtype.kind not in "iuf":
         raise InputError(
-            f"An event table needs `onset` in seconds and one of {listing(_NAME_COLUMNS)}; this one has "
+            f"An event table needs `onset` in seconds and one of {listing(_NAME_COLUMNS[1:])}; this one has "
             f"{listing(events.columns)}."
         )
-    return events.assign(onset=events[onset], condition=events[names[0]])
+    named = events.assign(onset=events[onset], **{NAME: events[names[0]]})
+    return named.drop(columns=names[0]) if names[0].lower() == "condition" else named
 
 
 def event_file_beside(path: Path) -> Path | None:
@@ -51,10 +53,8 @@ def find_events(raw: "mne.io.BaseRaw", given: Any, event_id: Mapping[str, str] |
         choices = ["annotations", *(raw.ch_names[index] for index in mne.pick_types(raw.info, stim=True))]
         raise InputError(f"There is no file {given}. {unknown('source of events', given, choices)}")
     notes = raw.annotations
-    annotated = _tidy(
-        pd.DataFrame({"onset": notes.onset - raw.first_time, "condition": list(notes.description)})
-    )
-    usable = annotated["condition"].isin(event_id.values()).any() if event_id else len(annotated)
+    annotated = _tidy(pd.DataFrame({"onset": notes.onset - raw.first_time, NAME: list(notes.description)}))
+    usable = annotated[NAME].isin(event_id.values()).any() if event_id else len(annotated)
     if given == "annotations" or (given is None and (usable or "stim" not in raw.get_channel_types())):
         return annotated
     return _from_codes(raw, mne.find_events(raw, given, shortest_event=1))
@@ -66,10 +66,10 @@ def _from_codes(raw: "mne.io.BaseRaw", events: np.ndarray) -> pd.DataFrame:
             f"An array of events has three columns, as in MNE; this one has shape {events.shape}."
         )
     onsets = (events[:, 0] - raw.first_samp) / raw.info["sfreq"]
-    return _tidy(pd.DataFrame({"onset": onsets, "condition": events[:, 2]}))
+    return _tidy(pd.DataFrame({"onset": onsets, NAME: events[:, 2]}))
 
 
 def _tidy(events: pd.DataFrame) -> pd.DataFrame:
-    events = events.assign(condition=labels(events["condition"]))
-    marks = events["condition"].map(lambda name: bool(re.match(_NOT_EVENTS, str(name)))).astype(bool)
-    return events[~marks].dropna(subset=["onset", "condition"]).sort_values("onset", kind="stable")
+    events = events.assign(**{NAME: labels(events[NAME])})
+    marks = events[NAME].map(lambda name: bool(re.match(_NOT_EVENTS, str(name)))).astype(bool)
+    return events[~marks].dropna(subset=["onset", NAME]).sort_values("onset", kind="stable")

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from mne_bids import BIDSPath
 
 FORMATS = (".fif", ".fif.gz", ".set", ".mat", ".ds", ".con", ".sqd", ".vhdr", ".edf", ".bdf")
+_CTF_PARTS = ("meg4", ".res4", ".mrk", "BadChannels", "bad.segments")
 # MNE only warns of these, and reads what is left of the file.
 _TRUNCATED = re.compile(
     r"Invalid tag|does not match the file size|annotation\(s\) that were outside|not an even multiple"
@@ -72,7 +73,7 @@ def _check_tags(path: Path) -> None:
             file.seek(position + 8)
             length, following = int.from_bytes(file.read(4)), int.from_bytes(file.read(4), signed=True)
             if position + 16 + length > size:
-                raise InputError(f"{path} is truncated: it ends within its data. Copy or export it again.")
+                raise _truncated(path)
             if following and following <= position:
                 return
             position = following or position + 16 + length
@@ -89,8 +90,19 @@ def open_file(path: Path, variable: str | None) -> Opened:
         if ".fif" in path.name.lower() and _holds_epochs(path):
             return Opened(mne.read_epochs(path, preload=False), _parts(path))
         opened = _open_bids(path) if _in_bids(path) else Opened(mne.io.read_raw(path), _parts(path))
-        opened.recording.get_data(start=opened.recording.n_times - 1)
+        _check_end(opened.recording, path)
         return opened._replace(files=[*opened.files, *map(Path, opened.recording.filenames)])
+
+
+def _check_end(raw: "mne.io.BaseRaw", path: Path) -> None:
+    """Past the end of a short file, MNE's readers fail, but KIT's gives zeros."""
+    last = raw.get_data(start=raw.n_times - 1)
+    if path.suffix.lower() in (".con", ".sqd") and not last[mne.pick_types(raw.info, meg=True)].any():
+        raise _truncated(path)
+
+
+def _truncated(path: Path) -> InputError:
+    return InputError(f"{path} is truncated: it ends within its data. Copy or export it again.")
 
 
 def _holds_epochs(path: Path) -> bool:
@@ -106,7 +118,7 @@ def _holds_epochs(path: Path) -> bool:
 def _parts(path: Path) -> list[Path]:
     """The files that hold a recording."""
     if path.is_dir():
-        return sorted(file for file in path.iterdir() if file.is_file())
+        return sorted(file for file in path.iterdir() if file.name.endswith(_CTF_PARTS))
     if path.suffix == ".fif":
         return [path, *sorted(file for file in path.parent.glob("*-[0-9]*.fif") if first_part(file) == path)]
     companion = path.with_suffix({".set": ".fdt", ".vhdr": ".vmrk"}.get(path.suffix, path.suffix))

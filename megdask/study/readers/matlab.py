@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from megdask.errors import InputError, unknown
+from megdask.study.readers.events import NAME
 from megdask.study.tables import label
 
 _BOOKKEEPING = ("latency", "epoch", "urevent")
@@ -25,7 +26,8 @@ def read_eeglab(path: Path) -> tuple["mne.BaseEpochs | mne.io.BaseRaw", pd.DataF
         raw = mne.io.read_raw_eeglab(path)
         if events.empty:
             return raw, None
-        return raw, fields.assign(onset=(events["latency"] - 1) / raw.info["sfreq"], condition=events["type"])
+        onsets = (events["latency"] - 1) / raw.info["sfreq"]
+        return raw, fields.assign(onset=onsets, **{NAME: events["type"]})
     epochs = mne.read_epochs_eeglab(path)
     if not events.empty:
         epochs.metadata = fields.reindex(_time_locking(events, epochs)).reset_index(drop=True)

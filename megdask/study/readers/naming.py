@@ -37,10 +37,14 @@ class Run(NamedTuple):
 def gather(recordings: Any, events: Any, entities: Mapping[str, Sequence[str]]) -> dict[str, list[Run]]:
     """Each subject's runs."""
     if isinstance(recordings, Mapping) and not hasattr(recordings, "dims"):
-        named = [(str(name), one) for name, several in recordings.items() for one in _listed(several)]
+        listed = {str(name): _listed(several) for name, several in recordings.items()}
+        if not all(listed.values()) or len(listed) < len(recordings):
+            raise InputError("Each subject needs a name of its own, and at least one recording.")
+        named = [(name, one) for name, several in listed.items() for one in several]
     else:
         named = [("", one) for one in _listed(recordings)]
     named = [(name, found) for name, given in named for found in _expand(given, entities)]
+    named = _without_later_parts(named)
     subjects: dict[str, list[Run]] = {}
     for (name, recording), own in zip(named, _events_of(events, named), strict=True):
         run = Run(recording, own)
@@ -69,7 +73,16 @@ def _expand(given: Any, entities: Mapping[str, Sequence[str]]) -> list:
         raise InputError(f"The recording {path} does not exist. Check the path.")
     if path.is_dir() and path.suffix != ".ds":
         return _bids_files(path, entities)
-    return [path] if first_part(path) == path else []
+    return [path]
+
+
+def _without_later_parts(named: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    paths = {recording for _, recording in named if isinstance(recording, Path)}
+    later = {path for path in paths if first_part(path) != path}
+    for path in later:
+        if first_part(path) not in paths:
+            raise InputError(f"{path} continues {first_part(path)}. Give that file instead.")
+    return [(name, one) for name, one in named if not (isinstance(one, Path) and one in later)]
 
 
 def first_part(path: Path) -> Path:

@@ -6,21 +6,22 @@ import pandas as pd
 
 from megdask.errors import InputError, listing
 from megdask.spec.ingest import IngestSpec
+from megdask.study.readers.events import NAME
 from megdask.study.tables import label
 
 
 def cut_epochs(raw: "mne.io.BaseRaw", events: pd.DataFrame, spec: IngestSpec) -> "mne.BaseEpochs":
     """Epochs with the events' table as metadata. Unless filtered or resampled, they stay on disk."""
-    found = listing(sorted(events["condition"].unique())) or "none"
+    found = listing(sorted(events[NAME].unique())) or "none"
     if spec.epoch is None:
         raise InputError(f"It is continuous, so give `epoch` (--epoch START STOP). Its events: {found}.")
-    conditions = _conditions(events["condition"], spec)
+    conditions = _conditions(events[NAME], spec)
     chosen = conditions.notna().to_numpy()
     if not chosen.any():
         raise InputError(f"It has no events to use (found: {found}). Check `events` and `event_id`.")
     samples = np.round(events["onset"].to_numpy(float) * raw.info["sfreq"]).astype(int) + raw.first_samp
     if (clash := pd.Series(samples[chosen]).duplicated(keep=False).to_numpy()).any():
-        names = listing(events["condition"][chosen][clash].unique())
+        names = listing(events[NAME][chosen][clash].unique())
         raise InputError(f"The events {names} fall on the same sample. Choose among them with `event_id`.")
     if spec.epoch[1] - spec.epoch[0] > raw.times[-1]:
         raise InputError(f"It lasts {raw.times[-1]:g} s, less than `epoch`, which is in seconds.")
@@ -33,7 +34,7 @@ def cut_epochs(raw: "mne.io.BaseRaw", events: pd.DataFrame, spec: IngestSpec) ->
         {name: code + 2 for code, name in enumerate(names)},
         *spec.epoch,
         baseline=spec.baseline,
-        metadata=events.drop(columns=["condition", "onset"]).reset_index(drop=True),
+        metadata=events.drop(columns=[NAME, "onset"]).reset_index(drop=True),
     )
     return _finish(_amend(epochs, spec), spec)
 
