@@ -164,6 +164,6 @@ def _folds_above(
     """Whether every subject fold beats chance; under generalization, at each training time."""
     assert inference.robust
     folds = workspace.read(inference.robust, {dim: at for dim, at in region.items() if dim != "test_time"})
-    if "test_time" not in region:
-        return (folds > chance).all(axis=0)
-    return (folds > chance[..., range(chance.shape[-2]), inference.diagonal]).all(axis=0)[..., None]
+    if "test_time" in region:
+        folds, chance = folds[..., None], chance[..., range(chance.shape[-2]), inference.diagonal, None]
+    return folds.min(axis=0) > chance

@@ -15,7 +15,7 @@ from megdask.numerics.fold import Basis
 from megdask.numerics.models.contract import one_vs_rest
 
 # J is a difference, small where classes separate well. By precision: the least J to trust, and X's tolerance.
-_LIMITS = {np.float32: (1e-2, 1e-4), np.float64: (1e-8, 1e-9)}
+_LIMITS: dict[type, tuple[float, float]] = {np.float32: (1e-2, 1e-4), np.float64: (1e-8, 1e-9)}
 
 
 class FixedShrinkage:
@@ -24,10 +24,12 @@ class FixedShrinkage:
     def __init__(self, basis: Basis, features: int, classes: int, real: type) -> None:
         train, test, squares, _ = (part[..., :-1] for part in basis)
         self.features, self.classes, self.real = features, classes, real
+        self.least, self.tolerance = _LIMITS[real]
         self.axes, self.test = ((part / np.sqrt(squares)).astype(real) for part in (train, test))
-        self.squares = squares.astype(real)
+        self.squares: np.ndarray = squares.astype(real)
         # Summed over a class, the two further columns give its squared length and its size.
-        self.columns = np.column_stack([self.axes, np.vecdot(train, train), np.ones(len(train))]).astype(real)
+        columns = np.column_stack([self.axes, np.vecdot(train, train), np.ones(len(train))])
+        self.columns: np.ndarray = columns.astype(real)
 
     def decide(self, labels: np.ndarray, shrinkage: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Decisions (row, output, labelling), and which labellings' can be trusted."""
@@ -40,7 +42,7 @@ class FixedShrinkage:
         keep = (1 - shrinkage).astype(self.real)
         ridge = (shrinkage * trace / self.features).astype(self.real)[:, None] / self.squares
         inverse = 1 / (keep[:, None] / len(labels) + ridge)
-        solution, sound = means * inverse, trace > _LIMITS[self.real][0] * total
+        solution, sound = means * inverse, trace > self.least * total
         overlap = _overlap(means, solution)
         if (uneven := ((counts > 0) & (counts * present != len(labels))).any(0)).any():
             at = slice(None) if uneven.all() else uneven
@@ -48,7 +50,7 @@ class FixedShrinkage:
             solution[:, at], overlap[at], converged = self._iterate(
                 means[:, at], weights, ridge[at], inverse[at]
             )
-            sound[at] &= converged
+            sound[at] &= converged.all(0)
         explained, turn = np.linalg.eigh(np.nan_to_num(overlap))
         rest = 1 - keep[:, None] * explained
         update = turn / rest[:, None] @ turn.mT * gain[:, None, None]
@@ -56,7 +58,7 @@ class FixedShrinkage:
         offsets = middle * np.vecdot(overlap, update).T + (np.log(present) if self.classes > 2 else 0)
         decisions = (self.test @ weights.reshape(offsets.size, -1).T).reshape(-1, *offsets.shape)
         decisions -= offsets
-        return decisions, sound & (rest.min(1) > _LIMITS[self.real][0])
+        return decisions, sound & (rest.min(1) > self.least)
 
     def _class_sums(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each output's sum of samples, and each class's squared length and size."""
@@ -77,10 +79,10 @@ class FixedShrinkage:
             return product(fitted, self.axes) + ridge * v
 
         solution, residual, converged = conjugate_gradients(
-            multiply, lambda v: inverse * v, means, _LIMITS[self.real][1]
+            multiply, lambda v: inverse * v, means, self.tolerance
         )
         # With the residual, the error of D' X is of second order.
-        return solution, _overlap(means, solution) + _overlap(solution, residual), converged.all(0)
+        return solution, _overlap(means, solution) + _overlap(solution, residual), converged
 
 
 def _geometry(weight: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -60,7 +60,9 @@ def _standardise(
 
 
 @kernel
-def _take_out(rest: np.ndarray, gram: np.ndarray, count: int, mean: np.ndarray, deviation: np.ndarray) -> None:
+def _take_out(
+    rest: np.ndarray, gram: np.ndarray, count: int, mean: np.ndarray, deviation: np.ndarray
+) -> None:
     """Subtract a class's X'X, given its Z'Z."""
     for i in range(len(mean)):
         spread, total = deviation[i], np.float32(count) * mean[i]

@@ -18,14 +18,10 @@ def decide(fold: Fold, labels: np.ndarray, classes: int, values: np.ndarray) -> 
     """See `contract.Decide`. `values` is the number of features to keep."""
     samples, features = fold.shape
     # Among very few samples, some variances are as small as the rounding of float32.
-    train = np.ascontiguousarray(
-        fold.train, np.float64 if fold.exact or samples < 6 * classes else np.float32
-    )
-    spread = np.einsum("ij,ij->j", fold.train, fold.train) / samples - fold.train.mean(0) ** 2
-    spread, test = spread.astype(train.dtype), _Rows(fold.test, train.dtype)
-    decisions = np.empty(
-        (len(values), fold.rows, 1 if classes == 2 else classes, labels.shape[1]), np.float32
-    )
+    real = np.float64 if fold.exact or samples < 6 * classes else np.float32
+    train, test = np.ascontiguousarray(fold.train, real), _Rows(fold, real)
+    spread, outputs = train.var(axis=0), 1 if classes == 2 else classes
+    decisions = np.empty((len(values), fold.rows, outputs, labels.shape[1]), np.float32)
     # Few test rows: stay in the cache. Many: large batches make the product efficient.
     room = min(2**22, max(2**17, fold.rows * features))
     for batch in batches(labels.shape[1], classes * max(features, fold.rows // 4), room):
@@ -39,19 +35,21 @@ def decide(fold: Fold, labels: np.ndarray, classes: int, values: np.ndarray) -> 
 
 
 class _Rows:
-    """The test rows beside their squares, held whole only where that is small."""
+    """The test rows and their squares. Those are kept only where they are few and serve many labellings."""
 
-    def __init__(self, test: np.ndarray, dtype: np.dtype) -> None:
-        self.test, self.dtype, self.parts = test, dtype, list(batches(*test.shape, 2**22))
-        self.whole = self._expand(test) if len(self.parts) == 1 else None
+    def __init__(self, fold: Fold, real: type) -> None:
+        self.test, self.real = fold.test, real
+        self.parts = list(batches(fold.rows, fold.shape[1], 2**15 if fold.exact else 2**22))
+        self.kept = [self._powers(self.parts[0])] if len(self.parts) == 1 else None
 
-    def _expand(self, rows: np.ndarray) -> np.ndarray:
-        return np.concatenate([rows * rows, rows], axis=1, dtype=self.dtype)
+    def _powers(self, part: slice) -> tuple[np.ndarray, np.ndarray]:
+        rows: np.ndarray = self.test[part].astype(self.real, copy=False)
+        return rows * rows, rows
 
     def times(self, weights: np.ndarray) -> np.ndarray:
-        if self.whole is not None:
-            return self.whole @ weights
-        return np.concatenate([self._expand(self.test[part]) @ weights for part in self.parts])
+        """[squares, rows] @ weights"""
+        half, powers = len(weights) // 2, self.kept or map(self._powers, self.parts)
+        return np.concatenate([squares @ weights[:half] + rows @ weights[half:] for squares, rows in powers])
 
 
 def _log_posteriors(
