@@ -61,7 +61,20 @@ def test_half_rdms_in_tesla_with_an_offset(seed, distance, most, unequal, offset
     for found, kept in zip([*total.T, whole], [*splits, *~splits, np.ones(most, bool)], strict=True):
         chosen = kept[folds]
         expected = slow.rdm(trials[chosen].astype(float), stimuli[chosen], distance, folds[chosen])
-        assert_allclose(found, expected, atol=(1e-4 if offset else 1e-5) * abs(expected).max())
+        assert_allclose(found, expected, atol=1e-5 * abs(expected).max())
+
+
+@pytest.mark.parametrize("distance", DISTANCES[:3])
+@pytest.mark.parametrize("offset", [0, 300])
+def test_half_rdms_in_float32(distance, offset):
+    rng = np.random.default_rng(0)
+    trials = (1e-13 * (rng.normal(size=(320, 50)) + offset * rng.normal(size=50))).astype(np.float32)
+    slots, splits = np.arange(320).reshape(32, 10), draw_splits(10, 10, 1, 126, rng)
+    halves, total = Halves(slots, splits, distance), np.zeros((496, 252), np.float32)
+    halves.add_rdms(trials, total)
+    expected = pdist(trials[slots[:, ~splits[-1]]].mean(1, dtype=float), distance)
+    assert halves.dtype == np.float32
+    assert_allclose(total[:, -1], expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("most", [2, 3, 9, 10, 12, 60])

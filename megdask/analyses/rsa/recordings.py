@@ -12,6 +12,8 @@ from megdask.analyses.rsa.scaling import Unscaled
 from megdask.numerics.rsa.distances import subset_rdms
 from megdask.numerics.rsa.halves import MOST_REPETITIONS, Halves
 
+_READ = 2**18  # numbers: small windows are read several at once, as long as they stay in the cache
+
 
 @dataclass(frozen=True)
 class Responses:
@@ -46,18 +48,23 @@ class Recordings:
             Halves(subject.repetitions.halved, splits, self.distance)
             for subject, splits in zip(self.subjects, self.splits, strict=False)
         ]
-        for window in range(windows.start, windows.stop):
-            rdms = np.empty((len(self.subjects), self._pairs))
-            total = np.zeros((self._pairs, self.halves), halves[0].dtype if halves else float)
+        largest = max(
+            subject.reduced.rows * max(subject.features, subject.reduced.channels * subject.reduced.width)
+            for subject in self.subjects
+        )
+        step = 1 + _READ // (largest + self._pairs * self.halves)
+        for start in range(windows.start, windows.stop, step):
+            count = min(step, windows.stop - start)
+            rdms = np.empty((count, len(self.subjects), self._pairs))
+            totals = np.zeros((count, self._pairs, self.halves), halves[0].dtype if halves else float)
             for index, subject in enumerate(self.subjects):
-                values = projections[index](subject.reduced.load(workspace, slice(window, window + 1))[0])
-                trials, repetitions = values.reshape(len(values), -1), subject.repetitions
-                rdms[index] = subset_rdms(trials, repetitions.slots, repetitions.members, self.distance).mean(
-                    0
-                )
-                if halves:
-                    halves[index].add_rdms(trials, total)
-            yield rdms, total.T
+                values = projections[index](subject.reduced.load(workspace, slice(start, start + count)))
+                slots, members = subject.repetitions.slots, subject.repetitions.members
+                for window, trials in enumerate(np.ascontiguousarray(values).reshape(*values.shape[:2], -1)):
+                    rdms[window, index] = subset_rdms(trials, slots, members, self.distance).mean(0)
+                    if halves:
+                        halves[index].add_rdms(trials, totals[window])
+            yield from zip(rdms, totals.swapaxes(1, 2), strict=True)
 
     @property
     def _pairs(self) -> int:

@@ -14,7 +14,7 @@ from megdask.analyses.reduce import Reduced, content_key, segments
 from megdask.numerics.rsa.distances import reciprocal
 
 Projection = Callable[[np.ndarray], np.ndarray]
-"""(row, sample, channel) -> (row, sample, feature)"""
+"""(..., channel) -> (..., feature)"""
 
 _NOISE_ROWS = 20_000
 

@@ -40,8 +40,10 @@ class Halves:
 
     def __init__(self, slots: np.ndarray, splits: np.ndarray, distance: str) -> None:
         self.slots, self.distance = slots, distance
-        # Crossnobis is not centred, so it needs the extra digits.
-        self.dtype = np.float64 if distance == "crossnobis" else np.float32
+        # float32 can swap two ranks, which moves a ceiling by about 4 / (pairs^2 splits). It serves where
+        # that is under 1e-6, but not for crossnobis, which is not centred.
+        exact = distance == "crossnobis" or math.comb(len(slots), 2) ** 2 * len(splits) < 4e6
+        self.dtype = np.float64 if exact else np.float32
         self.halves = np.concatenate([splits, ~splits]).T.astype(self.dtype, order="C")
         self.counts = (slots >= 0) @ self.halves
         if len(self.halves) <= MOST_REPETITIONS:
