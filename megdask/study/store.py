@@ -36,7 +36,8 @@ def chunk_file(group: Path, index: int) -> Path:
 
 
 def _check_unchanged(group: Path, fingerprint: str) -> None:
-    if read_attrs(group).get("fingerprint") != fingerprint:
+    metadata = group / "zarr.json"  # searched and not parsed, as this runs for every chunk
+    if not metadata.is_file() or fingerprint.encode() not in metadata.read_bytes():
         raise InputError(f"{group} was replaced or removed after the study was opened. Open the study again.")
 
 
@@ -50,9 +51,15 @@ class Recording:
     chunks: tuple[int, int, int]
 
     def read(self, trials: slice = slice(None), times: slice = slice(None)) -> np.ndarray:
-        """All channels of a range of trials and samples, in float32."""
+        """All channels of a range of trials and samples, in float32.
+
+        Trials within one chunk are a view that keeps its file open. Changing it leaves the file alone.
+        """
         _check_unchanged(self.group, self.fingerprint)
         rows = range(self.shape[0])[trials]
+        index, offset = divmod(rows.start, self.chunks[0])
+        if rows.step == 1 and 0 < len(rows) <= self.chunks[0] - offset:
+            return self._map(index)[offset : offset + len(rows), :, times]
         out = np.empty((len(rows), self.shape[1], len(range(self.shape[2])[times])), np.float32)
         mapped = -1
         for place, row in enumerate(rows):
@@ -67,7 +74,7 @@ class Recording:
         file = chunk_file(self.group, index)
         if not file.is_file() or file.stat().st_size != np.prod(self.chunks) * SAMPLE.itemsize:
             raise InputError(f"{file} is missing or incomplete. Copy the study again, or ingest it again.")
-        return np.asarray(np.memmap(file, SAMPLE, "r", shape=self.chunks))
+        return np.asarray(np.memmap(file, SAMPLE, "c", shape=self.chunks))
 
 
 @dataclass(frozen=True)

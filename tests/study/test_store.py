@@ -30,6 +30,7 @@ def chunked(tmp_path_factory):
 def test_any_block_reads_as_written(chunked, trials, times):
     handle = pickle.loads(pickle.dumps(chunked.subjects["01"].recording))
     assert handle.chunks == (4, 3, 7)
+    handle.read(trials, times)[:] = 0
     np.testing.assert_array_equal(handle.read(trials, times), DATA[trials, :, times])
 
 
