@@ -4,7 +4,7 @@ import os
 import sys
 from importlib import import_module
 
-SUITES = ("decoding", "rsa", "sequence", "ingest", "scaling")
+SUITES = ("decoding", "rsa", "sequence", "ingest", "scaling", "report")
 
 
 def main(names):

@@ -6,9 +6,11 @@ from typing import Annotated
 from typer import Option
 
 from megdask.cli.jobs import Workers, execute
+from megdask.errors import InputError
 
 PLANTED = (0.2, 0.6)
 """Seconds from the stimulus in which the verb is present."""
+_VERBS = ["approached", "helped", "kicked", "punched"]
 _STUDY = {"subjects": 4, "repetitions": 10, "sfreq": 50, "times": (-0.3, 0.9)}
 _EFFECT = {"column": "verb", "times": PLANTED, "sensors": ["left-temporal", "left-frontal"], "strength": 0.14}
 _FILES = ("job.yaml", "study.zarr", "results.zarr", "report.html")
@@ -34,7 +36,8 @@ def demo(
     workers: Workers = None,
 ) -> None:
     """Simulate a study, decode it, and write a report."""
-    from megdask.errors import InputError
+    import pandas as pd
+
     from megdask.report import report
     from megdask.runtime.driver import check_job
     from megdask.spec.job import load_job
@@ -47,7 +50,8 @@ def demo(
     out.mkdir(parents=True, exist_ok=True)
     job.write_bytes(_JOB.encode())
     print("Simulating 4 subjects and 306 sensors, with the verb planted from {} to {} s.".format(*PLANTED))
-    simulate(out / "study.zarr", effects=[_EFFECT], **_STUDY)
+    design = pd.DataFrame({"stimulus": [f"s{number:02}" for number in range(1, 33)], "verb": _VERBS * 8})
+    simulate(out / "study.zarr", design, effects=[_EFFECT], **_STUDY)
     print(f"Running {job}. The first run also compiles the solvers.", flush=True)
     execute(check_job(load_job(job), overwrite=True), None, workers)
     print(f"Report: {report(out / 'results.zarr')}")

@@ -73,16 +73,17 @@ def line_style(number: int) -> dict[str, Any]:
 
 
 def legend(ax: Axes, entries: Mapping[str, Any]) -> None:
-    """Above the axes, where it hides no data. A figure grows by the legend's rows."""
+    """Above the axes, where it hides no data."""
     labels = [literal(label, 56, 2) for label in entries]
-    columns = max(1, min(4, 66 // (max(map(len, labels)) + 6)))
+    fit_one_row = sum(len(label) + 6 for label in labels) <= 72
+    columns = len(labels) if fit_one_row else max(1, 70 // (max(map(len, labels)) + 6))
     place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2, "borderpad": 0}
     look = {"frameon": False, "fontsize": "small", "handlelength": 1.5, "columnspacing": 1.2}
     ax.legend(list(entries.values()), labels, ncols=columns, **place, **look)
 
 
 def legend_height(labels: Sequence[str]) -> float:
-    """At least the inches that `legend` takes."""
+    """About the inches that `legend` takes."""
     longest = max(map(len, labels), default=0)
     columns = max(1, min(4, 66 // (max(longest, 18) + 6)))
     return 0.17 * math.ceil(len(labels) / columns) * (2 if longest > 56 else 1)
@@ -101,10 +102,15 @@ def label_ticks(axis: Axis, labels: Sequence[object], most: int = 36, width: int
     """Name the cells 0, 1, ..., or every few of them where there are too many to read."""
     places = range(0, len(labels), math.ceil(len(labels) / most))
     texts = [literal(labels[place], width) for place in places]
-    crowded = axis.axis_name == "x" and len(texts) * (max(map(len, texts)) + 1) > 36  # type: ignore[attr-defined]
+    crowded = axis is axis.axes.xaxis and is_crowded(texts)
     size = "x-small" if len(texts) > 16 else "small"
     axis.set_ticks(places, texts, rotation=90 * crowded, fontsize=size)
     axis.set_tick_params(length=0)
+
+
+def is_crowded(labels: Sequence[object]) -> bool:
+    """Whether labels must stand upright to fit side by side."""
+    return len(labels) * (max(len(str(label)) for label in labels) + 1) > 36
 
 
 def edges(centres: np.ndarray) -> np.ndarray:

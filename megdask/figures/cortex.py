@@ -47,7 +47,7 @@ def cortex(
         With an atlas as `rois`. Up to three analyses are overlaid: a region's colour then says which of
         them reach `threshold` there.
     parcellation : path, or list of mne.Label
-        A FreeSurfer subject's folder, such as fsaverage's, with the atlas in `label/`; or labels on fsaverage.
+        A FreeSurfer subject's folder with the atlas in `label/`, or labels on fsaverage.
     time : float or (float, float), optional
         The window at this time, or the maximum over this period; by default over all windows.
     threshold : float, optional

@@ -138,7 +138,8 @@ def _spans(ax: Axes, lines: list[xr.Dataset]) -> dict[str, Any]:
     """A row of bars for each line that is significant anywhere, below the data."""
     found = {n: line for n, line in enumerate(lines) if "significant" in line and line.significant.any()}
     if not found:
-        return {}
+        tested = all("significant" in line and line.attrs.get("complete", True) for line in lines)
+        return {f"nowhere {significance_name(lines[0])}": ax.plot([], [], " ")[0]} if tested else {}
     low, high = ax.get_ylim()
     ax.set_ylim(high - (high - low) / (1 - _ROW * (len(found) + 0.5)), high)
     bar: dict[str, Any] = {"linewidth": 3.5, "solid_capstyle": "butt"}

@@ -54,7 +54,7 @@ def generalization(result: xr.Dataset, *, onsets: Onsets = (), ax: Axes | None =
     matrix = only(view.score, "time", "test_time")
     if view.attrs.get("complete", True):
         matrix = matrix.dropna("time", how="all").dropna("test_time", how="all")
-    ax = canvas.panel(ax, 4.3)
+    ax = canvas.panel(ax, 4.1)
     _paint(ax, view, matrix, canvas.edges(matrix.test_time.values), canvas.edges(matrix.time.values))
     sides = ("", "") if similarity else ("Test", "Training")
     ax.set(xlabel=time_name(result, sides[0]), ylabel=time_name(result, sides[1]), box_aspect=1)
@@ -132,12 +132,15 @@ def _paint(
 
 def _outline(ax: Axes, inside: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
     """Along the cells' own borders: a contour would cut their corners, and miss a single row."""
-    padded = np.pad(inside, 1)
-    upright = [[(x[j], y[i]), (x[j], y[i + 1])] for i, j in np.argwhere(np.diff(padded[1:-1], axis=1))]
-    level = [[(x[j], y[i]), (x[j + 1], y[i])] for i, j in np.argwhere(np.diff(padded[:, 1:-1], axis=0))]
-    if upright:
-        # One path with gaps is a fraction of the size, in SVG and PDF, of a path for each border.
-        path = np.pad(np.array(upright + level), ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(
-            -1, 2
-        )
-        ax.plot(*path.T, color="black", linewidth=0.7, solid_capstyle="projecting", gid="significant")
+    if inside.any():
+        level, upright = _borders(inside, x, y), _borders(inside.T, y, x)[::-1]
+        path = np.concatenate([level, upright], axis=1)
+        ax.plot(*path, color="black", linewidth=0.7, solid_capstyle="projecting", gid="significant")
+
+
+def _borders(inside: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The x and y of the level strokes between rows, with NaN between strokes."""
+    border = np.diff(np.pad(inside, 1), axis=0)
+    rows, columns = np.diff(border, axis=1).nonzero()
+    ends = np.reshape([x[columns], y[rows]], (2, -1, 2))
+    return np.pad(ends, ((0, 0), (0, 0), (0, 1)), constant_values=np.nan).reshape(2, -1)

@@ -48,7 +48,7 @@ def first_metric(result: xr.Dataset) -> xr.Dataset:
 
 
 def scores(result: xr.Dataset) -> xr.Dataset:
-    """The first metric's `score`, with its `chance`, `significant` and `null`; of several subjects, the group's."""
+    """The first metric's `score`, `chance`, `significant` and `null`; of several subjects, the group's."""
     need(result, "score", "an analysis with scores")
     result = first_metric(result)
     own = result[[name for name in _TESTED if name in result]]

@@ -11,7 +11,6 @@ from megdask.figures import canvas
 from megdask.figures.courses import MAX_LINES, significance_name
 from megdask.figures.scores import (
     cells,
-    chance_level,
     diagonal,
     has_diagonal,
     need,
@@ -21,6 +20,7 @@ from megdask.figures.scores import (
 )
 
 _MAX_ROWS = 40
+_SECONDS = ("window.width", "window.stride", "word_duration")
 
 
 def sweep(result: xr.Dataset, value: str = "score", *, by: str | None = None, ax: Axes | None = None) -> Axes:
@@ -54,9 +54,8 @@ def sweep(result: xr.Dataset, value: str = "score", *, by: str | None = None, ax
     ax = canvas.panel(ax, height + canvas.legend_height(list(series)))
     entries = (_curves if numeric else _rows)(ax, series, dim, name)
     entries = {label: handle for label, handle in entries.items() if label}
-    if value == "score":
-        line = ax.axhline if numeric else ax.axvline
-        entries["chance"] = line(chance_level(view), color=canvas.GREY, linewidth=0.8, linestyle=(0, (4, 2)))
+    if "chance" in view:
+        entries["chance"] = ax.plot([], [], "_" if numeric else "|", color=canvas.GREY)[0]
     if value == "seconds":
         (ax.set_ylim if numeric else ax.set_xlim)(0, None)
     if "significant" in view:
@@ -90,6 +89,10 @@ def _axis_dim(view: xr.Dataset, by: str | None) -> Hashable:
     return by or max(dims, key=lambda dim: view.sizes[dim])
 
 
+def _axis_name(dim: Hashable) -> str:
+    return canvas.literal(dim, 24) + " (s)" * (dim in _SECONDS)
+
+
 def _markers(ax: Axes, x: np.ndarray, y: np.ndarray, cell: xr.Dataset, number: int) -> object:
     colour = canvas.line_style(number)["color"]
     filled = cell.significant.values == 1 if "significant" in cell else np.ones(len(x), bool)
@@ -109,8 +112,10 @@ def _curves(ax: Axes, series: dict[str, xr.Dataset], dim: Hashable, name: str) -
         cell = cell.sortby(dim)
         x, y = cell[dim].values, cell.score.values
         ax.plot(x, y, linewidth=1, **canvas.line_style(number))
+        if "chance" in cell:
+            ax.plot(x, cell.chance, "_", color=canvas.GREY)
         entries[label] = _markers(ax, x, y, cell, number)
-    ax.set(xlabel=canvas.literal(dim), ylabel=name, xscale="log" if 0 < 100 * x[0] <= x[-1] else "linear")
+    ax.set(xlabel=_axis_name(dim), ylabel=name, xscale="log" if 0 < 100 * x[0] <= x[-1] else "linear")
     return entries
 
 
@@ -120,11 +125,13 @@ def _rows(ax: Axes, series: dict[str, xr.Dataset], dim: Hashable, name: str) -> 
     for number, (label, cell) in enumerate(series.items()):
         rows = np.arange(cell.sizes[dim])
         shift = 0.7 * ((number + 0.5) / len(series) - 0.5)
+        if "chance" in cell:
+            ax.plot(cell.chance, rows + shift, "|", color=canvas.GREY)
         entries[label] = _markers(ax, cell.score.values, rows + shift, cell, number)
     for row in rows[::2]:
         ax.axhspan(row - 0.5, row + 0.5, color="#F2F2F2", linewidth=0, zorder=0)
     ax.set_yticks(rows, [canvas.literal(value, 30, 2) for value in cell[dim].values], fontsize="small")
     ax.tick_params(axis="y", length=0)
     ax.locator_params(axis="x", nbins=5)
-    ax.set(xlabel=name, ylabel=canvas.literal(dim, 24), ylim=(len(rows) - 0.5, -0.5))
+    ax.set(xlabel=name, ylabel=_axis_name(dim), ylim=(len(rows) - 0.5, -0.5))
     return entries

@@ -71,7 +71,8 @@ def _data(spec: Spec, result: xr.Dataset) -> Iterator[str]:
     if "time" in result.dims:
         yield _windows(spec["window"], result.time.values)
     if spec["channels"]:
-        yield f"The channels were {_listed(spec['channels']) if len(spec['channels']) <= 12 else 'chosen by name'}."
+        channels = _listed(spec["channels"]) if len(spec["channels"]) <= 12 else "chosen by name"
+        yield f"The channels were {channels}."
     if "roi" in result.dims:
         atlas = f" of {spec['rois']}" if isinstance(spec["rois"], str) else ""
         yield f"Each of {result.sizes['roi']} regions{atlas} was analysed alone."
@@ -79,13 +80,8 @@ def _data(spec: Spec, result: xr.Dataset) -> Iterator[str]:
 
 def _windows(window: Spec, centres: Any) -> str:
     width = f"{1000 * window['width']:g} ms (to the nearest sample)" if window["width"] else "one sample"
-    use = (
-        ""
-        if not window["width"]
-        else ", averaged over time"
-        if window["average"]
-        else ", with every sample as a feature"
-    )
+    use = ", averaged over time" if window["average"] else ", with every sample as a feature"
+    use = use if window["width"] else ""
     if len(centres) == 1:
         return f"There was one window of {width}, centred at {centres[0]:g} s{use}."
     step = f"every {1000 * (centres[1] - centres[0]):.4g} ms from {centres[0]:.4g} to {centres[-1]:.4g} s"
@@ -95,9 +91,10 @@ def _windows(window: Spec, centres: Any) -> str:
 def _decoding(spec: Spec, result: xr.Dataset) -> Iterator[str]:
     target = spec["target"] or f"single words ({_listed(word['label'] for word in spec['words'])})"
     among = f", among {_listed(spec['classes'])}," if spec["classes"] else ""
-    yield f"We decoded {target}{among}{' for each pair of classes' * spec['pairwise']} with {_model(spec['model'])}."
-    if spec["instances"]:
-        yield f"Each stimulus's trials were averaged into {spec['instances']} instance{'s' * (spec['instances'] > 1)}."
+    pairs = " for each pair of classes" * spec["pairwise"]
+    yield f"We decoded {target}{among}{pairs} with {_model(spec['model'])}."
+    if count := spec["instances"]:
+        yield f"Each stimulus's trials were averaged into {count} instance{'s' * (count > 1)}."
     if spec["average_test"] or (spec["average_test"] is None and spec["instances"]):
         yield "A held-out stimulus was tested on the mean of all its trials."
     if spec["average_groups"]:
@@ -126,7 +123,8 @@ def _model(model: Spec) -> str:
     values = [f"{value:g}" for value in (model[key] if isinstance(model[key], list) else [model[key]])]
     if len(values) == 1:
         return f"{name}, with {key} = {values[0]}"
-    return f"{name}, with {key} chosen from {_listed(values)} by nested {model['inner_folds']}-fold cross-validation"
+    search = f"nested {model['inner_folds']}-fold cross-validation"
+    return f"{name}, with {key} chosen from {_listed(values)} by {search}"
 
 
 def _validation(spec: Spec, result: xr.Dataset) -> Iterator[str]:
@@ -141,7 +139,8 @@ def _validation(spec: Spec, result: xr.Dataset) -> Iterator[str]:
     if spec["test"] and (folds == 1 or "fold" not in result.coords):
         yield "No stimulus was in both the training and the test data of a model."
     elif cv["leave_one_out"] or cv["column"]:
-        yield f"Cross-validation left out one {'value of ' + cv['column'] if cv['column'] else 'stimulus'} at a time."
+        unit = f"value of {cv['column']}" if cv["column"] else "stimulus"
+        yield f"Cross-validation left out one {unit} at a time."
     else:
         repeats = f", redrawn {cv['repeats']} times" * (cv["repeats"] > 1)
         yield f"Cross-validation used {folds or 'up to 5'} stratified folds{repeats}."
@@ -154,7 +153,8 @@ def _rsa(spec: Spec, result: xr.Dataset) -> Iterator[str]:
     yield _SCALES[spec["scale"]]
     whose = "The mean RDM over subjects" if spec["subjects"] == "average" else "Each subject's RDM"
     given = ", each given the others (partial correlation)" * spec["partial"]
-    yield f"{whose} was compared with the models {_listed(spec['models'])} by {metric_name(spec['compare'])}{given}."
+    method = metric_name(spec["compare"])
+    yield f"{whose} was compared with the models {_listed(spec['models'])} by {method}{given}."
     if "score_half" in result:
         yield "The noise ceiling compares half of the repetitions with the other half, and with all of them."
     elif "ceiling_lower" in result:
@@ -165,7 +165,8 @@ def _rsa(spec: Spec, result: xr.Dataset) -> Iterator[str]:
 
 def _sequence(spec: Spec, result: xr.Dataset) -> Iterator[str]:
     words = f"{len(spec['word_onsets'])} words of {spec['word_duration']:g} s"
-    yield f"Each of a sentence's {words} was described by {_listed(_FEATURES[name] for name in spec['features'])}."
+    features = _listed(_FEATURES[name] for name in spec["features"])
+    yield f"Each of a sentence's {words} was described by {features}."
     model = "A hidden Markov model" if spec["model"] == "hmm" else "A mixture without transitions"
     if spec["state_columns"]:
         yield f"{model}, with diagonal Gaussians, learned the states in {_listed(spec['state_columns'])}."

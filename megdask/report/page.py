@@ -151,6 +151,9 @@ def _drawn(plate: Plate, title: str, files: _Files | None) -> dict[str, Any]:
         figure = plate.draw().figure
     except InputError as error:
         return {"caption": plate.caption, "fault": str(error)}
+    # Laid out once, here; otherwise each saving would first draw the figure to lay it out.
+    figure.get_layout_engine().execute(figure)
+    figure.set_layout_engine(None)
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", dpi=130, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     if files:
