@@ -15,9 +15,9 @@ from megdask.runtime.result import Result
 from megdask.runtime.schedule import Node
 from megdask.runtime.temporary import TemporaryFolder
 
-BUDGET = 6.0
+BUDGET = 3.0
 """Seconds after which no further piece is begun."""
-_PIECE = 0.7
+_PIECE = 0.4
 _TOO_LONG = 30.0
 
 
@@ -37,8 +37,7 @@ class Calibration:
 
     def seconds(self, node: Node) -> float:
         """Of one of the node's tasks."""
-        kinds = (node, (node.result.name, node.name), node.name)
-        pairs = next((self._timed[kind] for kind in kinds if kind in self._timed), [(1.0, 1.0)])
+        pairs = next((self._timed[kind] for kind in _kinds(node) if kind in self._timed), [(1.0, 1.0)])
         real, rough = np.sum(pairs, axis=0)
         return node.seconds * real / rough if rough else real / len(pairs)
 
@@ -50,7 +49,7 @@ class Calibration:
         self._know(stage.inputs)
         region = {dim: slice(0, length) for dim, length in lengths.items()}
         real = self._best_of_two(node.result, lambda workspace: stage.compute(workspace, region))
-        for kind in (node, (node.result.name, node.name), node.name):
+        for kind in _kinds(node):
             self._timed[kind].append((real, stage.cost(lengths).seconds))
 
     def _best_of_two(self, result: Result, work: Callable[["_Trial"], object], warm: bool = False) -> float:
@@ -101,6 +100,11 @@ class _Trial:
     def chunks(self, variable: str) -> Mapping[str, int]:
         state, sizes = self._writers[variable], self._result.plan.labels.sizes
         return {dim: state.lengths.get(dim, sizes[dim]) for dim in state.grid.arrays[variable].dims}
+
+
+def _kinds(node: Node) -> tuple[object, ...]:
+    """Ever wider groups of stages that a timing speaks for."""
+    return node, (node.result.name, node.name), node.name, "any stage"
 
 
 def _most_telling(nodes: Sequence[Node]) -> list[Node]:

@@ -19,7 +19,8 @@ from megdask.runtime.store import RUN
 from megdask.runtime.tasks import Scratch
 
 _PROCESS_BYTES = 300e6
-_WRITE_SECONDS = 0.01
+_LAYOUT_SECONDS = 0.1
+_WRITE_SECONDS = 0.005
 """What a task spends on its chunks and marker."""
 
 
@@ -54,12 +55,14 @@ class Estimate:
     longest_task: float
     start_up: float
     """What this process spent on imports and planning."""
+    lay_out: float
     warm_up: float
 
     def wall_seconds(self, cores: int, threads: bool) -> float:
         """Workers repeat the imports, after those of the scheduler."""
         work = sum(share.seconds for share in self.shares.values())
-        return self.start_up * (1 if threads else 3) + self.warm_up + max(work / cores, self.longest_task)
+        fixed = self.start_up * (1 if threads else 3) + self.lay_out + self.warm_up
+        return fixed + max(work / cores, self.longest_task)
 
 
 def estimate(batch: Batch) -> Estimate:
@@ -83,6 +86,7 @@ def estimate(batch: Batch) -> Estimate:
         rough_seconds=schedule.seconds,
         longest_task=max(each.values(), default=0.0),
         start_up=start_up,
+        lay_out=_LAYOUT_SECONDS * len(batch.results),
         # Kernels that were compiled just now are cached, and the run only loads them.
         warm_up=min(calibration.warm_up, start_up),
     )

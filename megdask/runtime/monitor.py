@@ -96,12 +96,12 @@ class Monitor(logging.Handler):
 
     def _update(self) -> None:
         if schedule := self.schedule:
-            left = max(schedule.seconds_left, 0.0) if schedule.tasks_left else 0.0
+            finished = schedule.tasks_done == schedule.tasks
             self.status |= {
                 "tasks": schedule.tasks,
-                "tasks_done": schedule.tasks - schedule.tasks_left,
-                "progress": 1 - left / schedule.seconds if schedule.seconds else 1.0,
-                "seconds_left": self._seconds_left(left, schedule.tasks_left < schedule.tasks),
+                "tasks_done": schedule.tasks_done,
+                "progress": 1.0 if finished else schedule.seconds_done / (schedule.seconds or 1),
+                "seconds_left": self._seconds_left(schedule),
                 "failures": [str(failure) for failure in schedule.failures],
             }
         self.status["updated"] = time.time()
@@ -109,10 +109,10 @@ class Monitor(logging.Handler):
             with suppress(OSError):
                 write_json(self._folder / STATUS, self.status)
 
-    def _seconds_left(self, work: float, begun: bool) -> float | None:
+    def _seconds_left(self, schedule: Schedule) -> float | None:
         """At the pace of the last ten minutes. The wait for the first task does not count."""
-        if not begun or self.status["state"] != "running":
+        if not schedule.tasks_done or self.status["state"] != "running":
             return None
-        self._history.append((time.monotonic(), work))
-        (then, earlier), (now, _) = self._history[0], self._history[-1]
-        return work * (now - then) / (earlier - work) if earlier > work else None
+        self._history.append((time.monotonic(), schedule.seconds_done))
+        (then, earlier), (now, done) = self._history[0], self._history[-1]
+        return max(schedule.seconds_left, 0) * (now - then) / (done - earlier) if done > earlier else None

@@ -84,6 +84,7 @@ def _read_group(group: Path, large: float, without: Sequence[str]) -> xr.Dataset
     attrs = read_attrs(group)
     try:
         folders = sorted(path.parent for path in group.glob("*/zarr.json") if path.parent.name not in without)
+        folders.sort(key=lambda folder: folder.name != "score")
         dataset = xr.Dataset({folder.name: _read_variable(folder, large) for folder in folders})
     except (ValueError, RuntimeError) as error:
         raise InputError(f"{group} is damaged ({error}). Run the job again to repair it.") from None

@@ -64,6 +64,7 @@ class Schedule:
         self._open = {result: self._add(result) for result in _sharing_first(results)}
         self.tasks = self.tasks_left = sum(node.left for node in self.nodes)
         self.seconds = self.seconds_left = sum(node.left * node.seconds for node in self.nodes)
+        self.tasks_done, self.seconds_done = 0, 0.0
         self._ready = [node.order for node in self.nodes if not node.needs]
         self._retries: list[Task] = []
         self._running, self._alone = 0, False
@@ -162,6 +163,8 @@ class Schedule:
 
     def _succeed(self, node: Node) -> list[Result]:
         self._count_off(node, 1)
+        self.tasks_done += 1
+        self.seconds_done += node.seconds
         if node.left:
             return []
         self._close(node)

@@ -100,6 +100,7 @@ def test_a_failing_task_is_named_and_the_others_finish(calls, tiny_study, out, c
     assert results.completeness() == {"bad": False, "nan": False, "good": True}
     assert results["bad"].p.isnull().all()
     assert "Analysis 'nan': Subject 'b' has NaN." in read_status(out)["failures"]
+    assert read_status(out)["progress"] < 1
     assert "in _source" in (out / "_run" / "log.txt").read_text()
     assert "Subject 'b'" not in str(client.get_worker_logs()) + caplog.text
 
