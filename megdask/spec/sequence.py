@@ -36,7 +36,7 @@ class SequenceSpec(AnalysisSpec):
     """Column with each sentence's class, for the metric `accuracy`."""
     pairs: str | None = None
     """Column whose equal values mark a matching pair of sentences, for the metric `pair_rank`."""
-    features: Annotated[list[Feature], OneOrMore, Field(min_length=1)] = ["raw"]  # noqa: RUF012
+    features: Annotated[list[Feature], OneOrMore, Field(min_length=1)] = ["raw"]
     """What describes a word: its samples (`raw`), its connectivity (`xcorr`, `cgp`), or several joined."""
     position: PositiveInt | None = None
     """The supervised `mixture` classifies by this word alone; the first word is 1."""
@@ -75,20 +75,20 @@ class SequenceSpec(AnalysisSpec):
         faults = {
             "Give either 'state_columns' (supervised) or 'n_states' (unsupervised).": supervised
             == bool(self.state_counts),
-            "Give 'target', the column to classify, or 'pairs', the column that marks pairs.": not self.metrics,
+            "Give 'target', the column to classify, or 'pairs', the column of matches.": not self.metrics,
             "'word_onsets' must increase.": any(a >= b for a, b in pairwise(self.word_onsets)),
             f"'state_columns' needs one column for each of the {words} 'word_onsets'.": self.state_columns
             and len(self.state_columns) != words,
             "'n_states' or 'features' lists a value twice; remove one.": any(
                 len(set(values)) < len(values) for values in (self.state_counts, self.features)
             ),
-            "'word_onsets' and 'word_duration' set a sequence's times; remove 'times' and 'window'.": self.times
+            "'word_onsets' and 'word_duration' set the times; remove 'times' and 'window'.": self.times
             or self.window != Window(),
             "A sequence analysis has no 'rois'; choose sensors with 'channels', or sweep over it.": self.rois,
-            "'cluster' and 'tfce' correct over windows, which a sequence lacks; use 'correction: max' or 'fdr'.": (
+            "A sequence has no windows for 'cluster' or 'tfce' to join; use 'correction: max' or 'fdr'.": (
                 self.correction in ("cluster", "tfce")
             ),
-            "'position' needs 'model: mixture', 'state_columns' and no 'pairs'; otherwise remove it.": self.position
+            "'position' needs 'model: mixture', 'state_columns' and no 'pairs'.": self.position
             and (self.model != "mixture" or not supervised or self.pairs),
             f"'position' is {self.position}, but there are only {words} words.": (self.position or 0) > words,
             "A supervised fit has no 'restarts' or 'iterations'; remove them.": supervised

@@ -1,4 +1,4 @@
-"""What the stages of a sequence analysis share: work that is done one cell at a time, and the scores' variables."""
+"""What the stages share: work that is done one cell at a time, and the variables of the scores."""
 
 import itertools
 import math
@@ -23,7 +23,7 @@ def cell_stage(
     cost: Cost,
     **rest: Any,
 ) -> Stage:
-    """A stage whose `compute` takes a region of length one along `cells`, and returns arrays without those axes.
+    """A stage whose `compute` takes a region of length one along `cells`, and leaves those axes out.
 
     `cost` is that of one cell, or in the stage "permute" that of one permutation of one cell.
     """

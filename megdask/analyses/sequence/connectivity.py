@@ -15,7 +15,7 @@ _VARIABLES = {
     "xcorr": Variable(_MATRIX, "Pearson correlation between channels in the sentence's mean."),
     "cgp": Variable(_MATRIX, "The causal graph process's A, between channels of unit variance."),
     "cgp_coefficients": Variable((*_WORD, "power"), "The coefficient of each power of A in the second lag."),
-    "cgp_converged": Variable(_WORD, "Whether the solver reached a stationary point.", "bool"),
+    "cgp_converged": Variable(_WORD, "1 where the solver reached a stationary point, else 0."),
 }
 
 

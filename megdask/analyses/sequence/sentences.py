@@ -18,7 +18,7 @@ SENTENCE = "_sentence"
 
 @dataclass(frozen=True)
 class Truth:
-    """Per sentence, as numbers: its class, its partner, its words' states, and the group that it is shuffled in."""
+    """Per sentence, as numbers: its class, its partner, its words' states, and its group for shuffling."""
 
     classes: np.ndarray | None
     partners: np.ndarray | None
@@ -58,12 +58,12 @@ def choose_trials(spec: SequenceSpec, study: Study) -> tuple[pd.Index, Tables, T
         tables = first_repetitions(tables, SENTENCE, spec.repetitions)
     train = {name: _equalized(table) for name, table in tables.items()} if spec.equalize else tables
     notes = [
-        f"Subject {name!r}: equal repetitions of each sentence leave out {left} of {len(tables[name])} trials."
+        f"Subject {name!r}: equal repetitions per sentence leave out {left} of {len(tables[name])} trials."
         for name, table in train.items()
         if (left := len(tables[name]) - len(table))
     ]
     notes += [
-        f"Subject {name!r} has only {fewest} trials of a sentence, so 'repetitions' above that average {fewest}."
+        f"Subject {name!r} has only {fewest} trials of a sentence; more 'repetitions' cannot be averaged."
         for name, table in train.items()
         if (fewest := table[SENTENCE].value_counts().min()) < (spec.repetitions or 0)
     ]
@@ -86,8 +86,8 @@ def _shared_sentences(tables: Tables) -> pd.Index:
     for subject, table in tables.items():
         if len(missing := names.difference(table[SENTENCE])):
             raise InputError(
-                f"Subject {subject!r} has no trial of the sentences {listing(missing)}. Leave those sentences or "
-                "that subject out with 'where'."
+                f"Subject {subject!r} has no trial of the sentences {listing(missing)}. Leave those "
+                "sentences or that subject out with 'where'."
             )
     return names
 
@@ -99,8 +99,9 @@ def _equalized(table: pd.DataFrame) -> pd.DataFrame:
 
 def of_sentences(tables: Tables, names: pd.Index, column: str) -> np.ndarray:
     """A column's one value for each sentence."""
-    pairs = [pd.DataFrame({"value": texts(t, column), SENTENCE: t[SENTENCE]}) for t in tables.values()]
-    values = pd.concat(pairs).drop_duplicates().set_index(SENTENCE)["value"]
+    seen = (zip(table[SENTENCE].tolist(), texts(table, column), strict=True) for table in tables.values())
+    sentences, labels = zip(*sorted({pair for pairs in seen for pair in pairs}), strict=True)
+    values = pd.Series(labels, sentences)
     if not values.index.is_unique:
         name = values.index[values.index.duplicated()][0]
         raise InputError(
@@ -139,7 +140,8 @@ def _classes(values: np.ndarray, column: str) -> np.ndarray:
     if len(labels) < 2 or counts.min() < 2:
         raise InputError(
             f"The target {column!r} needs two or more classes of two or more sentences each, but "
-            f"{str(labels[counts.argmin()])!r} has {counts.min()} of the {len(values)}. Change 'target' or 'where'."
+            f"{str(labels[counts.argmin()])!r} has {counts.min()} of the {len(values)}. "
+            "Change 'target' or 'where'."
         )
     return classes
 
@@ -150,8 +152,8 @@ def _partners(values: np.ndarray, names: pd.Index, column: str) -> np.ndarray:
         if row.sum() != 1:
             found = f"{row.sum()} partners, {listing(names[row])}" if row.any() else "no partner"
             raise InputError(
-                f"The sentence {name!r} has {found}: each value of {column!r}, here {value!r}, must mark exactly "
-                "two sentences. Change 'pairs', or choose whole pairs with 'where'."
+                f"The sentence {name!r} has {found}: each value of {column!r}, here {value!r}, must mark "
+                "exactly two sentences. Change 'pairs', or choose whole pairs with 'where'."
             )
     return same.argmax(axis=1)
 
@@ -161,5 +163,5 @@ def _check_movable(groups: np.ndarray, classes: np.ndarray | None, partners: np.
     for key, labels in {"target": classes, "pairs": pairs}.items():
         if labels is not None and pd.Series(labels).groupby(groups).nunique().max() == 1:
             raise InputError(
-                f"No label of {key!r} can move within the groups of 'permute_within'. Remove one of these keys."
+                f"No label of {key!r} can move within the groups of 'permute_within'. Remove either key."
             )

@@ -74,10 +74,11 @@ class _Restarts:
 
     def permute(self, workspace: Workspace, cell: Region) -> Arrays:
         """States and clusters never saw a label, so they stay as they are."""
-        place = {dim: span for dim, span in cell.items() if dim != "permutation"}
-        arrays = {name: workspace.read(name, place)[(0,) * len(place)] for name in _scored(self.spec)}
+        arrays = {name: workspace.read(name, {"subject": cell["subject"]})[0] for name in _scored(self.spec)}
         truths = [self.truth.permuted(self.spec.seed, number) for number in permutations(cell)]
-        return {"null": self._scores(arrays, truths)}
+        models = arrays["state"].shape[:-2]
+        null = [self._scores({name: a[i] for name, a in arrays.items()}, truths) for i in np.ndindex(models)]
+        return {"null": np.stack(null, axis=-1).reshape(len(truths), -1, *models)}
 
     def _scores(self, arrays: Arrays, truths: list[Truth]) -> np.ndarray:
         """(truth, metric)"""
@@ -106,10 +107,8 @@ def unsupervised_stages(spec: SequenceSpec, truth: Truth, train: list[Prepared])
         cell_stage("score", _best_variables(spec, cells), work.score, cells, scoring, reads=tuple(restarts)),
     ]
     if spec.permutations:
-        cost = Cost(5e-5, scoring.memory)
-        stages.append(
-            cell_stage("permute", null_variables(cells), work.permute, cells, cost, reads=_scored(spec))
-        )
+        cost, null = Cost(3e-5 + 1e-5 * len(spec.state_counts), scoring.memory), null_variables(cells)
+        stages.append(cell_stage("permute", null, work.permute, ("subject",), cost, reads=_scored(spec)))
     return stages
 
 

@@ -26,7 +26,7 @@ _SECONDS_PER_PRODUCT = {"xcorr": 5e-11, "cgp": 4e-9}
 
 @dataclass(frozen=True)
 class Words:
-    """Reads one subject's blocks of features. `parts` has each connectivity file's key, sentences and word."""
+    """Reads one subject's features. `parts` has each connectivity file's key, sentences and word."""
 
     means: Reduced
     parts: dict[str, tuple[tuple[str, slice, int], ...]]
@@ -114,8 +114,9 @@ def _word_windows(spec: SequenceSpec, study: Study, name: str, table: pd.DataFra
         if start < 0 or start + width > len(times):
             fault = "starts before" if start < 0 else "runs past the end of"
             raise InputError(
-                f"Word {number}, from {onset:g} to {onset + spec.word_duration:g} s, {fault} the epoch: the trials "
-                f"of subject {name!r} cover {times[0]:g} to {times[-1]:g} s. Change 'word_onsets' or 'word_duration'."
+                f"Word {number}, from {onset:g} to {onset + spec.word_duration:g} s, {fault} the epoch: "
+                f"the trials of subject {name!r} cover {times[0]:g} to {times[-1]:g} s. "
+                "Change 'word_onsets' or 'word_duration'."
             )
     return Windows(samples[name].origins, starts.astype(int), width, average=False)
 
@@ -163,7 +164,7 @@ def standardise(features: list[str], train: Prepared, source: Prepared) -> tuple
     count, length = shapes[0][0] * shapes[0][1], sum(shape[2] * shape[3] for shape in shapes)
     if count * length > MAX_VALUES:
         raise InputError(
-            f"{count:,} words of {length:,} features are more than the limit of {MAX_VALUES:,} values for one "
+            f"{count:,} words of {length:,} features exceed the limit of {MAX_VALUES:,} values per "
             "subject. Choose fewer 'channels' or 'features', or average repetitions by naming 'stimulus'."
         )
     inputs = {part.key: part for part in (*train.inputs, *source.inputs)}

@@ -1,10 +1,11 @@
 """The causal graph process of order 2: y(t) = A y(t-1) + (c0 I + c1 A + c2 A^2) y(t-2) + error.
 
-The objective is the squared norm of the error, averaged over time, plus `sparsity` times the L1 norm of A. Each |c|
-is at most 1. Otherwise A could shrink while c1 grows, which escapes the penalty, and there would be no minimum.
+The objective is the squared norm of the error, averaged over time, plus `sparsity` times the L1 norm of A.
+Each |c| is at most 1. Otherwise A could shrink while c1 grows, which escapes the penalty and has no minimum.
 
 The solver is a proximal Newton method with momentum. Around A, the error changes by about dA Z, with
-Z = y(t-1) + (c1 I + c2 A) y(t-2), so a step is one lasso per row with the Hessian Z Z'. The c follow by least squares.
+Z = y(t-1) + (c1 I + c2 A) y(t-2), so a step is one lasso per row with the Hessian Z Z'. The c follow by
+least squares.
 """
 
 from typing import NamedTuple
@@ -39,7 +40,7 @@ class _Point(NamedTuple):
 
 
 def fit_cgp(y: np.ndarray, sparsity: float) -> Graph:
-    """Descend from A = 0, for float32 `y` (channel, time). A step that would raise the objective is not taken."""
+    """Descend from A = 0, for float32 `y` (channel, time). No step may raise the objective."""
     point = _evaluate(y, np.zeros((len(y), len(y)), float32), np.zeros(3), sparsity)
     gradient, hessian = _derivatives(y, point)
     objectives, before, streak, damping = [point.objective], (point.a, gradient), 0, 1.0
@@ -154,7 +155,7 @@ def _step(
 
 @kernel
 def _violation(a: np.ndarray, gradient: np.ndarray, sparsity: float) -> float:
-    """At a minimum the gradient is -sparsity sign(A) where A is not zero, and within +-sparsity where it is."""
+    """At a minimum the gradient is -sparsity sign(A), or within +-sparsity where A is zero."""
     worst = 0.0
     for i in range(len(a)):
         for j in range(len(a)):

@@ -1,4 +1,4 @@
-"""A Markov chain of states over the words of a sentence. `density` is a log density, (sentence, word, state)."""
+"""A Markov chain of states over a sentence's words. `density` is a log density, (sentence, word, state)."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ def count_steps(states: np.ndarray, n_states: int) -> tuple[np.ndarray, np.ndarr
 
 
 def chain_from_counts(first: np.ndarray, steps: np.ndarray) -> Chain:
-    """The maximum-likelihood chain, batched. After a state that nothing follows, all states are equally likely."""
+    """The maximum-likelihood chain, batched. A state that nothing follows leads to all states alike."""
     steps = np.where(steps.any(axis=-1, keepdims=True), steps, 1)
     return Chain(first / first.sum(axis=-1, keepdims=True), steps / steps.sum(axis=-1, keepdims=True))
 

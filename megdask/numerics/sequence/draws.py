@@ -1,4 +1,4 @@
-"""Normal and gamma draws that vectorise. A Gibbs sweep needs millions, and one at a time they outweigh the rest.
+"""Normal and gamma draws that vectorise. A Gibbs sweep needs millions, which one by one outweigh the rest.
 
 Draw j of a stream is a function of the stream's key and j alone (SplitMix64), so no state links the draws.
 """

@@ -1,17 +1,18 @@
 """Diagonal Gaussian emissions, in log space.
 
-`x` is (word, feature) in float32, centred and of about unit variance. Features are independent given the state,
-so each function fits the states and scores the words one run of features at a time: `x` passes through the cache
-once, and no (state, feature) array is ever whole. Sums are float32 within a run and float64 across runs.
+`x` is (word, feature) in float32, centred and of about unit variance. Features are independent given the
+state, so each function fits the states and scores the words one run of features at a time: `x` passes through
+the cache once. Sums are float32 within a run and float64 across runs.
 """
 
 import numpy as np
 from numpy import float32
 
 from megdask.numerics.jit import kernel
+from megdask.numerics.sequence.cache import aligned_zeros, prefetch
 from megdask.numerics.sequence.draws import fill_gamma, fill_normal, log
 
-RUN = 1024
+RUN = 512
 LOG_2PI = float(np.log(2 * np.pi))
 # A smaller share of a state is below the rounding of the state's sums.
 NEGLIGIBLE = 1e-12
@@ -38,10 +39,11 @@ def fitted_density(x: np.ndarray, weights: np.ndarray, floor: float) -> np.ndarr
 def sampled_density(
     x: np.ndarray, members: np.ndarray, spread: np.ndarray, floor: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Log density (word, state) under means and variances drawn from their posterior, given one-hot `members`.
+    """Log density (word, state) under means and variances from their posterior, given one-hot `members`.
 
-    With k = PRIOR_WORDS, the prior is variance ~ InvGamma(k / 2, k (spread + floor) / 2) and mean ~ N(0, variance / k).
-    The floor is a factor exp(-floor / (2 variance)) on each word, the one whose maximum is at variance + floor.
+    With k = PRIOR_WORDS, the prior is variance ~ InvGamma(k / 2, k (spread + floor) / 2) and
+    mean ~ N(0, variance / k). The floor is a factor exp(-floor / (2 variance)) on each word's density: with
+    it, the most likely variance is the sample's plus `floor`, as in `fitted_density`.
     """
     weights, counts = members.astype(float32), members.sum(axis=0)
     total = np.zeros(members.shape)
@@ -56,7 +58,7 @@ def sampled_density(
 
 @kernel
 def held_out_density(train: np.ndarray, test: np.ndarray, members: np.ndarray, floor: float) -> np.ndarray:
-    """Log density (sentence, word, state) of each sentence in `test`, under states fitted to the rest of `train`.
+    """Log density (sentence, word, state) of each sentence in `test`, under states from the rest of `train`.
 
     `members` is (sentence, word, state), one-hot. A state that no other sentence has gets density zero.
     """
@@ -79,7 +81,7 @@ def held_out_density(train: np.ndarray, test: np.ndarray, members: np.ndarray, f
 def _sums(x: np.ndarray, start: int, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each state's weighted sum and sum of squares over the run of features at `start`."""
     shape = weights.shape[1], min(RUN, x.shape[1] - start)
-    first, second = np.zeros(shape, float32), np.zeros(shape, float32)
+    first, second = aligned_zeros(*shape), aligned_zeros(*shape)
     for state in range(shape[0]):
         sums, squares = first[state], second[state]
         words = np.flatnonzero(weights[:, state] > NEGLIGIBLE)
@@ -151,20 +153,32 @@ def _add_density(
             scale[state, j] = float32(1) / np.sqrt(variance[state, j])
             shift[state, j] = mean[state, j] * scale[state, j]
         total[:, state] -= (logs + length * LOG_2PI) / 2
-    # Five words share each load of a state. Past the last word, the last is repeated and not counted.
-    last = len(x) - 1
-    for word in range(0, len(x), 5):
-        x0, x1, x2 = x[word, start:], x[min(word + 1, last), start:], x[min(word + 2, last), start:]
-        x3, x4 = x[min(word + 3, last), start:], x[min(word + 4, last), start:]
+    _subtract_distances(x, start, scale, shift, total)
+
+
+@kernel
+def _subtract_distances(
+    x: np.ndarray, start: int, scale: np.ndarray, shift: np.ndarray, total: np.ndarray
+) -> None:
+    """Subtract half the sum of (x scale - shift)^2. Five words at a time share each load of a state."""
+    states, length = scale.shape
+    five = aligned_zeros(5, RUN)
+    for first in range(0, len(x), 5):
+        words = range(first, min(first + 5, len(x)))
+        for word in words:
+            values = x[word, start:]
+            for j in range(length):
+                five[word - first, j] = values[j]
         for state in range(states):
+            # While this run is scored the next arrives from memory, a share of it with each state.
+            prefetch(x, words, start + RUN + state * RUN // states, start + RUN + (state + 1) * RUN // states)
             d0 = d1 = d2 = d3 = d4 = float32(0)
             for j in range(length):
                 a, b = scale[state, j], shift[state, j]
-                d0 += (x0[j] * a - b) ** 2
-                d1 += (x1[j] * a - b) ** 2
-                d2 += (x2[j] * a - b) ** 2
-                d3 += (x3[j] * a - b) ** 2
-                d4 += (x4[j] * a - b) ** 2
-            for i, distance in enumerate((d0, d1, d2, d3, d4)):
-                if word + i <= last:
-                    total[word + i, state] -= distance / 2
+                d0 += (five[0, j] * a - b) ** 2
+                d1 += (five[1, j] * a - b) ** 2
+                d2 += (five[2, j] * a - b) ** 2
+                d3 += (five[3, j] * a - b) ** 2
+                d4 += (five[4, j] * a - b) ** 2
+            for word in words:
+                total[word, state] -= (d0, d1, d2, d3, d4)[word - first] / 2

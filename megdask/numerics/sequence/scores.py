@@ -1,4 +1,4 @@
-"""What decoded states (sentence, word) tell of the sentences. Classes and partners are numbers, per sentence."""
+"""What decoded states (sentence, word) tell of the sentences. Classes and partners are numbers."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ def hamming(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def class_credit(decoded: np.ndarray, states: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Each sentence's credit for the class of the nearest true sequence of another sentence; tied classes share it."""
+    """Each sentence's credit for the class of the nearest other true sequence. Tied classes share it."""
     distance = hamming(decoded, states)
     np.fill_diagonal(distance, states.shape[1] + 1)
     nearest = (distance == distance.min(axis=1, keepdims=True)) @ np.eye(classes.max() + 1, dtype=bool)[
@@ -38,7 +38,7 @@ def cluster_sentences(states: np.ndarray, clusters: int, seed: int) -> np.ndarra
 
 
 def cluster_accuracy(clusters: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The share of sentences in the right cluster, at the best match of clusters to `classes` (labelling, sentence)."""
+    """The share of right sentences at the best match of clusters to `classes` (labelling, sentence)."""
     from scipy.optimize import linear_sum_assignment
 
     one_hot = np.eye(classes.max() + 1)
@@ -49,9 +49,9 @@ def cluster_accuracy(clusters: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def mean_rank(states: np.ndarray, partners: np.ndarray) -> np.ndarray:
-    """The mean mid-rank of a sentence's partner among the others, by the distance between their counts of states.
+    """The mean mid-rank of a sentence's partner among the others, by the distance between counts of states.
 
-    `partners` is (labelling, sentence).
+    `partners` is (..., sentence).
     """
     from scipy.spatial.distance import cdist
     from scipy.stats import rankdata

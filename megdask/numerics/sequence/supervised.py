@@ -14,9 +14,9 @@ def decode_held_out(
     hmm: bool,
     position: int | None = None,
 ) -> np.ndarray:
-    """Each sentence's decoded states, from its words in `test` and the other sentences' states and words in `train`.
+    """Each sentence's decoded states, from its words in `test` and the others' states and words in `train`.
 
-    Without `hmm` each word takes its most likely state; at `position`, among those that other sentences have there.
+    Without `hmm` each word takes its most likely state; at `position`, among those that others have there.
     """
     members = np.eye(states.max() + 1)[states]
     density = held_out_density(train, test, members, floor)

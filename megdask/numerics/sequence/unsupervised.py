@@ -56,8 +56,8 @@ def principal_components(x: np.ndarray, most: int) -> np.ndarray:
 def starting_states(components: np.ndarray, n_states: int, rng: np.random.Generator) -> np.ndarray:
     """Each word's state after k-means, from random centres, on the leading `n_states` components.
 
-    With far more features than words, a word is nearest to any mean that it is part of, so a fit hardly leaves
-    its start. From states assigned at random it would find nothing.
+    With far more features than words, a word is nearest to any mean that it is part of, so a fit hardly
+    leaves its start. From states assigned at random it would find nothing.
     """
     from sklearn.cluster import k_means
 
@@ -118,7 +118,7 @@ def fit_hmm(
     iterations: int,
     rng: np.random.Generator,
 ) -> Fit:
-    """Sample from the states `start`, fit the HMM to the most likely sweep's states, and decode by Viterbi."""
+    """Sample from `start`, fit the HMM to the most likely sweep's states, and decode by Viterbi."""
     sweeps: list[Sweep] = []
     still, states = 0, start
     for sweep in islice(gibbs_sweeps(x, spread, start, n_states, floor, rng), iterations):
