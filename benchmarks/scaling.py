@@ -91,8 +91,8 @@ def planning_rows(study):
     )
 
 
-def worker_rows(study, permutations=1000):
-    keys = DECODE | AFTER | {"target": "verb", "generalize": True, "permutations": permutations}
+def worker_rows(study):
+    keys = DECODE | AFTER | {"target": "verb", "generalize": True}
     job = write_job(study, "verb", {"verb": keys | {"times": [0.5, 1.2]}})
     local = job.with_name("local.yaml")
     local.write_text("{kind: local, dashboard_port: 0}")

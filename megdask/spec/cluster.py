@@ -106,7 +106,7 @@ class DriverSpec(Spec):
     """Its resources under PBS or SGE; by default the workers'."""
     job_extra_directives: dict[str, str] | Lines | None = None
     """Its extra directives; by default the workers'."""
-    renewals: int = Field(20, ge=0, le=1000)
+    renewals: int = Field(default=20, ge=0, le=1000)
     """How often a driver that reaches its walltime submits a successor."""
 
 
@@ -135,7 +135,7 @@ class BatchSpec(Spec):
     """Worker processes per job; by default one per core."""
     interface: Word | None = None
     """Network interface of the workers, and of the scheduler unless `scheduler_options` names another."""
-    scheduler_options: dict[Literal["interface", "host", "port", "contact_address", "worker_ttl"], str] = {}  # noqa: RUF012
+    scheduler_options: dict[Literal["interface", "host", "port", "contact_address", "worker_ttl"], str] = {}
     """Where the Dask scheduler listens."""
     dashboard_port: Port = 8787
     """Port of the dashboard, on loopback. If it is taken, a free one is used."""

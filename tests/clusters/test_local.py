@@ -4,14 +4,19 @@ import os
 import shutil
 import signal
 import ssl
+import uuid
 
 import psutil
 import pytest
+import xarray as xr
 from distributed import Client, Security
 
 from megdask import InputError
+from megdask.analyses.plan import Cost, Plan, Stage, Variable
 from megdask.runtime.clusters import ClusterError, launch
+from megdask.runtime.driver import run_plan
 from megdask.spec.cluster import LocalSpec, parse_cluster
+from megdask.spec.decode import DecodeSpec
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +93,20 @@ def test_workers_use_one_thread_whatever_the_driver_has(cluster):
         }
 
     assert cluster.client.submit(threads).result() == {1}
+
+
+def test_a_failing_tasks_words_stay_off_the_dashboard(cluster, tmp_path):
+    def fail(workspace, region):
+        raise ValueError(subject)
+
+    subject = uuid.uuid4().hex
+    stage = Stage("fit", {"score": Variable(("time",), "")}, fail, ("time",), lambda _: Cost(1, 1))
+    plan = Plan(xr.Dataset(coords={"time": [0.0]}, attrs={"notes": []}), (stage,))
+    with pytest.raises(RuntimeError, match=subject):
+        run_plan(plan, DecodeSpec(target="none"), cluster.client, tmp_path / "results.zarr")
+    client = cluster.client
+    shown = repr([client.get_worker_logs(), client.get_scheduler_logs(), client.get_events()])
+    assert "decode fit" in shown and subject not in shown
 
 
 def test_workers_that_cannot_start_are_reported_in_their_logs_words(project, tmp_path, monkeypatch):

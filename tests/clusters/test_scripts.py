@@ -19,7 +19,7 @@ from megdask.runtime.clusters import cores, janitor, job_script, read_cluster
 from megdask.runtime.clusters.jobqueue import Jobs
 from megdask.runtime.clusters.scheduler import tunnel
 from megdask.runtime.clusters.systems import LOGIN_HOST, ClusterError, Queue
-from megdask.spec.cluster import parse_cluster
+from megdask.spec.cluster import KINDS, DriverSpec, parse_cluster
 from megdask.spec.job import load_job
 
 CONFIGS = Path(__file__).parents[2] / "cluster_configs"
@@ -160,6 +160,13 @@ def test_the_tunnel_to_a_compute_node_goes_through_the_login_node(monkeypatch):
     assert re.fullmatch(
         r"ssh -N -L 81:127.0.0.1:81 -J \S+@login.invalid \S+", tunnel("http://127.0.0.1:81/status")
     )
+
+
+def test_the_manual_names_every_key():
+    manual = (CONFIGS.parent / "docs/clusters.md").read_text()
+    assert not [
+        key for spec in {*KINDS.values(), DriverSpec} for key in spec.model_fields if f"`{key}`" not in manual
+    ]
 
 
 def test_init_writes_files_that_load_and_keeps_edited_ones(tmp_path):

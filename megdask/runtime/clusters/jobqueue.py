@@ -7,6 +7,7 @@ import re
 import secrets
 import shlex
 import sys
+import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -131,8 +132,9 @@ class Jobs:
             worker_extra_args=[*(self.setting("worker_extra_args") or []), shlex.join(ours)],
         )
         limits = " ".join(f"{key}={value}" for key, value in WORKER_ENVIRONMENT.items())
+        exports = textwrap.wrap(limits, 100, initial_indent="export ", subsequent_indent="export ")
         check = f"{self.python} -c 'import megdask' || exit"  # fail now, not at each task
-        return self._script(job, [f"export {limits}", check, job._command_template.lstrip("; ")])
+        return self._script(job, [*exports, check, job._command_template.lstrip("; ")])
 
     def driver(self, lines: list[str]) -> str:
         """The script of a one-core job that runs these shell lines."""
@@ -169,7 +171,7 @@ class Jobs:
             # Its script is one argument of bash, on one line, in which $(...) would be a macro.
             escapes = str.maketrans({"\\": r"\\", "'": r"\'", "\n": r"\n", "$": r"\x24"})
             job._command_template = f"eval $(DOLLAR)'{job._command_template.translate(escapes)}'"
-            job.executable = "/bin/bash"
+            job.executable = "/bin/bash"  # type: ignore[attr-defined]
         return job.job_script()
 
     def _check_sizes(self, script: str) -> None:

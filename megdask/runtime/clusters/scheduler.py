@@ -13,11 +13,32 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+import dask
 from distributed import Client, Scheduler, Security, SpecCluster
 
 from megdask.runtime.clusters.systems import LOGIN_HOST
 
 log = logging.getLogger(__name__)
+
+_DASK = {
+    # At Dask's own pace, watching itself costs each process some percent of a core.
+    "distributed.worker.profile.interval": "100ms",
+    "distributed.worker.memory.monitor-interval": "500ms",
+    "distributed.admin.tick.interval": "500ms",
+    # Workers hold no results that could be spilled, so one that paused would never resume.
+    "distributed.worker.memory.pause": False,
+}
+WORKER_ENVIRONMENT = {
+    # Each task has one core, whatever the driver's shell says.
+    **{f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA")},
+    "VECLIB_MAXIMUM_THREADS": "1",
+    # Dask's setting returns every freed array to the system, and each new one is paid for in page faults.
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    **{
+        "DASK_" + key.upper().replace(".", "__").replace("-", "_"): str(value) for key, value in _DASK.items()
+    },
+}
 
 
 @contextmanager
@@ -32,7 +53,7 @@ def private_scheduler(keys: Path, dashboard_port: int, listen: Mapping[str, Any]
     options = {"port": 0, "worker_ttl": "30 minutes", **listen}
     options |= {"protocol": "tls", "security": security}
     options |= {"dashboard": True, "dashboard_address": f"127.0.0.1:{dashboard_port}"}
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), dask.config.set(_DASK):
         warnings.filterwarnings("ignore", r"Port \d+ is already in use")
         cluster = SpecCluster(
             scheduler={"cls": Scheduler, "options": options}, security=security, silence_logs=logging.CRITICAL
@@ -46,18 +67,6 @@ def worker_arguments(keys: Path) -> list[str]:
     cert, key = str(keys / "cert.pem"), str(keys / "key.pem")
     tls = ["--protocol", "tls", "--tls-ca-file", cert, "--tls-cert", cert, "--tls-key", key]
     return [*tls, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-
-
-WORKER_ENVIRONMENT = {
-    # Each task has one core, whatever the driver's shell says.
-    **{f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA")},
-    "VECLIB_MAXIMUM_THREADS": "1",
-    # Dask's setting returns every freed array to the system, and each new one is paid for in page faults.
-    "MALLOC_TRIM_THRESHOLD_": str(2**27),
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    # Workers hold no results that could be spilled, so one that paused would never resume.
-    "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False",
-}
 
 
 class Worker(NamedTuple):
