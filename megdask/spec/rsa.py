@@ -37,7 +37,7 @@ class Matrix(Spec):
         return {
             "rows": [str(label) for label in short.index],
             "columns": [str(label) for label in short.columns],
-            "values": np.where(np.isfinite(values), values, None).tolist(),
+            "values": np.ma.masked_invalid(values).tolist(),
         }
 
     @model_validator(mode="after")
@@ -51,7 +51,7 @@ class Matrix(Spec):
 
 def _from_pairs(first: np.ndarray, second: np.ndarray, distances: np.ndarray) -> dict[str, Any]:
     """One RDM of a result fills one triangle of a table."""
-    labels, places = np.unique([first.tolist(), second.tolist()], return_inverse=True)
+    labels, places = np.unique(np.array([first.tolist(), second.tolist()]), return_inverse=True)
     values = np.full((len(labels), len(labels)), None)
     values[*places] = distances
     return {"rows": labels.tolist(), "columns": labels.tolist(), "values": values.tolist()}

@@ -9,8 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from megdask.analyses.plan import Cost, Plan, Workspace
+from megdask.analyses.rsa.labels import label_rdms
 from megdask.analyses.rsa.models import from_square
-from megdask.analyses.rsa.stages import comparison_plan, label_rdms
+from megdask.analyses.rsa.stages import comparison_plan
 from megdask.analyses.rsa.stimuli import Stimuli, in_order
 from megdask.errors import InputError, listing
 from megdask.spec.rsa import RsaSpec

@@ -111,7 +111,7 @@ def _from_columns(columns: list[pd.Series], metric: str) -> np.ndarray:
 def _from_words(model: RdmModel, stimuli: Stimuli) -> np.ndarray:
     assert model.vectors
     columns = [_words(stimuli, name) for name in model.words or model.roles or ()]
-    bags = [sum(cells, []) for cells in zip(*columns, strict=True)]  # noqa: RUF017
+    bags = [[word for cell in cells for word in cell] for cells in zip(*columns, strict=True)]
     if empty := [stimulus for stimulus, bag in zip(stimuli.labels, bags, strict=True) if not bag]:
         raise InputError(f"The stimuli {listing(empty)} have no word. Add a column that has theirs.")
     vectors = read_vectors(model.vectors, frozenset(word for bag in bags for word in bag))

@@ -1,5 +1,7 @@
 """Check an RSA against a study, and lay out how its recordings become RDMs."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -7,8 +9,9 @@ from megdask.analyses.features import Space, select_features, source_identity, u
 from megdask.analyses.plan import Plan, Preparation
 from megdask.analyses.reduce import reduce_trials
 from megdask.analyses.rsa import repetitions, scaling
+from megdask.analyses.rsa.labels import label_rdms
 from megdask.analyses.rsa.recordings import Recordings, Responses
-from megdask.analyses.rsa.stages import comparison_plan, label_rdms
+from megdask.analyses.rsa.stages import comparison_plan
 from megdask.analyses.rsa.stimuli import find_stimuli
 from megdask.analyses.selection import Tables, first_repetitions, select_trials, stimulus_column
 from megdask.analyses.windows import Windows, onsets_from, place_windows
@@ -17,6 +20,8 @@ from megdask.numerics.rsa.halves import draw_splits
 from megdask.spec.analysis import Window
 from megdask.spec.rsa import RsaSpec
 from megdask.study.store import Study, Subject
+
+_MOST_HALF_DISTANCES = 2**26  # splits x pairs, at about 60 bytes each: 4 GB
 
 
 def plan(spec: RsaSpec, study: Study) -> Plan:
@@ -93,7 +98,8 @@ def _responses(
 
 def _count_features(spec: RsaSpec, subject: Subject, space: Space, rois: list[str], windows: Windows) -> int:
     """The most that an ROI has; too few for the distance are refused."""
-    sizes = {roi: space.size(roi) * (1 if windows.average else windows.width) for roi in rois or [None]}
+    named: list[str | None] = [*rois] or [None]
+    sizes = {roi: space.size(roi) * (1 if windows.average else windows.width) for roi in named}
     for roi, size in sizes.items():
         if size < {"correlation": 3, "cosine": 2}.get(spec.distance, 1):
             place = f" in the ROI {roi!r}" if roi else ""
@@ -109,13 +115,16 @@ def _splits(spec: RsaSpec, subjects: list[Responses]) -> tuple[np.ndarray, ...]:
     if not repetitions.splits_trials(spec):
         return ()
     counts = [(subject.repetitions.halved >= 0).sum(1) for subject in subjects]
-    shapes, need = (
-        [(int(own.max()), int(own.min())) for own in counts],
-        2 if spec.distance == "crossnobis" else 1,
-    )
+    shapes = [(int(own.max()), int(own.min())) for own in counts]
+    need, pairs = 2 if spec.distance == "crossnobis" else 1, math.comb(len(counts[0]), 2)
     drawn = {
         shape: draw_splits(*shape, need, spec.splits, np.random.default_rng([spec.seed, 2]))
         for shape in set(shapes)
     }
     most = max(map(len, drawn.values()))
+    if most * pairs > _MOST_HALF_DISTANCES:
+        raise InputError(
+            f"The RDMs of {most} splits of {len(counts[0]):,} stimuli need too much memory. "
+            f"Set 'splits: {_MOST_HALF_DISTANCES // pairs}' or fewer."
+        )
     return tuple(np.resize(drawn[shape], (most, shape[0])) for shape in shapes)

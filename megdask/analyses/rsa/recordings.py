@@ -10,7 +10,7 @@ from megdask.analyses.reduce import Reduced
 from megdask.analyses.rsa.repetitions import Repetitions
 from megdask.analyses.rsa.scaling import Unscaled
 from megdask.numerics.rsa.distances import subset_rdms
-from megdask.numerics.rsa.halves import MOST_REPETITIONS, Halves
+from megdask.numerics.rsa.halves import Halves, suits_gram
 
 _READ = 2**18  # numbers: small windows are read several at once, as long as they stay in the cache
 
@@ -80,7 +80,7 @@ class Recordings:
     def _cost(self, subject: Responses) -> Cost:
         stimuli, subsets, repetitions = subject.repetitions.members.shape
         rows, features = stimuli * repetitions, subject.features
-        gram = rows**2 if self.splits and repetitions <= MOST_REPETITIONS else 0
+        gram = rows**2 if self.splits and suits_gram(stimuli, repetitions) else 0
         means = subsets + (0 if gram else self.halves)
         projected = 0 if subject.scaling.space.sources is None else subject.reduced.channels
         products = features * (

@@ -88,8 +88,9 @@ def _write_noise(reduced: Reduced, codes: np.ndarray, workspace: Workspace, path
     from sklearn.covariance import ledoit_wolf
 
     step = 1 + len(reduced.starts) * reduced.rows * reduced.width // _NOISE_ROWS
-    windows = range(0, len(reduced.starts), step)
-    trials = np.hstack([reduced.load(workspace, slice(at, at + 1))[0] for at in windows]).astype(float)
+    windows, thinned = range(0, len(reduced.starts), step), 1 + (step - 1) // len(reduced.starts)
+    trials = np.hstack([reduced.load(workspace, slice(at, at + 1))[0, :, ::thinned] for at in windows])
+    trials = trials.astype(float)
     for stimulus in np.unique(codes):
         trials[codes == stimulus] -= trials[codes == stimulus].mean(0)
     noise = trials.reshape(-1, reduced.channels)

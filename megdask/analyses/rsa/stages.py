@@ -1,40 +1,24 @@
-"""The labels, variables and stages that compare RDMs with models, wherever the RDMs come from."""
+"""The stages that compare RDMs with models, wherever the RDMs come from."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from megdask.analyses.inference import inference_stages
 from megdask.analyses.plan import Cost, Plan, Preparation, Stage, Variable
 from megdask.analyses.rsa import tasks
+from megdask.analyses.rsa.labels import label_models
 from megdask.analyses.rsa.models import build_models
 from megdask.analyses.rsa.stimuli import Stimuli
 from megdask.analyses.rsa.tasks import Comparison, Source
 from megdask.errors import InputError
-from megdask.numerics.rsa.compare import KENDALL, compare
+from megdask.numerics.rsa.compare import KENDALL
 from megdask.numerics.rsa.mantel import BATCH
 from megdask.spec.rsa import RsaSpec
 from megdask.study.store import digest
-
-
-def label_rdms(
-    subjects: Sequence[str], rois: Sequence[str], times: np.ndarray, stimuli: pd.Index
-) -> xr.Dataset:
-    """The coordinates of `rdm`."""
-    first, second = (stimuli.to_numpy(str)[side] for side in np.triu_indices(len(stimuli), 1))
-    coords = {
-        "subject": list(subjects),
-        **({"roi": list(rois)} if len(rois) else {}),
-        "time": ("time", times, {"units": "s"}),
-        "pair": np.arange(len(first)),
-        "stimulus_a": ("pair", first),
-        "stimulus_b": ("pair", second),
-    }
-    return xr.Dataset(coords=coords, attrs={"notes": []})
 
 
 def comparison_plan(
@@ -48,16 +32,16 @@ def comparison_plan(
     """`labels` comes from `label_rdms`."""
     _check_subjects(spec, labels.sizes["subject"])
     models = build_models(spec, stimuli)
-    labels, how = _label_models(spec, labels, models), _comparison(spec, stimuli, models)
-    where = ("roi", "time") if "roi" in labels.dims else ("time",)
-    cells = where if how.average else ("subject", *where)
-    stages = [_fit_stage(spec, how, labels, source, inputs, where, cells)]
+    labels, how = label_models(spec, labels, models), _comparison(spec, stimuli, models)
+    axes = ("roi", "time") if "roi" in labels.dims else ("time",)
+    cells = axes if how.average else ("subject", *axes)
+    stages = [_fit_stage(spec, how, labels, source, inputs, axes, cells)]
     if spec.permutations:
         stages.append(_mantel_stage(how, labels, cells))
     observed = "partial_statistic" if spec.partial else "score"
     stages += inference_stages(spec, labels, ("model", *cells), 0.0, observed=observed)
     if spec.contrasts and spec.permutations:
-        stages += _contrast_stages(spec, labels, where)
+        stages += _contrast_stages(spec, labels, axes)
     if spec.time_similarity:
         stages.append(_time_stage(how, labels, cells))
     # In float32, another machine's last digits do not make it another model.
@@ -92,41 +76,27 @@ def _comparison(spec: RsaSpec, stimuli: Stimuli, models: np.ndarray) -> Comparis
     )
 
 
-def _label_models(spec: RsaSpec, labels: xr.Dataset, models: np.ndarray) -> xr.Dataset:
-    labels = labels.assign_coords(model=list(spec.models), other_model=list(spec.models))
-    labels["model_rdm"] = ("model", "pair"), models, {"long_name": "The models' distances."}
-    alike = compare(models, models, spec.compare)
-    labels["model_correlation"] = ("model", "other_model"), alike, {"long_name": "Model against model."}
-    if spec.permutations:
-        labels.coords["permutation"] = np.arange(spec.permutations)
-    if spec.contrasts:
-        labels.coords["contrast"] = [" > ".join(pair) for pair in spec.contrasts]
-    if spec.time_similarity:
-        labels.coords["test_time"] = labels.time.values
-    return labels
-
-
 def _fit_stage(
     spec: RsaSpec,
     how: Comparison,
     labels: xr.Dataset,
     source: Source,
     inputs: tuple[Preparation, ...],
-    where: tuple[str, ...],
+    axes: tuple[str, ...],
     cells: tuple[str, ...],
 ) -> Stage:
     scores, against = ("model", *cells), "half against" if how.average else "each subject against"
     # RDMs keep float64, in which they are ranked: rounding would swap or tie close distances.
     wanted = [
         (True, "score", scores, f"{'Partial ' * spec.partial}{spec.compare} correlation".capitalize() + "."),
-        (spec.subject_rdms, "rdm", ("subject", *where, "pair"), "Distances."),
-        (how.average, "mean_rdm", (*where, "pair"), "Mean distances over subjects."),
+        (spec.subject_rdms, "rdm", ("subject", *axes, "pair"), "Distances."),
+        (how.average, "mean_rdm", (*axes, "pair"), "Mean distances over subjects."),
         (spec.partial, "partial_statistic", scores, "What `null` and the p-values of `partial` refer to."),
-        (how.ceiling, "ceiling_lower", where, f"Noise ceiling: {against} the rest."),
-        (how.ceiling, "ceiling_upper", where, f"Noise ceiling: {against} all."),
+        (how.ceiling, "ceiling_lower", axes, f"Noise ceiling: {against} the rest."),
+        (how.ceiling, "ceiling_upper", axes, f"Noise ceiling: {against} all."),
         (source.halves, "score_half", scores, "Mean correlation with the half-data RDMs; never partial."),
-        (spec.contrasts, "subject_difference", ("contrast", "subject", *where), "One model less another."),
-        (spec.contrasts, "difference", ("contrast", *where), "Mean over subjects of one model less another."),
+        (spec.contrasts, "subject_difference", ("contrast", "subject", *axes), "One model less another."),
+        (spec.contrasts, "difference", ("contrast", *axes), "Mean over subjects of one model less another."),
     ]
     writes = {
         name: Variable(dims, meaning, "float64" if "pair" in dims else "float32")
@@ -134,7 +104,7 @@ def _fit_stage(
         if asked
     }
     cost = partial(_fit_cost, how, dict(labels.sizes), source.cost, source.halves)
-    return Stage("fit", writes, partial(tasks.fit, how, source), where, cost, inputs)
+    return Stage("fit", writes, partial(tasks.fit, how, source), axes, cost, inputs)
 
 
 def _fit_cost(how: Comparison, sizes: Mapping, window: Cost, halves: int, block: Mapping[str, int]) -> Cost:
@@ -166,21 +136,17 @@ def _mantel_cost(how: Comparison, models: int, pairs: int, block: Mapping[str, i
     return Cost(seconds, 40 * BATCH + (90 if how.partial else 40) * rdms * pairs + 12 * rdms * drawn)
 
 
-def _contrast_stages(spec: RsaSpec, labels: xr.Dataset, where: tuple[str, ...]) -> tuple[Stage, ...]:
-    dims, subjects = ("contrast", *where), labels.sizes["subject"]
+def _contrast_stages(spec: RsaSpec, labels: xr.Dataset, axes: tuple[str, ...]) -> tuple[Stage, ...]:
+    dims, subjects = ("contrast", *axes), labels.sizes["subject"]
+
+    def cost(block: Mapping[str, int]) -> Cost:
+        values = math.prod(block.values())
+        return Cost(0.02 + (1e-8 + 1e-10 * subjects) * values, 24 * values)
+
+    null = Variable(("permutation", *dims), "`difference` with the subjects' signs flipped.")
+    compute, split = partial(tasks.flip_signs, spec.seed), (*dims[:-1], "permutation", "time")
     flips = Stage(
-        "flip signs",
-        {
-            "difference_null": Variable(
-                ("permutation", *dims), "`difference` with the subjects' signs flipped."
-            )
-        },
-        partial(tasks.flip_signs, spec.seed),
-        (*dims[:-1], "permutation", "time"),
-        lambda block: Cost(
-            0.02 + (1e-8 + 1e-10 * subjects) * math.prod(block.values()), 24 * math.prod(block.values())
-        ),
-        reads=("subject_difference",),
+        "flip signs", {"difference_null": null}, compute, split, cost, reads=("subject_difference",)
     )
     names = {"observed": "difference", "null": "difference_null", "prefix": "difference_"}
     return flips, *inference_stages(spec, labels, dims, 0.0, **names)

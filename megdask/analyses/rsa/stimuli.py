@@ -8,6 +8,7 @@ import pandas as pd
 
 from megdask.analyses.selection import Tables, texts
 from megdask.errors import InputError, listing, unknown
+from megdask.study.tables import find_column
 
 MAX_STIMULI = 2_000
 
@@ -28,9 +29,9 @@ class Stimuli:
 
     def attribute(self, name: str, gaps: bool = False) -> pd.Series:
         """Each stimulus's value in a column. Only with `gaps` may it be missing."""
-        if name not in self.table:
+        if (found := find_column(self.table.columns, name)) is None:
             raise unknown("column of the trials or of 'stimuli'", name, self.table.columns)
-        values = self.table[name].groupby(level=0)
+        values = self.table[found].groupby(level=0)
         varied = values.nunique(dropna=False)[self.labels] > 1
         if varied.any():
             raise InputError(

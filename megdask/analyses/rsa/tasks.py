@@ -61,7 +61,8 @@ def fit(how: Comparison, source: Source, workspace: Workspace, region: Region) -
 
 
 def _fit_roi(how: Comparison, windows: Iterator[tuple[np.ndarray, np.ndarray]]) -> Arrays:
-    encoded, kept, ceilings = encode(how.models, how.method), [], []
+    encoded, kept = encode(how.models, how.method), []
+    ceilings: list[tuple] = []
     for rdms, halves in windows:
         kept.append(rdms)
         if how.ceiling and how.average:
@@ -127,5 +128,7 @@ def compare_times(how: Comparison, workspace: Workspace, region: Region) -> Arra
     """Each window's RDM against every other's."""
     first = encode(workspace.read(how.compared, region), how.method)
     second = encode(workspace.read(how.compared, {**region, "time": region["test_time"]}), how.method)
-    alike = similarity(*(side.reshape(-1, *side.shape[-2:]) for side in (first, second)), how.method)
+    alike = similarity(
+        first.reshape(-1, *first.shape[-2:]), second.reshape(-1, *second.shape[-2:]), how.method
+    )
     return {"time_similarity": alike.reshape(*first.shape[:-1], -1)}

@@ -8,8 +8,10 @@ import numpy as np
 from megdask.numerics.jit import kernel
 from megdask.numerics.rsa.distances import subset_rdms
 
-# The Gram matrix grows with the square of the repetitions. Past this many, averaging each half is quicker.
-MOST_REPETITIONS = 24
+
+def suits_gram(stimuli: int, repetitions: int) -> bool:
+    """With more repetitions, averaging each half is quicker; with more trials, it needs less memory."""
+    return repetitions <= 24 and stimuli * repetitions <= 8192
 
 
 def draw_splits(most: int, fewest: int, need: int, limit: int, rng: np.random.Generator) -> np.ndarray:
@@ -44,16 +46,16 @@ class Halves:
         # that is under 1e-6, but not for crossnobis, which is not centred.
         exact = distance == "crossnobis" or math.comb(len(slots), 2) ** 2 * len(splits) < 4e6
         self.dtype = np.float64 if exact else np.float32
-        self.halves = np.concatenate([splits, ~splits]).T.astype(self.dtype, order="C")
-        self.counts = (slots >= 0) @ self.halves
-        if len(self.halves) <= MOST_REPETITIONS:
+        self.halves: np.ndarray = np.concatenate([splits, ~splits]).T.astype(self.dtype, order="C")
+        self.counts: np.ndarray = (slots >= 0) @ self.halves
+        if suits_gram(*slots.shape):
             first, second = np.triu_indices(len(self.halves))
             self.together = self.halves[first] * self.halves[second]
             self.together[first == second] *= 0 if distance == "crossnobis" else 0.5
 
     def add_rdms(self, trials: np.ndarray, total: np.ndarray) -> None:
         """Add the RDMs of `trials` (trial, feature) to `total` (pair, half)."""
-        if len(self.halves) > MOST_REPETITIONS:
+        if not suits_gram(*self.slots.shape):
             members = (self.slots >= 0)[:, None] & (self.halves.T > 0)
             for start in range(0, total.shape[1], 16):
                 some = slice(start, start + 16)

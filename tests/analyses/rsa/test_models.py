@@ -121,6 +121,13 @@ def test_bad_keys_are_named(even, keys, message):
         planned(even[0], **keys)
 
 
+def test_a_ceiling_that_would_not_fit_in_memory(even, monkeypatch):
+    monkeypatch.setattr("megdask.analyses.rsa.planning._MOST_HALF_DISTANCES", 30)
+    with pytest.raises(md.InputError, match="splits: 2"):
+        planned(even[0])
+    assert rsa(even[0], splits=2).ceiling_lower.notnull().all()
+
+
 def test_a_subject_without_a_stimulus(tmp_path):
     with pytest.raises(md.InputError, match=f"'s1' has no trial of the stimuli '{NAMES[2]}'"):
         planned(small_study(tmp_path, [2, [2, 2, 0, 2, 2, 2]])[0])
