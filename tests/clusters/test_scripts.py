@@ -122,6 +122,14 @@ def test_login_and_compute_nodes_may_name_their_interfaces_differently():
         Jobs(parse_cluster(SLURM | {"interface": "ib7"})).listen()
 
 
+def test_a_submitted_driver_listens_like_the_compute_node_that_it_is_on(monkeypatch):
+    monkeypatch.setenv(LOGIN_HOST, "login.invalid")
+    jobs = Jobs(
+        parse_cluster(SLURM | {"interface": "lo", "scheduler_options": {"interface": "eth7", "port": 9}})
+    )
+    assert jobs.listen() == {"interface": "lo", "port": 9}
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

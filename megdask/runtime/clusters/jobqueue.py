@@ -19,7 +19,7 @@ from dask.utils import parse_bytes
 
 from megdask.errors import InputError, unknown
 from megdask.runtime.clusters.scheduler import WORKER_ENVIRONMENT, worker_arguments
-from megdask.runtime.clusters.systems import ClusterError, Queue
+from megdask.runtime.clusters.systems import LOGIN_HOST, ClusterError, Queue
 from megdask.spec.base import NULLS
 from megdask.spec.cluster import BatchSpec, seconds
 
@@ -93,6 +93,8 @@ class Jobs:
     def listen(self) -> dict[str, Any]:
         """Where the scheduler listens."""
         options = dict(self.config.scheduler_options or self.setting("scheduler_options") or {})
+        if LOGIN_HOST in os.environ:  # a submitted driver runs on a compute node; these describe a login node
+            options = {k: v for k, v in options.items() if k not in ("interface", "host", "contact_address")}
         if "host" not in options:
             options.setdefault("interface", self.setting("interface"))
         if (interface := options.get("interface")) and interface not in psutil.net_if_addrs():

@@ -88,13 +88,13 @@ def _stop(process: subprocess.Popen, group: int) -> None:
 def batch(config: BatchSpec, folder: Path) -> Iterator[Cluster]:
     """Workers in batch jobs, which `tend` submits."""
     jobs = Jobs(config)
-    queue, logs = jobs.checked_queue(), jobs.log_folder(folder)
+    listen, queue, logs = jobs.listen(), jobs.checked_queue(), jobs.log_folder(folder)
     keys = key_folder(jobs.folder("shared_temp_directory") or folder)
     with (
         janitor(folder, keys, queue) as guard,
-        scheduler.private_scheduler(keys, config.dashboard_port, jobs.listen()) as client,
+        scheduler.private_scheduler(keys, config.dashboard_port, listen) as client,
     ):
-        address = config.scheduler_options.get("contact_address", client.scheduler.address)
+        address = listen.get("contact_address") or client.scheduler.address
 
         def submit(name: str) -> str:
             # While the command holds the pipe, the janitor waits, and so cannot miss this job.
