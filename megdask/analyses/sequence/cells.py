@@ -57,10 +57,6 @@ def _cost(cell: Cost, block: Mapping[str, int]) -> Cost:
     return Cost(0.01 + cell.seconds * math.prod(block.values()), cell.memory)
 
 
-def permutations(region: Region) -> range:
-    return range(region["permutation"].start, region["permutation"].stop)
-
-
 def score_variables(spec: SequenceSpec, cells: tuple[str, ...]) -> dict[str, Variable]:
     variables = {
         "score": Variable(("metric", *cells), "How well the decoded states tell the class or the partner."),

@@ -8,6 +8,7 @@ import pandas as pd
 
 from megdask.analyses.selection import Tables, first_repetitions, select_trials, stimulus_column, texts
 from megdask.errors import InputError, listing
+from megdask.numerics.resampling import shuffles
 from megdask.spec.sequence import MAX_STATES, SequenceSpec
 from megdask.study.store import Study
 
@@ -25,11 +26,12 @@ class Truth:
     states: np.ndarray | None
     groups: np.ndarray
 
-    def permuted(self, seed: int, permutation: int) -> Self:
-        """Each recording with all that is known of another sentence of its group."""
-        luck = np.random.default_rng([seed, 0, permutation]).random(len(self.groups))
-        order = np.empty(len(luck), int)
-        order[np.argsort(self.groups, kind="stable")] = np.lexsort((luck, self.groups))
+    def permuted(self, seed: int, permutations: slice) -> list[Self]:
+        """In each, a recording has all that is known of another sentence of its group."""
+        orders = shuffles(self.groups, (seed,), range(permutations.start, permutations.stop))
+        return [self._reordered(order) for order in orders]
+
+    def _reordered(self, order: np.ndarray) -> Self:
         return replace(
             self,
             classes=None if self.classes is None else self.classes[order],

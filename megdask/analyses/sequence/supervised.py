@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from megdask.analyses.plan import Cost, Region, Stage, Workspace
-from megdask.analyses.sequence.cells import Arrays, cell_stage, null_variables, permutations, score_variables
+from megdask.analyses.sequence.cells import Arrays, cell_stage, null_variables, score_variables
 from megdask.analyses.sequence.sentences import Truth, pair_rank
 from megdask.analyses.sequence.words import Observations, Prepared, standardise
 from megdask.numerics.sequence.scores import class_credit, mean_rank
@@ -27,7 +27,7 @@ class _HeldOut:
 
     def permute(self, workspace: Workspace, cell: Region) -> Arrays:
         words = self._load(workspace, cell)
-        truths = (self.truth.permuted(self.spec.seed, number) for number in permutations(cell))
+        truths = self.truth.permuted(self.spec.seed, cell["permutation"])
         return {"null": [self._score(truth, *words)["score"] for truth in truths]}
 
     def _load(self, workspace: Workspace, cell: Region) -> list[np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from megdask.analyses.plan import Cost, Preparation, Region, Stage, Variable, Workspace
 from megdask.analyses.reduce import content_key
-from megdask.analyses.sequence.cells import Arrays, cell_stage, null_variables, permutations, score_variables
+from megdask.analyses.sequence.cells import Arrays, cell_stage, null_variables, score_variables
 from megdask.analyses.sequence.sentences import Truth, pair_rank
 from megdask.analyses.sequence.words import Observations, Prepared, standardise
 from megdask.numerics.sequence.scores import cluster_accuracy, cluster_sentences, mean_rank
@@ -75,7 +75,7 @@ class _Restarts:
     def permute(self, workspace: Workspace, cell: Region) -> Arrays:
         """States and clusters never saw a label, so they stay as they are."""
         arrays = {name: workspace.read(name, {"subject": cell["subject"]})[0] for name in _scored(self.spec)}
-        truths = [self.truth.permuted(self.spec.seed, number) for number in permutations(cell)]
+        truths = self.truth.permuted(self.spec.seed, cell["permutation"])
         models = arrays["state"].shape[:-2]
         null = [self._scores({name: a[i] for name, a in arrays.items()}, truths) for i in np.ndindex(models)]
         return {"null": np.stack(null, axis=-1).reshape(len(truths), -1, *models)}

@@ -1,6 +1,7 @@
 """From one subject's trials to the features of its words, as scratch files that analyses share."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -89,7 +90,8 @@ def prepare_words(
     """Average each sentence's trials in `table`, cut the words, and estimate their connectivity."""
     rows, windows = sentences.get_indexer(table[SENTENCE]), _word_windows(spec, study, name, table)
     reduce, means = reduce_trials(study.subjects[name], table.index.to_numpy(), rows, channels, windows)
-    inputs, parts = [reduce], {}
+    inputs = [reduce]
+    parts: dict[str, tuple] = {}
     for method in sorted(set(spec.features) - {"raw"}):
         step = _SENTENCES_PER_TASK[method]
         cuts = [slice(start, min(start + step, means.rows)) for start in range(0, means.rows, step)]
@@ -157,7 +159,9 @@ def _write_connectivity(
         np.savez(file, **arrays)
 
 
-def standardise(features: list[str], train: Prepared, source: Prepared) -> tuple[Preparation, Observations]:
+def standardise(
+    features: Sequence[str], train: Prepared, source: Prepared
+) -> tuple[Preparation, Observations]:
     """Join the blocks of `source`, each on the scale that it has in `train`."""
     features = sorted(features)
     shapes = [train.words.shape(feature) for feature in features]
@@ -176,7 +180,7 @@ def standardise(features: list[str], train: Prepared, source: Prepared) -> tuple
 
 
 def _write_observations(
-    features: list[str], train: Words, source: Words, workspace: Workspace, path: Path
+    features: Sequence[str], train: Words, source: Words, workspace: Workspace, path: Path
 ) -> None:
     def block(words: Words, feature: str) -> np.ndarray:
         return words.load(workspace, feature).reshape(-1, *words.shape(feature)[2:])

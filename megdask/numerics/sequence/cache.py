@@ -27,7 +27,7 @@ def prefetch(x: np.ndarray, rows: range, start: int, stop: int) -> None:
     for row in rows:
         address = np.intp(x.ctypes.data) + row * x.strides[0]
         for offset in range(4 * start, 4 * stop, LINE):
-            _hint(address + offset)
+            _hint(address + offset)  # type: ignore[call-arg]
 
 
 @intrinsic

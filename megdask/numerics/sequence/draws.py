@@ -3,6 +3,8 @@
 Draw j of a stream is a function of the stream's key and j alone (SplitMix64), so no state links the draws.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 from numpy import float32, int32, uint64
@@ -14,7 +16,7 @@ inlined = numba.njit(inline="always")
 
 
 @inlined
-def log(value: float) -> float:
+def log(value: float) -> Any:
     """The log of a positive float32: e log 2 + 2 atanh((m - 1) / (m + 1)), for m 2^e with m near 1."""
     bits = float32(value).view(int32)
     exponent = int32(bits - 0x3F3504F3) >> 23
@@ -26,7 +28,7 @@ def log(value: float) -> float:
 
 
 @inlined
-def _uniform(key: int, index: int) -> tuple[float, float]:
+def _uniform(key: Any, index: int) -> tuple[Any, Any]:
     """Two numbers in (0, 1)."""
     z = uint64(key) + uint64(index) * uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
@@ -37,7 +39,7 @@ def _uniform(key: int, index: int) -> tuple[float, float]:
 
 
 @inlined
-def _normal(key: int, index: int) -> float:
+def _normal(key: Any, index: int) -> Any:
     """Box and Muller's transform, with the sine by its series on (-pi / 2, pi / 2)."""
     u, v = _uniform(key, index)
     angle = (v - float32(0.5)) * float32(np.pi)
@@ -48,7 +50,7 @@ def _normal(key: int, index: int) -> float:
 
 
 @inlined
-def _try_gamma(key: int, index: int, shape: float) -> float:
+def _try_gamma(key: Any, index: int, shape: float) -> Any:
     """One proposal of Marsaglia and Tsang's method; not positive if it is rejected."""
     d = float32(shape) - float32(1 / 3)
     z = _normal(key, 2 * index)

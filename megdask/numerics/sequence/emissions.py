@@ -136,7 +136,7 @@ def _draw(
         variance = (scatter + n * float32(floor)) / (gamma[j] + gamma[j])
         first[j], second[j] = mean + normal[j] * np.sqrt(variance / n), variance
         precision += float32(1) / variance
-    return precision
+    return float(precision)
 
 
 @kernel
