@@ -29,6 +29,7 @@ _HOMES = {
     "open_results": "api",
     "latency": "analyses.latency",
     "confirm": "api",
+    "RunError": "runtime.driver",
     "export": "runtime.export",
     "peaks": "runtime.summary",
 }

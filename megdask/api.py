@@ -50,7 +50,7 @@ def decode(study: Any, **keys: Any) -> xr.Dataset:
     >>> md.decode(study, target="verb", times=[0, 1]).score.dims
     ('metric', 'subject', 'time')
     """
-    return _analyse(study, **keys | {"kind": "decode"})
+    return _analyse("decode", study, **keys)
 
 
 def rsa(study: Any, **keys: Any) -> xr.Dataset:
@@ -65,7 +65,7 @@ def rsa(study: Any, **keys: Any) -> xr.Dataset:
     >>> md.rsa(study, models={"voice": "voice"}, times=[0, 1]).score.dims
     ('model', 'time')
     """
-    return _analyse(study, **keys | {"kind": "rsa"})
+    return _analyse("rsa", study, **keys)
 
 
 def sequence(study: Any, **keys: Any) -> xr.Dataset:
@@ -81,11 +81,13 @@ def sequence(study: Any, **keys: Any) -> xr.Dataset:
     >>> md.sequence(study, **words, n_states=3, target="voice").score.dims[:2]
     ('metric', 'subject')
     """
-    return _analyse(study, **keys | {"kind": "sequence"})
+    return _analyse("sequence", study, **keys)
 
 
 def _analyse(
+    kind: str,
     given: Any,
+    /,
     output: str | Path | None = None,
     name: str | None = None,
     overwrite: bool = False,
@@ -93,7 +95,9 @@ def _analyse(
     workers: int | None = None,
     **keys: Any,
 ) -> xr.Dataset:
-    analysis, where = parse_analysis(keys["kind"] if name is None else name, keys), Where(client, workers)
+    if keys.setdefault("kind", kind) != kind:
+        raise InputError(f"md.{kind} cannot run 'kind: {keys['kind']}'. Call the function of that name.")
+    analysis, where = parse_analysis(kind if name is None else name, keys), Where(client, workers)
     try:
         with _as_study(given, output if client is not None else None) as study:
             return run_one(partial(plan_batch, [analysis], study, overwrite=overwrite), output, where)

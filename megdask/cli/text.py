@@ -20,7 +20,8 @@ def summary(results: Results) -> Iterator[str]:
     """Each analysis's peaks, significant spans and notes."""
     said: set[str] = set()
     for name in results:
-        rows, notes = [], {}
+        rows: list[str] = []
+        notes: dict[str, None] = {}
         for dataset in islice(results.combinations(name, without=("null", "decision", "rdm")), _ROWS + 1):
             swept = dataset.attrs.get("combination", {})
             table = peaks(dataset).sort_values("peak", ascending=False)

@@ -93,12 +93,12 @@ class _Trial:
         return path
 
     def read(self, variable: str, region: Region) -> np.ndarray:
-        declared, sizes = self._writers[variable].stage.writes[variable], self._result.plan.labels.sizes
+        declared, sizes = self._writers[variable].stage.writes[variable], self._result.sizes
         shape = [len(range(sizes[dim])[region.get(dim, slice(None))]) for dim in declared.dims]
         return np.random.default_rng(0).random(shape, np.float32).astype(declared.dtype, copy=False)
 
     def chunks(self, variable: str) -> Mapping[str, int]:
-        state, sizes = self._writers[variable], self._result.plan.labels.sizes
+        state, sizes = self._writers[variable], self._result.sizes
         return {dim: state.lengths.get(dim, sizes[dim]) for dim in state.grid.arrays[variable].dims}
 
 

@@ -73,8 +73,8 @@ def _with_dims(part: xr.Dataset, dims: Mapping[Hashable, Mapping[Hashable, Any]]
     return xr.merge(arrays, join="outer", fill_value=_fills([part]), combine_attrs="override")
 
 
-def _aligned(parts: Sequence[xr.Dataset]) -> tuple[xr.Dataset, ...]:
-    return xr.align(*parts, join="outer", fill_value=_fills(parts), copy=False)
+def _aligned(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
+    return list(xr.align(*parts, join="outer", fill_value=_fills(parts), copy=False))
 
 
 def _fills(parts: Sequence[xr.Dataset]) -> dict[Hashable, Any]:

@@ -106,7 +106,7 @@ def _share(results: Sequence[Result], each: dict[Node, float]) -> Share:
 
 def smallest_p(result: Result) -> SmallestP | None:
     """1 / (1 + permutations); under FDR, times the size of the family."""
-    spec, sizes = result.attrs["spec"], result.plan.labels.sizes
+    spec, sizes = result.attrs["spec"], result.sizes
     if not spec["permutations"]:
         return None
     dims = next(stage.writes["score"].dims for stage in result.plan.stages if "score" in stage.writes)
@@ -116,7 +116,7 @@ def smallest_p(result: Result) -> SmallestP | None:
 
 
 def _bytes(result: Result) -> int:
-    sizes = result.plan.labels.sizes
+    sizes = result.sizes
     variables = [variable for stage in result.plan.stages for variable in stage.writes.values()]
     return sum(np.dtype(v.dtype).itemsize * math.prod(sizes[dim] for dim in v.dims) for v in variables)
 

@@ -34,6 +34,8 @@ class Task:
 
 class Executor(Protocol):
     ended: "queue.SimpleQueue[tuple[Task, BaseException | None]]"
+    patience: float
+    """Seconds to let ended tasks gather, where submitting in batches is cheaper."""
 
     def threads(self) -> int:
         """How many tasks can run at this moment."""
@@ -54,6 +56,8 @@ def cores() -> int:
 
 class Threads:
     """The kernels release the GIL, so threads use all cores without a port or a copy."""
+
+    patience = 0.0
 
     def __init__(self, workers: int | None) -> None:
         self._workers = workers or cores()
@@ -83,6 +87,8 @@ class Threads:
 
 class Dask:
     """Holds a future only until it ends: Dask would recompute a held one whenever its worker dies."""
+
+    patience = 0.05
 
     def __init__(self, client: Any, scratch: Path) -> None:
         self._client, self._scratch = client, scratch

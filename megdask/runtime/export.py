@@ -82,7 +82,8 @@ def _write_netcdf(results: Mapping[str, xr.Dataset], variables: Sequence[str], p
     for name, dataset in results.items():
         plain = dataset[[key for key in dataset.data_vars if key in (variables or dataset)]].copy()
         plain = plain.assign_coords({k: v.astype(str) for k, v in plain.coords.items() if v.dtype == object})
-        for part in (plain, *plain.variables.values()):
+        described: list[Any] = [plain, *plain.variables.values()]
+        for part in described:
             part.attrs = {key: _attribute(value) for key, value in part.attrs.items()}
         group = name if len(results) > 1 else None
         plain.to_netcdf(path, "a" if path.exists() else "w", group=group, engine="h5netcdf")
@@ -125,7 +126,7 @@ def _table(part: xr.Dataset, variables: Sequence[str]) -> xr.Dataset:
     """The variables that make one table: those on the dimensions of the largest."""
     chosen = [name for name in variables or ["score"] if name in part]
     if not (chosen or variables):
-        chosen = list(part.data_vars)
+        chosen = [str(name) for name in part.data_vars]
     dims = max((part[name].dims for name in chosen), key=len, default=())
     fitting = [name for name in part.data_vars if set(part[name].dims) <= set(dims)]
     for name in set(chosen) - set(fitting):

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,10 @@ from megdask.runtime.store import ZSTD
 
 Index = tuple[int, ...]
 Marker = dict[str, Any]
+
+
+def chunk_path(array: Path, position: Sequence[int]) -> Path:
+    return array / ".".join(["c", *map(str, position)])
 
 
 class Array(NamedTuple):
@@ -65,7 +69,7 @@ class Grid:
     def chunk_paths(self, index: Index) -> list[Path]:
         at = dict(zip(self.sizes, index, strict=True))
         return [
-            self.folder / name / ".".join(["c", *(str(at.get(dim, 0)) for dim in array.dims)])
+            chunk_path(self.folder / name, [at.get(dim, 0) for dim in array.dims])
             for name, array in self.arrays.items()
         ]
 
@@ -80,7 +84,8 @@ class Grid:
             chunk = np.full(array.chunk, np.nan if dtype.kind == "f" else 0, dtype)
             if region != origin:
                 codec.decode(path.read_bytes(), out=chunk)
-            part = chunk[(*(within.get(dim, slice(None)) for dim in array.dims), ...)]
+            place: Any = (*(within.get(dim, slice(None)) for dim in array.dims), ...)
+            part = chunk[place]
             if np.shape(parts[name]) != part.shape:
                 raise ValueError(
                     f"{name} came with shape {np.shape(parts[name])}; its block has {part.shape}."

@@ -53,6 +53,7 @@ class Result:
         self, name: str, folder: Path, spec: AnalysisSpec, plan: Plan, attrs: Mapping[str, Any]
     ) -> None:
         self.name, self.folder, self.plan = name, folder, plan
+        self.sizes = {str(dim): size for dim, size in plan.labels.sizes.items()}
         self.stages: list[StageState] = []
         own = {
             "format_version": FORMAT_VERSION,
@@ -73,8 +74,7 @@ class Result:
     @property
     def seconds(self) -> float:
         """A rough figure for all of its stages on one core."""
-        sizes = self.plan.labels.sizes
-        return sum(s.cost({dim: sizes[dim] for dim in s.split}).seconds for s in self.plan.stages)
+        return sum(s.cost({dim: self.sizes[dim] for dim in s.split}).seconds for s in self.plan.stages)
 
     def survey(self, task_seconds: float, stored: Mapping[str, Any]) -> None:
         """Cut the stages as the stored result did, and find the blocks that are still good."""
@@ -85,7 +85,7 @@ class Result:
         for stage in self.plan.stages:
             block = None if extended and stage.name in tests else blocks.get(stage.name)
             if block is None or set(block) != set(stage.split):
-                block = cut(stage, self.plan.labels.sizes, task_seconds)
+                block = cut(stage, self.sizes, task_seconds)
             state = StageState(stage, self._grid(stage, block, stage.name in tests))
             if stored and not unfinished & set(stage.reads):
                 state.markers = state.grid.markers()
@@ -95,7 +95,7 @@ class Result:
         self.attrs["blocks"] = {state.stage.name: state.grid.block for state in self.stages}
 
     def _grid(self, stage: Stage, block: Mapping[str, int], is_test: bool) -> Grid:
-        sizes, basis = self.plan.labels.sizes, provenance.essentials(self.attrs)
+        sizes, basis = self.sizes, provenance.essentials(self.attrs)
         if not is_test:
             del basis["permutations"]
         arrays = {
@@ -146,7 +146,7 @@ class Result:
     def create_variables(self) -> None:
         for state in self.stages:
             for name, variable in state.stage.writes.items():
-                shape = [self.plan.labels.sizes[dim] for dim in variable.dims]
+                shape = [self.sizes[dim] for dim in variable.dims]
                 attrs = {"long_name": variable.meaning, **variable.attrs}
                 chunk = state.grid.arrays[name].chunk
                 create_array(self.folder / name, variable.dims, shape, chunk, variable.dtype, attrs)

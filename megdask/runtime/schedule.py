@@ -4,6 +4,7 @@ import errno
 import heapq
 import queue
 import shutil
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -117,7 +118,7 @@ class Schedule:
         if tasks := list(self._next_tasks(window)):
             executor.submit(tasks)
         completed = []
-        for task, error in _drain(executor.ended, 0.25 if self._running else 0):
+        for task, error in _drain(executor, 0.25 if self._running else 0):
             self._running -= 1
             if task.source.closed:
                 continue
@@ -238,10 +239,11 @@ def _affected(node: Node) -> Iterator[Result]:
             yield from _affected(user)
 
 
-def _drain(ended: queue.SimpleQueue, timeout: float) -> Iterator[Any]:
+def _drain(executor: Executor, timeout: float) -> Iterator[Any]:
     try:
-        yield ended.get(timeout=timeout)
-        for _ in range(ended.qsize()):
-            yield ended.get()
+        yield executor.ended.get(timeout=timeout)
+        time.sleep(executor.patience)
+        for _ in range(executor.ended.qsize()):
+            yield executor.ended.get()
     except queue.Empty:
         return

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.codecs import BytesCodec, VLenUTF8Codec, ZstdCodec
 
 from megdask.errors import InputError
 from megdask.runtime.files import write_json
@@ -38,8 +39,8 @@ def create_array(
         chunks=tuple(max(length, 1) for length in chunks),
         dtype=str if kind in "OUT" else dtype,
         fill_value=np.nan if kind == "f" else None,
-        serializer=zarr.codecs.VLenUTF8Codec() if kind in "OUT" else zarr.codecs.BytesCodec(endian="little"),
-        compressors=zarr.codecs.ZstdCodec(**ZSTD),
+        serializer=VLenUTF8Codec() if kind in "OUT" else BytesCodec(endian="little"),
+        compressors=ZstdCodec(**ZSTD),
         chunk_key_encoding={"name": "default", "separator": "."},
         dimension_names=tuple(dims),
         attributes=dict(attrs),

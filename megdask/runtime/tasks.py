@@ -1,6 +1,7 @@
 """What a worker does. It reads and writes the stores itself, and returns nothing."""
 
 import hashlib
+import itertools
 import pickle
 import time
 import traceback
@@ -17,7 +18,7 @@ from megdask.analyses.plan import Region, Workspace
 from megdask.errors import InputError
 from megdask.runtime.blas import one_thread
 from megdask.runtime.files import checksum, digest, partial_path, read_json, write_json
-from megdask.runtime.grid import Grid, Index, Marker
+from megdask.runtime.grid import Grid, Index, Marker, chunk_path
 
 
 @dataclass(frozen=True)
@@ -70,14 +71,21 @@ class Files:
 
     def read(self, variable: str, region: Region) -> np.ndarray:
         array = self._array(variable)
-        return np.asarray(
-            array[tuple(region.get(dim, slice(None)) for dim in array.metadata.dimension_names or ())]
-        )
+        index = tuple(region.get(dim, slice(None)) for dim in array.metadata.dimension_names or ())
+        # zarr would take a chunk that is lost, or not yet visible on this host, for NaN.
+        for position in itertools.product(*map(_chunks_under, index, array.shape, array.chunks)):
+            chunk_path(self._folder / variable, position).stat()
+        return np.asarray(array[index])
 
     def chunks(self, variable: str) -> Mapping[str, int]:
         array = self._array(variable)
         lengths = map(min, array.chunks, array.shape)
         return dict(zip(array.metadata.dimension_names or (), lengths, strict=True))
+
+
+def _chunks_under(part: slice, size: int, chunk: int) -> range:
+    start, stop, _ = part.indices(size)
+    return range(start // chunk, -(-stop // chunk))
 
 
 @dataclass(frozen=True)

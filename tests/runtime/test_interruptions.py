@@ -47,7 +47,7 @@ def markers(out):
 
 
 def test_a_driver_killed_at_20_random_moments(start, job_file, calls, out):
-    rng = np.random.default_rng(0)
+    rng, endings = np.random.default_rng(0), []
     for kill in range(20):
         job, before = job_file(f"{{a: {{permutations: {300 if kill < 12 else 600}}}}}"), markers(out)
         driver = start("run", job, "--workers", "2", TOY_SLEEP="0.1")
@@ -55,13 +55,14 @@ def test_a_driver_killed_at_20_random_moments(start, job_file, calls, out):
         time.sleep(rng.uniform(0, 0.25))
         driver.kill()
         driver.join()
-        assert driver.exitcode in (-signal.SIGKILL, 0)
+        endings.append(driver.exitcode)
         assert read_status(out)["state"] in ("killed", "done")
         assert {path: time for path, time in before.items() if "positive" in path.parts}.items() <= markers(
             out
         ).items()
         for partial in md.open_results(out).values():
             assert not partial.null.isnull().any() or partial.p.isnull().all()
+    assert set(endings) <= {-signal.SIGKILL, 0} and endings.count(0) <= 5
     toy.assert_exact(md.run(job)["a"], 600)
     assert not list(out.rglob("*.partial"))
 

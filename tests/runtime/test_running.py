@@ -140,6 +140,18 @@ def test_a_task_blamed_for_a_dead_worker_is_retried_alone(analyse, monkeypatch):
     assert company == [1] * 6
 
 
+def test_a_chunk_lost_during_the_run_is_not_read_as_nan(analyse, monkeypatch, out):
+    def lose(*arguments):
+        (out / "decode" / "null" / "c.0.0.0").unlink(missing_ok=True)
+        return statistics(*arguments)
+
+    statistics = toy._statistics
+    with monkeypatch.context() as patch, pytest.raises(driver.RunError, match="FileNotFoundError"):
+        patch.setattr(toy, "_statistics", lose)
+        analyse(permutations=10)
+    toy.assert_exact(analyse(permutations=10), 10)
+
+
 def test_a_part_of_the_wrong_shape_is_not_broadcast(analyse, monkeypatch):
     monkeypatch.setattr(toy, "_fit", lambda *_: {"score": np.ones(8), "positive": np.ones(8, bool)})
     with pytest.raises(driver.RunError, match="came with shape"):
