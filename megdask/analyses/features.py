@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from megdask.errors import InputError, listing, unknown
 from megdask.spec.analysis import AnalysisSpec
@@ -56,8 +55,8 @@ def select_features(spec: AnalysisSpec, subjects: Sequence[Subject]) -> tuple[li
     if isinstance(spec.rois, str) and spec.rois != "neuromag":
         return _source_spaces(spec, subjects)
     groups = spec.rois if isinstance(spec.rois, dict) else {}
-    for names in (spec.channels or [], *groups.values()):
-        _check_names(names, subjects)
+    if named := [name for names in (spec.channels or [], *groups.values()) for name in names]:
+        _check_names(named, subjects)
     rois = list(_NEUROMAG_REGIONS if spec.rois == "neuromag" else groups)
     return rois, {subject.name: _sensor_space(spec, subject) for subject in subjects}
 
@@ -78,21 +77,23 @@ def _check_names(names: Sequence[str], subjects: Sequence[Subject]) -> None:
             raise unknown("channel or channel type", name, known)
 
 
-def _named(channels: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
-    types = [*names, "mag", "grad"] if "meg" in names else names
-    return channels.index.isin(names) | channels["type"].isin(types).to_numpy()
+def _named(channels: list[tuple[str, str]], names: Sequence[str]) -> np.ndarray:
+    """Which (name, type) pairs the names pick."""
+    wanted = {*names, "mag", "grad"} if "meg" in names else set(names)
+    return np.array([name in wanted or kind in wanted for name, kind in channels])
 
 
 def _sensor_space(spec: AnalysisSpec, subject: Subject) -> Space:
-    channels = subject.channels
-    chosen = _named(channels, spec.channels) if spec.channels else channels["data"].to_numpy()
-    chosen = chosen & ~channels["bad"].to_numpy()
-    groups = _neuromag_regions(subject) if spec.rois == "neuromag" else spec.rois or {}
-    members = {roi: chosen & _named(channels, names) for roi, names in dict(groups).items()}  # type: ignore[arg-type]
-    for what, mask in {
-        "The analysis": chosen,
-        **{f"The ROI {roi!r}": mask for roi, mask in members.items()},
-    }.items():
+    table = subject.channels
+    channels = list(zip(table.index.tolist(), table["type"].tolist(), strict=True))
+    chosen = _named(channels, spec.channels) if spec.channels else table["data"].to_numpy()
+    chosen = chosen & ~table["bad"].to_numpy()
+    groups = _neuromag_regions(subject) if isinstance(spec.rois, str) else spec.rois or {}
+    members = {roi: chosen & _named(channels, names) for roi, names in groups.items()}
+    for what, mask in [
+        ("The analysis", chosen),
+        *((f"The ROI {roi!r}", mask) for roi, mask in members.items()),
+    ]:
         if not mask.any():
             raise InputError(
                 f"{what} has no good channel in subject {subject.name!r}. Change 'channels' or 'rois', "

@@ -8,6 +8,7 @@ import pandas as pd
 from megdask.errors import InputError, listing, unknown
 from megdask.spec.analysis import AnalysisSpec, Where
 from megdask.study.store import Study, Subject
+from megdask.study.tables import find_column, label
 
 Tables = Mapping[str, pd.DataFrame]
 """Subject -> its chosen trials in recorded order, indexed by their position in the recording."""
@@ -15,14 +16,16 @@ Tables = Mapping[str, pd.DataFrame]
 
 def column(table: pd.DataFrame, name: str) -> pd.Series:
     """A column of one subject's trials."""
-    if name not in table:
+    found = name if name in table else find_column(table.columns, name)
+    if found is None:
         raise InputError(f"Subject {table['subject'].iloc[0]!r}: {unknown('column', name, table.columns)}")
-    return table[name]
+    return table[found]
 
 
 def texts(table: pd.DataFrame, name: str) -> np.ndarray:
     """A column as labels. None may be missing; 1 and 1.0 are the same label."""
-    return np.array([_text(value) for value in _complete(table, name)], dtype=object)
+    codes, distinct = pd.factorize(_complete(table, name))
+    return np.array([label(value) for value in distinct], dtype=object)[codes]
 
 
 def numbers(table: pd.DataFrame, name: str) -> np.ndarray:
@@ -47,10 +50,6 @@ def _complete(table: pd.DataFrame, name: str) -> pd.Series:
     return values
 
 
-def _text(value: object) -> str:
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
-
-
 def stimulus_column(spec: AnalysisSpec, study: Study) -> str | None:
     """The column whose equal values mark repetitions, if there is one."""
     return study.stimulus if spec.stimulus == "auto" else spec.stimulus
@@ -64,7 +63,9 @@ def select_trials(subjects: Iterable[Subject], where: Where, required: Iterable[
     tables = {subject.name: subject.trials.assign(subject=subject.name) for subject in subjects}
     for name in sorted(where, key=lambda name: name != "subject"):
         _check_values(tables, name, where[name])
-        tables = _kept({key: table[_matches(table[name], where[name])] for key, table in tables.items()})
+        tables = _kept(
+            {key: table[_matches(column(table, name), where[name])] for key, table in tables.items()}
+        )
     for name in required:
         tables = _kept({key: table[column(table, name).notna()] for key, table in tables.items()})
         if not tables:
@@ -81,7 +82,7 @@ def _matches(values: pd.Series, wanted: Iterable[object]) -> pd.Series:
         return values.astype(str).str.lower().isin([str(value).lower() for value in wanted])
     if pd.api.types.is_numeric_dtype(values):
         return values.isin(pd.to_numeric(pd.Series(list(wanted)), errors="coerce").dropna())
-    return values.isin([_text(value) for value in wanted])
+    return values.isin([label(value) for value in wanted])
 
 
 def _check_values(tables: Tables, name: str, wanted: list) -> None:
@@ -90,7 +91,7 @@ def _check_values(tables: Tables, name: str, wanted: list) -> None:
         raise InputError(f"where.{name} lists no value. Choices: {listing(values)}.")
     for value in wanted:
         if not _matches(values, [value]).any():
-            raise InputError(f"where.{name} matches no trial. {unknown('value', value, map(_text, values))}")
+            raise InputError(f"where.{name} matches no trial. {unknown('value', value, map(label, values))}")
 
 
 def repetition_numbers(stimuli: np.ndarray) -> np.ndarray:

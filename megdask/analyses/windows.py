@@ -55,7 +55,7 @@ def place_windows(
     study: Study,
     tables: Tables,
     onsets: Mapping[str, np.ndarray | None],
-    times: tuple[float, float] | None,
+    times: tuple[float | None, float | None] | None,
     window: Window,
 ) -> tuple[np.ndarray, dict[str, Windows]]:
     """The windows' centres in seconds, and each subject's windows.
@@ -63,9 +63,10 @@ def place_windows(
     The subject with the lowest sampling rate sets the centres; the others take their nearest windows.
     """
     grids = {name: _grid(study.subjects[name], len(table), onsets[name]) for name, table in tables.items()}
-    if times is None:
-        times = max(grid.first for grid in grids.values()), min(grid.last for grid in grids.values())
-    spans = {name: _span(grid, times, name) for name, grid in grids.items()}
+    start, stop = times or (None, None)
+    start = max(grid.first for grid in grids.values()) if start is None else start
+    stop = min(grid.last for grid in grids.values()) if stop is None else stop
+    spans = {name: _span(grid, (start, stop), name) for name, grid in grids.items()}
     coarsest = min(grids, key=lambda name: grids[name].sfreq)
     centres = _centres(grids[coarsest], spans[coarsest], window)
     return centres, {name: _nearest(grid, centres, window) for name, grid in grids.items()}

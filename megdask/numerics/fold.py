@@ -47,7 +47,12 @@ class Fold:
     @cached_property
     def trace(self) -> float:
         """The sum of squares of `train`."""
-        return float(np.trace(self.gram) if self.wide else np.vdot(self.train, self.train))
+        return float(np.vdot(self.train, self.train))
+
+    def single_gram(self) -> np.ndarray:
+        """`gram` in float32."""
+        train = self.train.astype(np.float32)
+        return train @ train.T
 
     def apply(self, weights: np.ndarray) -> np.ndarray:
         """test @ weights"""
@@ -119,7 +124,21 @@ class ScaledFold(Fold):
         return self._raw_test @ scaled - self.mean @ scaled
 
 
-class InnerFold(Fold):
+class _Derived(Fold):
+    """A fold whose products come from another's, and so cost less than its samples."""
+
+    @cached_property
+    def trace(self) -> float:
+        return float(np.trace(self.gram)) if self.wide else super().trace
+
+    def single_gram(self) -> np.ndarray:
+        return self.gram.astype(np.float32)
+
+    def combine(self, duals: np.ndarray) -> np.ndarray:
+        return self.cross @ duals
+
+
+class InnerFold(_Derived):
     """A split of another fold's training samples, on that fold's scaling."""
 
     def __init__(self, outer: Fold, train: np.ndarray, test: np.ndarray) -> None:
@@ -142,11 +161,8 @@ class InnerFold(Fold):
     def cross(self) -> np.ndarray:
         return self._outer.gram[self._test[:, None], self._train]
 
-    def combine(self, duals: np.ndarray) -> np.ndarray:
-        return self.cross @ duals
 
-
-class FoldWithout(Fold):
+class FoldWithout(_Derived):
     """Another fold without some features. Products are sums over features, so theirs are subtracted."""
 
     def __init__(self, whole: Fold, features: slice) -> None:
@@ -169,9 +185,6 @@ class FoldWithout(Fold):
     @cached_property
     def cross(self) -> np.ndarray:
         return self._whole.cross - self._part.cross
-
-    def combine(self, duals: np.ndarray) -> np.ndarray:
-        return self.cross @ duals
 
 
 @kernel

@@ -4,13 +4,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from megdask.spec.base import OneOrMore, Spec
+from megdask.spec.base import NULLS, OneOrMore, Spec
 
 MAX_PERMUTATIONS = 1_000_000
 
 
-def _in_order(span: tuple[float, float]) -> tuple[float, float]:
-    if span[0] > span[1]:
+def _in_order(span: tuple) -> tuple:
+    if None not in span and span[0] > span[1]:
         raise ValueError(f"the start {span[0]} lies after the stop {span[1]}; write [start, stop].")
     return span
 
@@ -21,6 +21,8 @@ def _truth(value: Any) -> Any:
 
 Where = dict[str, Annotated[list[str | bool | int | float], OneOrMore]]
 Span = Annotated[tuple[float, float], AfterValidator(_in_order)]
+_End = Annotated[float | None, BeforeValidator(lambda end: None if str(end) in NULLS else end)]
+Times = Annotated[tuple[_End, _End], AfterValidator(_in_order)]
 Names = Annotated[list[str], OneOrMore, Field(min_length=1)]
 
 
@@ -44,8 +46,8 @@ class AnalysisSpec(Spec):
     """`{column: value or list}`: the trials to use. The column `subject` picks subjects."""
     align: str | None = None
     """Column that holds, per trial, the time in seconds that becomes 0."""
-    times: Span | None = None
-    """`[start, stop]` in seconds, both ends included; by default all that every trial has."""
+    times: Times | None = None
+    """`[start, stop]` in seconds, both ends included. By default, and at a `null` end, all that every trial has."""
     window: Window = Window()
     """Sliding windows; by default each sample alone."""
     channels: Names | None = None

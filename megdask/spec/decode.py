@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import cloudpickle
 from pydantic import Field, PositiveInt, field_serializer, model_serializer, model_validator
 
-from megdask.spec.analysis import AnalysisSpec, Span, Where
+from megdask.spec.analysis import AnalysisSpec, Times, Where
 from megdask.spec.base import OneOrMore, Spec
 
 Metric = Literal["rank_accuracy", "accuracy", "balanced_accuracy", "auc", "f1", "binding", "r", "r2"]
@@ -119,7 +119,7 @@ class TestSide(Spec):
     """The trials to test on."""
     align: str | None = None
     """Column with the time that becomes 0."""
-    times: Span | None = None
+    times: Times | None = None
     """`[start, stop]` in seconds."""
     target: str | None = None
     """Column with the test labels."""
@@ -153,7 +153,7 @@ class DecodeSpec(AnalysisSpec):
     """The model."""
     cv: CrossValidation = CrossValidation()
     """The folds."""
-    metrics: Annotated[list[Metric], OneOrMore, Field(min_length=1)] = ["rank_accuracy"]  # noqa: RUF012
+    metrics: Annotated[list[Metric], OneOrMore, Field(min_length=1)] = ["rank_accuracy"]
     """What to score. `r` and `r2` make it a regression."""
     contrast: str | None = None
     """For `binding`: column with the label that the true one should outrank."""

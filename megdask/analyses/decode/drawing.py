@@ -116,11 +116,12 @@ def _fold_count(segments: pd.DataFrame, units: int, spec: DecodeSpec) -> int:
 
 
 def _check_movement(segments: pd.DataFrame, scheme: Scheme) -> None:
-    cells = segments.assign(
-        unit_cell=scheme.unit_cells[segments["unit"]], item_cell=scheme.item_cells[segments["item"]]
-    )
-    for subject, own in cells.groupby("subject"):
-        if all(decides(own, [cell, "side"], "label") for cell in ("unit_cell", "item_cell")):
+    labels, sides = segments["label"].to_numpy(), segments["side"].to_numpy()
+    cells = 2 * scheme.unit_cells[segments["unit"]] + sides, 2 * scheme.item_cells[segments["item"]] + sides
+    for subject, rows in segments.groupby("subject").indices.items():
+        if all(
+            len(set(zip(cell[rows], labels[rows], strict=True))) == len(set(cell[rows])) for cell in cells
+        ):
             raise InputError(
                 f"No label of subject {subject!r} can move: each group that labels are shuffled in (a fold, an inner "
                 "fold, a value of 'permute_within') holds one class. Change 'cv' or 'permute_within', or fix the "

@@ -15,7 +15,7 @@ def equalize(segments: pd.DataFrame, spec: DecodeSpec, notes: list[str]) -> pd.D
     """Keep a seeded subset of each stimulus's trials: the first ones would differ in time by class."""
     if spec.equalize is False or not segments.duplicated(_CASE).any():
         return segments
-    if spec.equalize == "auto" and not _counts_tell_class(_cases(segments), spec.regression):
+    if spec.equalize == "auto" and not _counts_tell_class(_cases(segments), spec.regression, _GROSS):
         return segments
     lots = np.random.default_rng([spec.seed, 1]).random(segments["trial"].max() + 1)[segments["trial"]]
     by_case = segments.assign(lot=lots).groupby(_CASE)["lot"]
@@ -41,14 +41,14 @@ def absence_tells_class(segments: pd.DataFrame, regression: bool) -> bool:
     every = stimuli.merge(cases["subject"].drop_duplicates(), how="cross").merge(
         cases[[*_CASE, "trials"]], how="left"
     )
-    return _counts_tell_class(every.assign(trials=every["trials"].notna().astype(int)), regression)
+    return _counts_tell_class(every.assign(trials=every["trials"].notna().astype(int)), regression, np.inf)
 
 
 def _cases(segments: pd.DataFrame) -> pd.DataFrame:
     return segments.groupby(_CASE)["label"].agg(label="first", kinds="nunique", trials="size").reset_index()
 
 
-def _counts_tell_class(cases: pd.DataFrame, regression: bool) -> bool:
+def _counts_tell_class(cases: pd.DataFrame, regression: bool, gross: float) -> bool:
     if (cases["kinds"] > 1).any():
         return False  # labels then move within stimuli, which leaves every count in place
     if regression:
@@ -58,21 +58,22 @@ def _counts_tell_class(cases: pd.DataFrame, regression: bool) -> bool:
         part.groupby(["stimulus", "word", "label"], as_index=False)["trials"].mean()
         for _, part in cases.groupby("side")
     ]
-    return any(_differ(part, _CHANCE) for part in pooled) or any(
-        _differ(part, _CHANCE / len(own)) for part in own
+    return any(_differ(part, _CHANCE, gross) for part in pooled) or any(
+        _differ(part, _CHANCE / len(own), gross) for part in own
     )
 
 
-def _differ(cases: pd.DataFrame, level: float) -> bool:
-    means = cases.groupby("label")["trials"].transform("mean")
+def _differ(cases: pd.DataFrame, level: float, gross: float) -> bool:
+    labels, counts = np.unique(cases["label"], return_inverse=True)[1], cases["trials"].to_numpy()
+    means = (np.bincount(labels, counts) / np.bincount(labels))[labels]
     if means.max() <= _SLIGHT * means.min():
         return False
     from scipy.special import betainc
 
-    classes, counts = cases["label"].nunique(), cases["trials"]
+    classes = labels.max() + 1
     unexplained = ((counts - means) ** 2).sum() / ((counts - counts.mean()) ** 2).sum()
     # The p-value of a one-way analysis of variance.
     return (
-        means.max() >= _GROSS * means.min()
+        means.max() / gross >= means.min()
         or betainc((len(cases) - classes) / 2, (classes - 1) / 2, unexplained) < level
     )

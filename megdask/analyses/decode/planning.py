@@ -20,7 +20,6 @@ from megdask.analyses.decode.segments import gather
 from megdask.analyses.features import select_features, source_identity
 from megdask.analyses.inference import inference_stages
 from megdask.analyses.plan import Cost, Plan, Preparation, Stage, Variable
-from megdask.errors import listing
 from megdask.numerics.metrics import METRICS
 from megdask.spec.decode import DecodeSpec
 from megdask.study.store import Study
@@ -33,11 +32,11 @@ _TEST_SIDE_BYTES = 500e6
 def plan(spec: DecodeSpec, study: Study) -> Plan:
     """Check a decoding against a study, and lay out its work."""
     check_model(spec)
-    segments, classes, sides = gather(spec, study)
+    notes: list[str] = []
+    segments, classes, sides = gather(spec, study, notes)
     check_windows(spec, study, sides)
     subjects = list(sides[0].windows)
     rois, spaces = select_features(spec, [study.subjects[name] for name in subjects])
-    notes = _absent_subjects(spec, study, subjects)
     contrast = contrast_classes(segments, spec, classes)
     assemblies = assemble(equalize(segments, spec, notes), spec, study, sides, spaces, notes)
     for assembly in assemblies:
@@ -66,13 +65,6 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
         cost = replace(workload, folds=1, repeats=1).cost
         stages.append(Stage("patterns", {"pattern": variables["pattern"]}, compute, split, cost, inputs))
     return Plan(labels, (*stages, *_statistics(spec, decoder, labels, variables)), source_identity(spaces))
-
-
-def _absent_subjects(spec: DecodeSpec, study: Study, subjects: list[str]) -> list[str]:
-    absent = [name for name in study.subjects if name not in subjects]
-    if not absent or "subject" in spec.where:
-        return []
-    return [f"Subjects without the chosen trials or sources are left out: {listing(absent)}."]
 
 
 def _fits(

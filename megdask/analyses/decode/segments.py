@@ -23,7 +23,9 @@ from megdask.analyses.selection import (
 from megdask.analyses.windows import Windows, place_windows
 from megdask.errors import InputError, listing, unknown
 from megdask.spec.decode import DecodeSpec, Word
+from megdask.study.audit.design import target_findings
 from megdask.study.store import Study
+from megdask.study.tables import find_column
 
 _MOST_CLASSES = 1000
 
@@ -36,15 +38,17 @@ class Side:
     windows: dict[str, Windows]
 
 
-def gather(spec: DecodeSpec, study: Study) -> tuple[pd.DataFrame, list[str], list[Side]]:
+def gather(spec: DecodeSpec, study: Study, notes: list[str]) -> tuple[pd.DataFrame, list[str], list[Side]]:
     """The segments, the names of the classes (none in a regression), and each side's windows."""
     specs = [spec]
     if spec.test:
         specs.append(spec.model_copy(update=spec.test.model_dump()))
-    chosen = [_side_tables(side, study) for side in specs]
+    chosen = [_side_tables(side, study, notes) for side in specs]
     subjects = [name for name in chosen[0] if name in chosen[-1]]
     if not subjects:
         raise InputError("No subject has trials on both sides. Change 'where' or 'test.where'.")
+    if (absent := [name for name in study.subjects if name not in subjects]) and "subject" not in spec.where:
+        notes.append(f"Subjects without the chosen trials or sources are left out: {listing(absent)}.")
     parts, sides = [], []
     for number, (side, all_tables) in enumerate(zip(specs, chosen, strict=True)):
         tables = {name: all_tables[name] for name in subjects}
@@ -61,9 +65,10 @@ def gather(spec: DecodeSpec, study: Study) -> tuple[pd.DataFrame, list[str], lis
     return segments, classes, sides
 
 
-def _side_tables(spec: DecodeSpec, study: Study) -> Tables:
+def _side_tables(spec: DecodeSpec, study: Study, notes: list[str]) -> Tables:
     stimulus = stimulus_column(spec, study)
     tables = select_trials(usable_subjects(spec, study), spec.where, [spec.target] if spec.target else [])
+    notes += target_findings(study, tables, find_column(next(iter(tables.values())), spec.target or "") or "")
     tables = first_repetitions(tables, stimulus, spec.repetitions)
     tables = {name: _subject_segments(spec, table, stimulus) for name, table in tables.items()}
     if spec.classes:

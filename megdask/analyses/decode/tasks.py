@@ -90,7 +90,9 @@ def permute(decoder: Decoder, data: Data, region: Region, writes: Mapping[str, V
         for step in round_.steps:
             _fit(step, step.fold, tallies)
         scores.add(tallies, round_.lanes)
-    return {"null": scores.of(*decoder.metrics)} | {"confusion_null": scores.of(name)[:, 0] for name in extra}
+    return {"null": scores.of(*decoder.metrics)} | (
+        {"confusion_null": scores.of(*extra)[:, 0]} if extra else {}
+    )
 
 
 def observe(decoder: Decoder, data: Data, region: Region, writes: Mapping[str, Variable]) -> Parts:

@@ -7,12 +7,13 @@ answer does not depend on its neighbours.
 
 import numpy as np
 
-from megdask.numerics.jit import inline, kernel
+from megdask.numerics.jit import inline, kernel, part
 from megdask.numerics.margin.search import next_step
 
 LANES = 64
-_TOLERANCE = 4e-4
+_TOLERANCE = 3e-4
 _F = np.float32
+_DOUBT = _F(7e-4**2)
 _ZERO, _ONE, _TWO, _TINY = _F(0), _F(1), _F(2), _F(1e-30)
 
 
@@ -68,7 +69,7 @@ def solve_together(
     return solutions, unsolved
 
 
-@kernel
+@part
 def _balance(positive: np.ndarray, first: int, used: int, signed: np.ndarray) -> np.ndarray:
     """Fill `signed` with y_i c_i, and return the lanes that have both classes."""
     samples = len(positive)
@@ -88,7 +89,7 @@ def _balance(positive: np.ndarray, first: int, used: int, signed: np.ndarray) ->
     return present
 
 
-@kernel
+@part
 def _minimise(
     design: np.ndarray,
     transposed: np.ndarray,
@@ -106,11 +107,14 @@ def _minimise(
     change, pull, curvature = by_sample[2], by_sample[3], by_sample[4]
     w, descent, last, scaled, direction = by_axis[0], by_axis[2], by_axis[3], by_axis[4], by_axis[5]
     sums, loss = np.zeros((9, LANES), _F), np.zeros((3, LANES), _F)
-    progress, overlap, steepness, start, linear = sums[0], sums[1], sums[2], sums[3], sums[4]
+    progress, overlap, doubt, start, linear = sums[0], sums[1], sums[2], sums[3], sums[4]
     quadratic, bend, weight, extent = sums[5], sums[6], sums[7], sums[8]
     before, mix, step = np.full(LANES, np.inf, _F), np.zeros(LANES, _F), np.zeros(LANES, _F)
     change[:], last[:], direction[:] = 0, 0, 0
     _move(by_sample, step, strength, hinge, loss)
+    # Steps can be small far from the solution, above all at a kink of the hinge. `doubt` is the squared step
+    # that the gradient would call for if the loss curved this much less than on average.
+    softest = _ZERO if hinge else _F(0.01)
     for iteration in range(most):
         np.dot(transposed, pull, descent)
         sums[:] = 0
@@ -121,7 +125,8 @@ def _minimise(
                 value = down / (penalty + square * loss[2, k] + _TINY)
                 progress[k] += value * down
                 overlap[k] += value * last[j, k]
-                steepness[k] += down * down
+                worst = down / (penalty + softest * square * loss[2, k] + _TINY)
+                doubt[k] += worst * worst * penalty
                 last[j, k], scaled[j, k] = down, value
         for k in range(LANES):
             mix[k] = max((progress[k] - overlap[k]) / (before[k] + _TINY), _ZERO)  # Polak-Ribiere
@@ -139,7 +144,8 @@ def _minimise(
             for k in range(LANES):
                 bend[k] += curvature[i, k] * change[i, k] * change[i, k]
         for k in range(LANES):
-            step[k] = -start[k] / (bend[k] + quadratic[k]) if active[k] and start[k] < 0 else _ZERO
+            downhill = start[k] < _F(-0.05) * progress[k]  # otherwise start afresh from the gradient
+            step[k] = -start[k] / (bend[k] + quadratic[k]) if active[k] and downhill else _ZERO
             before[k] = before[k] if step[k] > 0 else np.inf
         _search(by_sample, step, start, linear, quadratic, strength, hinge, loss)
         bend[:] = 0
@@ -157,15 +163,14 @@ def _minimise(
         for k in range(LANES):
             moved = step[k] * step[k]
             small = moved * quadratic[k] <= limit * weight[k] and moved * bend[k] <= limit * extent[k]
-            # At a kink of the hinge, steps are small far from the solution too; the gradient is not.
-            small &= not hinge or steepness[k] <= _F(1e-4) * weight[k]
+            small &= doubt[k] <= _DOUBT * weight[k]
             active[k] &= not (small and (step[k] > 0 or progress[k] == 0))
             remaining += active[k]
         if remaining == 0:
             return
 
 
-@kernel
+@part
 def _search(
     by_sample: np.ndarray,
     step: np.ndarray,
@@ -192,7 +197,7 @@ def _search(
             return
 
 
-@kernel
+@part
 def _move(
     by_sample: np.ndarray, step: np.ndarray, strength: np.ndarray, hinge: bool, loss: np.ndarray
 ) -> None:

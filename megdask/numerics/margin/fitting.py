@@ -8,6 +8,7 @@ from megdask.numerics.margin.newton import solve_exactly
 from megdask.numerics.models.contract import Shape, one_vs_rest
 
 _SINGULAR = 1e13  # beyond this C times the trace, the penalty is lost in the data's rounding
+_SINGLE = 2e5  # the same for float32
 
 
 def decide(fold: Fold, labels: np.ndarray, classes: int, values: np.ndarray, hinge: bool) -> np.ndarray:
@@ -51,16 +52,28 @@ def _exactly(fold: Fold, positive: np.ndarray, strengths: np.ndarray, hinge: boo
         train, test, _, penalised = fold.basis(not hinge)
         return test @ solve_exactly(np.ascontiguousarray(train), penalised, positive, strengths, hinge)
     if fold.wide:
-        matrix, penalised = fold.gram + 1 if hinge else fold.gram, np.empty(0)
+        solutions = _duals(fold, positive, strengths, hinge)
     else:
-        matrix, penalised = with_ones(fold.train), np.append(np.ones(fold.shape[1]), hinge)
-    solutions = solve_exactly(matrix, penalised, positive, strengths, hinge)
+        penalised = np.append(np.ones(fold.shape[1]), hinge)
+        solutions = solve_exactly(with_ones(fold.train), penalised, positive, strengths, hinge)
     flat = solutions.transpose(1, 0, 2).reshape(solutions.shape[1], -1)
     if fold.wide:
         decisions = fold.combine(flat[:-1]) + (flat[:-1].sum(0) if hinge else flat[-1])
     else:
         decisions = fold.apply(flat[:-1]) + flat[-1]
     return np.ascontiguousarray(decisions.reshape(fold.rows, len(strengths), -1).transpose(1, 0, 2))
+
+
+def _duals(fold: Fold, positive: np.ndarray, strengths: np.ndarray, hinge: bool) -> np.ndarray:
+    """A large problem spends most of its time on products, so it first tries them in float32."""
+    if fold.shape[0] > 128 and len(strengths) == 1 and strengths.max() * fold.trace < _SINGLE and not hinge:
+        gram = fold.single_gram()
+        solutions = solve_exactly(gram, np.empty(0), positive, strengths, hinge)
+        duals = solutions[0, :-1].astype(np.float32)
+        rounding = 1e-6 * gram.diagonal().max() * np.linalg.norm(duals, axis=0)
+        if (rounding <= 2e-4 * np.ptp(gram @ duals, axis=0)).all():
+            return solutions
+    return solve_exactly(fold.gram + 1 if hinge else fold.gram, np.empty(0), positive, strengths, hinge)
 
 
 def seconds(shape: Shape) -> float:

@@ -1,12 +1,13 @@
-"""Newton's method in float64, one problem at a time: exact whatever the conditioning."""
+"""Newton's method, one problem at a time: exact whatever the conditioning."""
 
 import numpy as np
 
-from megdask.numerics.jit import kernel
+from megdask.numerics.jit import kernel, part
 from megdask.numerics.margin.search import next_step
 
-_TOLERANCE = 1e-7  # of the range of the training decisions
-_STALE = 1.0  # the Hessian is factored again once a decision has moved this far
+_TOLERANCE = 3e-7  # of the range of the training decisions
+_STALE = 8.0  # the Hessian is factored again once a decision has moved this far,
+_AGE = 0.2  # counting this much for each step
 _MOST_STEPS = 200
 
 
@@ -17,7 +18,7 @@ def solve_exactly(
     """(step, coefficient, problem) solutions along each problem's path of C.
 
     `matrix` is the design, with `penalised` 1 or 0 for each column. If `penalised` is empty it is the Gram
-    matrix, and the coefficients are duals followed by the intercept.
+    matrix, and the coefficients are duals followed by the intercept. All vectors are float64.
     """
     samples, problems = positive.shape
     size = len(penalised) if len(penalised) else samples + 1
@@ -40,56 +41,122 @@ def solve_exactly(
     return solutions
 
 
-@kernel
+@part
 def _minimise(
     matrix: np.ndarray, penalised: np.ndarray, signed: np.ndarray, hinge: bool, x: np.ndarray, f: np.ndarray
 ) -> None:
-    samples, dual = len(f), len(penalised) == 0
-    pull, curvature, stale = np.empty(samples), np.empty(samples), np.empty(samples)
-    direction, change = np.zeros(len(x)), np.zeros(samples)
+    """A factor is dear, so an old one serves as the preconditioner of conjugate gradients."""
+    samples, size, dual = len(f), len(x), len(penalised) == 0
+    pull, curvature, factored = np.empty(samples), np.empty(samples), np.empty(samples)
+    # A direction in the coefficients, what it changes in the decisions, and the penalty's Hessian times it.
+    direction, change, pushed = np.zeros(size), np.zeros(samples), np.zeros(size)
+    newton, new_change, new_pushed = np.zeros(size), np.zeros(samples), np.zeros(size)
     _move(f, change, 0.0, signed, hinge, pull, curvature)
-    moved, factor, ones = np.inf, np.empty((0, 0)), np.empty(0)
+    moved, factor, ones = np.inf, np.empty((0, 0), matrix.dtype), np.empty(0)
     for _ in range(_MOST_STEPS):
-        if moved > _STALE or hinge:
-            moved, factor = 0.0, _factor(matrix, penalised, curvature, stale)
+        fresh = moved > _STALE or hinge
+        if fresh:
+            moved, factor = 0.0, _factor(matrix, penalised, curvature, factored)
             ones = _solve(factor, np.ones(samples)) if dual and not hinge else ones
-        # Along x + t direction, the penalty's slope is linear + t quadratic.
-        linear = quadratic = 0.0
         if dual:
-            # (K + 1 / W) d + b = (pull - x) / W, where a free intercept b keeps the duals' sum at 0.
-            for i in range(samples):
-                change[i] = (pull[i] - x[i]) / stale[i]
-            duals = _solve(factor, change)
-            shift = 0.0 if hinge else (duals.sum() + x[:samples].sum()) / ones.sum()
-            for i in range(samples):
-                direction[i] = duals[i] if hinge else duals[i] - shift * ones[i]
-            direction[samples] = shift
-            change = np.dot(matrix, direction[:samples])
-            for i in range(samples):
-                linear += x[i] * change[i]
-                quadratic += direction[i] * change[i]
-                change[i] += shift
+            _dual_step(matrix, factor, ones, factored, pull, x, newton, new_pushed, new_change)
         else:
-            descent = np.dot(pull, matrix)
-            for j in range(len(x)):
-                descent[j] -= penalised[j] * x[j]
-            direction = _solve(factor, descent)
-            change = np.dot(matrix, direction)
-            for j in range(len(x)):
-                linear += penalised[j] * x[j] * direction[j]
-                quadratic += penalised[j] * direction[j] ** 2
-        step = _search(f, change, linear, quadratic, signed, hinge, pull, curvature)
+            _primal_step(matrix, factor, penalised, pull, x, newton, new_pushed, new_change)
+        overlap = _dot(newton, pushed) + _weighted(new_change, change, curvature)
+        last = _dot(direction, pushed) + _weighted(change, change, curvature)
+        new = _dot(newton, new_pushed) + _weighted(new_change, new_change, curvature)
+        # Made conjugate to a direction that it nearly repeats, a step would be all rounding.
+        mix = 0.0 if fresh or overlap**2 >= 0.9 * last * new else -overlap / last
+        for j in range(size):
+            direction[j], pushed[j] = newton[j] + mix * direction[j], new_pushed[j] + mix * pushed[j]
+        for i in range(samples):
+            change[i] = new_change[i] + mix * change[i]
+        step = _search(f, change, _dot(x, pushed), _dot(direction, pushed), signed, hinge, pull, curvature)
         largest = extent = 0.0
-        for j in range(len(x)):
+        for j in range(size):
             x[j] += step * direction[j]
         for i in range(samples):
             largest, extent = max(largest, abs(change[i])), max(extent, abs(f[i] - f[0]))
-        moved += step * largest
-        if step == 0 or largest <= _TOLERANCE * extent:
+        # The curvature may have fallen by exp(moved) since it was factored, and the step with it.
+        done = largest * max(step, 1) <= _TOLERANCE * extent * min(30 * np.exp(-moved), 1)
+        if hinge:  # it is quadratic while the same samples stay within the margin, so a full step ends it
+            done = abs(step - 1) < 1e-4
+            for i in range(samples):
+                done &= (curvature[i] > 0) == (factored[i] >= abs(signed[i]))
+        if done or (fresh and step == 0):
             return
+        moved += step * largest + _AGE if step > 0 else np.inf
 
 
-@kernel
+@part
+def _dual_step(
+    gram: np.ndarray,
+    factor: np.ndarray,
+    ones: np.ndarray,
+    curvature: np.ndarray,
+    pull: np.ndarray,
+    x: np.ndarray,
+    step: np.ndarray,
+    pushed: np.ndarray,
+    change: np.ndarray,
+) -> None:
+    """Solve (K + 1 / W) d + b = (pull - x) / W, where a free intercept b keeps the duals' sum at 0."""
+    samples = len(pull)
+    for i in range(samples):
+        change[i] = (pull[i] - x[i]) / curvature[i]
+    duals = _solve(factor, change)
+    total = weight = 0.0
+    for i in range(len(ones)):
+        total, weight = total + duals[i] + x[i], weight + ones[i]
+    step[samples] = total / weight if len(ones) else 0.0
+    for i in range(len(ones)):
+        duals[i] -= step[samples] * ones[i]
+    for i in range(samples):
+        step[i], pushed[i] = duals[i], _dot(gram[i], duals)
+        change[i] = pushed[i] + step[samples]
+
+
+@part
+def _primal_step(
+    design: np.ndarray,
+    factor: np.ndarray,
+    penalised: np.ndarray,
+    pull: np.ndarray,
+    x: np.ndarray,
+    step: np.ndarray,
+    pushed: np.ndarray,
+    change: np.ndarray,
+) -> None:
+    for j in range(len(x)):
+        step[j] = -penalised[j] * x[j]
+    for i in range(len(pull)):
+        force = pull[i]
+        for j in range(len(x)):
+            step[j] += force * design[i, j]
+    solution = _solve(factor, step)
+    for j in range(len(x)):
+        step[j], pushed[j] = solution[j], penalised[j] * solution[j]
+    for i in range(len(pull)):
+        change[i] = _dot(design[i], step)
+
+
+@part
+def _dot(one: np.ndarray, other: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(one)):
+        total += one[i] * other[i]
+    return total
+
+
+@part
+def _weighted(one: np.ndarray, other: np.ndarray, weights: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(one)):
+        total += one[i] * other[i] * weights[i]
+    return total
+
+
+@part
 def _move(
     f: np.ndarray,
     change: np.ndarray,
@@ -115,7 +182,7 @@ def _move(
     return slope, bend
 
 
-@kernel
+@part
 def _search(
     f: np.ndarray,
     change: np.ndarray,
@@ -127,8 +194,9 @@ def _search(
     curvature: np.ndarray,
 ) -> float:
     """Move to about the minimum along `change`, and return the step."""
-    start = linear - np.dot(pull, change)
-    taken, step, low, high = 0.0, 1.0, 0.0, np.inf
+    start = linear - _dot(pull, change)
+    taken, low, high = 0.0, 0.0, np.inf
+    step = -start / (quadratic + _weighted(change, change, curvature))
     for _ in range(60 if start < 0 else 0):
         slope, bend = _move(f, change, step - taken, signed, hinge, pull, curvature)
         taken, slope, bend = step, slope + linear + step * quadratic, bend + quadratic
@@ -138,38 +206,37 @@ def _search(
     return taken
 
 
-@kernel
+@part
 def _factor(matrix: np.ndarray, penalised: np.ndarray, curvature: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """The Cholesky factor of the Newton system. `used` gets the curvatures that it stands for."""
+    """The upper Cholesky factor of the Newton system. `used` gets the curvatures that it stands for."""
     samples, size = matrix.shape
-    if len(penalised) == 0:
-        system = matrix.copy()
-        for i in range(samples):
-            used[i] = max(curvature[i], 1e-10 / (1 + matrix[i, i]))
-            system[i, i] += 1 / used[i]
-        return np.linalg.cholesky(system.T).T
-    weighted = np.empty_like(matrix)
+    system = np.empty_like(matrix)
     for i in range(samples):
+        weight = curvature[i] if len(penalised) else 1.0
+        used[i] = weight if len(penalised) else max(curvature[i], 1e-10 / (1 + matrix[i, i]))
         for j in range(size):
-            weighted[i, j] = matrix[i, j] * curvature[i]
-    system = np.dot(matrix.T, weighted)
+            system[i, j] = matrix[i, j] * weight
+    if len(penalised):
+        system = np.dot(matrix.T, system)
     for j in range(size):
-        system[j, j] = system[j, j] * (1 + 1e-12) + penalised[j] + 1e-100
-    return np.linalg.cholesky(system.T).T
+        if len(penalised):
+            system[j, j] = system[j, j] * (1 + 1e-12) + penalised[j] + 1e-100
+        else:
+            system[j, j] += 1 / used[j]
+    return np.ascontiguousarray(np.linalg.cholesky(system.T).T)
 
 
-@kernel
+@part
 def _solve(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Solve U.T U x = right."""
-    x = right.copy()
-    for i in range(len(x)):
-        x[i] /= upper[i, i]
-        value, row, rest = x[i], upper[i, i + 1 :], x[i + 1 :]
+    x, size = right.copy(), len(right)
+    # Rows are taken from a multiple of 16, through the zeros before the diagonal, so that they vectorise.
+    for i in range(size):
+        value, row, rest = x[i] / upper[i, i], upper[i, i & -16 :], x[i & -16 :]
         for j in range(len(rest)):
             rest[j] -= value * row[j]
-    for i in range(len(x) - 1, -1, -1):
-        value, row, rest = x[i], upper[i, i + 1 :], x[i + 1 :]
-        for j in range(len(rest)):
-            value -= row[j] * rest[j]
-        x[i] = value / upper[i, i]
+        x[i] = value
+    for i in range(size - 1, -1, -1):
+        value, x[i] = x[i], 0.0
+        x[i] = (value - _dot(upper[i, i & -16 :], x[i & -16 :])) / upper[i, i]
     return x

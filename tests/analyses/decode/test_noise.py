@@ -149,7 +149,7 @@ def test_group_tests_hold_their_level(own, lost, tmp_path):
 
 def test_max_statistic_holds_the_family_wise_rate(tmp_path):
     rng, smallest = np.random.default_rng(0), []
-    for seed in range(TESTS // 20):
+    for seed in range(TESTS // 20 if TESTS > 400 else 5):
         tables = [pd.DataFrame({"y": rng.permutation(np.arange(40) % 2)}) for _ in range(20)]
         recordings = {
             f"s{i}": (rng.normal(size=(40, 5, 4)).cumsum(2), table) for i, table in enumerate(tables)
