@@ -177,5 +177,5 @@ def test_sorted_trials_cannot_be_permuted_until_declared_so(tmp_path):
     study = study_of(tmp_path, {"a": (signal(np.random.default_rng(4), y, 3, 1), {"y": y})})
     with pytest.raises(md.InputError, match="blocks: null"):
         plan_of(study, permutations=9)
-    assert "drift alone" in plan_of(study).labels.attrs["notes"][0]
+    assert "drift alone" in plan_of(study).labels.attrs["notes"][-1]
     assert "p" in decoded(study, permutations=9, blocks=None)

@@ -3,8 +3,13 @@
 import subprocess
 import sys
 
+import mne
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import megdask as md
 
@@ -32,8 +37,6 @@ def test_n400(real_data, tmp_path):
 
 
 def test_n400_with_interleaved_folds(real_data):
-    import mne
-
     epochs = mne.read_epochs(real_data / "priming_n400/subject04-epo.fif", verbose="error")
     epochs.metadata = epochs.metadata.assign(part=np.arange(200) % 5)
     score = md.decode(epochs, target="condition", metrics="auc", cv={"column": "part"})["score"]
@@ -50,8 +53,11 @@ def test_n170_group(real_data, tmp_path):
     result = md.decode(tmp_path / "study.zarr", target="condition", metrics="auc", permutations=99).squeeze(
         "metric"
     )
-    peaks = result["score"].max("time")
-    np.testing.assert_allclose(peaks[[0, 1, 3]], [0.63, 0.67, 0.71], atol=0.02)
+    model = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced", tol=1e-10))
+    for file, score in zip(sorted(real_data.glob("muse_n170/*-epo.fif")), result["score"].values, strict=True):
+        epochs = mne.read_epochs(file, verbose="error")
+        X, y = epochs.get_data()[:, :, score.argmax()], epochs.events[:, 2]
+        assert score.max() == pytest.approx(cross_val_score(model, X, y, scoring="roc_auc").mean(), abs=1e-4)
     assert result["p_max"].min("time")[2] > 0.05
     assert result["group_p_max"].sel(time=slice(0.25, 0.45)).min() == 0.01
 

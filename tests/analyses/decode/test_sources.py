@@ -25,12 +25,13 @@ def planted(real_data, tmp_path_factory):
         info = mne.channels.read_meg_canonical_info("neuromag")
         mne.rename_channels(info, dict(zip(info.ch_names, forward.ch_names, strict=True)))
         label, gain = next(label for label in labels if label.name == REGION), forward["sol"]["data"]
-        field = gain[:, np.flatnonzero(np.isin(forward["src"][0]["vertno"], label.vertices))[3]]
+        fields = gain[:, np.flatnonzero(np.isin(forward["src"][0]["vertno"], label.vertices))]
+        field = fields[:, np.linalg.norm(fields, axis=0).argmax()]
         y, recordings = np.arange(60) % 2, {}
         for name in "abc":
             data = gain @ rng.normal(size=(60, gain.shape[1], 1)) + 12 * y[:, None, None] * field[:, None]
             data += 0.3 * data.std((0, 2), keepdims=True) * rng.normal(size=data.shape)
-            table = pd.DataFrame({"y": y, "stimulus": np.arange(60)})
+            table = pd.DataFrame({"y": y, "stimulus": 100 + np.arange(60)})
             recordings[name] = mne.EpochsArray(1e-9 * data, info, metadata=table, proj=False)
     path = md.ingest(recordings, tmp_path_factory.mktemp("sources") / "study.zarr").path
     study = md.attach_sources(path, dict.fromkeys("ab", inverse), folder, "fsaverage5")
