@@ -64,8 +64,16 @@ def test_a_run_starts_with_its_first_worker_and_equals_the_local_one(project, sl
     slurm.assert_finished()
     assert re.search(r"ssh -N -L (\d+):127.0.0.1:\1 \S+@\S+", output)
     assert project.log().count("Submitted job") == 2
-    assert "Released job" in project.log()
     assert "Dask Performance Report" in (project.run_folder / "performance.html").read_text()
+
+
+def test_jobs_are_released_as_work_runs_out(slurm, tmp_path):
+    config = parse_cluster(slurm.keys | {"jobs": 3, "job_extra_directives": NEVER_STARTS})
+    with launch(config, tmp_path) as cluster:
+        for remaining, jobs in [(100, 3), (1, 1)]:
+            cluster.tend(remaining)
+            assert len(slurm.jobs()) == jobs
+    assert not slurm.jobs()
 
 
 def test_a_killed_worker_and_then_cancelled_jobs_are_replaced(project, slurm):
