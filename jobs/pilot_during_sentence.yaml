@@ -1,0 +1,24 @@
+# When is each word present while a sentence is read? (Rafidi 2018, figures 5.1 to 5.4)
+# Runs on md.simulate("study.zarr", design="pilot", subjects=8, repetitions=15), or on recordings with the same columns.
+study: study.zarr
+output: pilot_during_sentence.zarr
+
+defaults:                            # Table 3.2
+  window: {width: 0.1, stride: 0.01}
+  subjects: concatenate
+  instances: 2
+  cv: leave-one-out
+  model: {name: logistic, C: [0.001, 0.1, 10]}
+  repetitions: 10
+  generalize: true
+  subject_folds: true
+  patterns: true
+  # The thesis has no permutations here. Without them, chance is nominal, and leave-one-out falls below it.
+
+analyses:
+  active_noun1: {target: noun1, where: {voice: active}}
+  active_verb: {target: verb, where: {voice: active}}
+  active_noun2: {target: noun2, where: {voice: active}}
+  passive_noun1: {target: noun1, where: {voice: passive}}
+  passive_verb: {target: verb, where: {voice: passive}}
+  passive_noun2: {target: noun2, where: {voice: passive}}
