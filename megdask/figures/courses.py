@@ -65,7 +65,7 @@ def time_course(
         keys |= _chance(ax, line, len(lines))
     if len(lines) == 1 and subjects:
         keys |= _subjects(ax, first)
-    if len(results) == 1 and "score_half" in first and not first.attrs.get("spec", {}).get("partial"):
+    if "noise ceiling" in keys and "score_half" in first and not first.attrs.get("spec", {}).get("partial"):
         keys |= _halves(ax, first)
     keys |= _spans(ax, list(lines.values()))
     names = dict.fromkeys(map(score_name, results.values()))
@@ -96,6 +96,8 @@ def _dots(line: xr.Dataset) -> dict[str, Any]:
 
 def _chance(ax: Axes, line: xr.Dataset, among: int) -> dict[str, Any]:
     keys: dict[str, Any] = {}
+    if line.sizes["time"] == 1:
+        line = line.isel(time=[0, 0]).assign_coords(time=canvas.edges(line.time.values))
     if "chance" in line and line.chance.notnull().any():
         name = "nominal chance" if line.chance.attrs.get("source") == "nominal" else "chance"
         level = line.chance if is_comparable(line) else 0 * line.chance
@@ -127,11 +129,12 @@ def _ceiling(ax: Axes, result: xr.Dataset) -> dict[str, Any]:
 
 def _halves(ax: Axes, result: xr.Dataset) -> dict[str, Any]:
     """The ceiling bounds these, whereas `score` uses all trials and may exceed it."""
-    halves = result[["score_half"]]
-    for number, (_, cell) in enumerate(cells(halves, other_dims(halves.score_half, "time"))):
-        half, colour = cell.score_half.dropna("time"), canvas.line_style(number)["color"]
+    halves = result[["score_half"]].rename(score_half="score")
+    for number, (_, cell) in enumerate(cells(halves, other_dims(halves.score, "time"))):
+        half, colour = cell.score.dropna("time"), canvas.line_style(number)["color"]
         ax.plot(half.time, half, color=colour, linewidth=1, linestyle=":")
-    return {"on half the trials": ax.plot([], [], color=GREY, linewidth=1, linestyle=":")[0]}
+    key = ax.plot([], [], color=GREY, linewidth=1, linestyle=":")[0]
+    return {"on half the trials": key} if halves.score.notnull().any() else {}
 
 
 def _spans(ax: Axes, lines: list[xr.Dataset]) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from megdask.figures.scores import (
 
 MAX_ROWS = 2000
 _NAMED_ROWS = 80
+_NAME_LENGTH = 60
 
 
 def generalization(result: xr.Dataset, *, onsets: Onsets = (), ax: Axes | None = None) -> Axes:
@@ -77,13 +78,15 @@ def region_map(result: Results, *, onsets: Onsets = (), ax: Axes | None = None) 
     """
     results = named(result)
     view, first = _rows(results), next(iter(results.values()))
-    count = view.sizes["row"]
-    ax = canvas.panel(ax, 1.6 + max(0.125 * min(count, _NAMED_ROWS), 0.2 * min(count, 16), 1))
+    count, longest = view.sizes["row"], min(max(map(len, view.names.values)), _NAME_LENGTH)
+    height = 1.6 + max(0.125 * min(count, _NAMED_ROWS), 0.2 * min(count, 16), 1)
+    ax = canvas.panel(ax, height, max(canvas.WIDTH, 3.8 + 0.06 * longest))
     _paint(
         ax, view, view.score, canvas.edges(view.time.values), np.arange(count + 1) - 0.5, score_name(first)
     )
     ax.set(xlabel=time_name(first), ylim=(count - 0.5, -0.5))
-    canvas.label_ticks(ax.yaxis, view.names.values, _NAMED_ROWS)
+    canvas.label_ticks(ax.yaxis, view.names.values, _NAMED_ROWS, _NAME_LENGTH)
+    ax.locator_params(axis="x", nbins=5)
     canvas.mark_onsets(ax, list(onsets.values()) if isinstance(onsets, dict) else onsets)
     return ax
 

@@ -112,6 +112,8 @@ def states(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         state, cmap=colours, vmin=-0.5, vmax=len(names) - 0.5, aspect="auto", interpolation="none"
     )
     canvas.label_ticks(canvas.colour_bar(ax, image, "State").ax.yaxis, names, 16)
+    if not few and state.size <= 400:
+        _write(ax, image, state.values, "{}", "x-small")
     canvas.label_ticks(ax.xaxis, state.word.values, 12)
     canvas.label_ticks(ax.yaxis, state.stimulus.values)
     ax.set(xlabel="Word", ylabel="Sentence")
@@ -192,8 +194,12 @@ def _draw(
     canvas.label_ticks(ax.xaxis, columns, 32 if len(columns) <= 32 else 16, 20)
     canvas.label_ticks(ax.yaxis, rows, 32 if len(rows) <= 32 else 16, 20)
     if number and len(columns) <= _WRITTEN:
-        for row, column in np.argwhere(np.isfinite(values)):
-            ink = "white" if image.norm(values[row, column]) < 0.6 else "black"
-            text = number.format(values[row, column])
-            ax.text(column, row, text, color=ink, ha="center", va="center", fontsize="small")
+        _write(ax, image, values, number, "small")
     return ax
+
+
+def _write(ax: Axes, image: Any, values: np.ndarray, number: str, size: str) -> None:
+    for row, column in np.argwhere(np.isfinite(values)):
+        ink = "white" if image.norm(values[row, column]) < 0.6 else "black"
+        text = number.format(values[row, column])
+        ax.text(column, row, text, color=ink, ha="center", va="center", fontsize=size)

@@ -59,18 +59,23 @@ def scores(result: xr.Dataset) -> xr.Dataset:
     if "sweep" in own.attrs and "all" in own.subject:
         # In a sweep, the combinations that pool the subjects lie under this label.
         pooled, apart = own.sel(subject="all", drop=True), _group(result, own.drop_sel(subject="all"))
-        return pooled.where(pooled.score.notnull(), apart) if set(apart) == set(pooled) else apart
+        return pooled[list(apart)].where(pooled.score.notnull(), apart)
     return _group(result, own)
 
 
 def _group(result: xr.Dataset, own: xr.Dataset) -> xr.Dataset:
     group = own.drop_vars("significant", errors="ignore").mean("subject", skipna=False, keep_attrs=True)
-    # The group's test holds for all its subjects, not for a selection of them.
-    if "group_significant" in result and np.allclose(
-        group.score, result.group_score, atol=1e-5, equal_nan=True
-    ):
+    if "group_significant" in result and _is_whole_group(result.sel(subject=own.subject)):
         group["significant"] = result.group_significant
     return group
+
+
+def _is_whole_group(result: xr.Dataset) -> bool:
+    """The group's test holds for all its subjects, not for a selection of them."""
+    matches = result.group_score.isnull()
+    for name in {"score", "partial_statistic"} & set(result):
+        matches = matches | (abs(result[name].mean("subject") - result.group_score) < 1e-5)
+    return bool(matches.all())
 
 
 def has_diagonal(result: xr.Dataset) -> bool:
@@ -112,10 +117,11 @@ def other_dims(array: xr.DataArray, *dims: str) -> list[Hashable]:
 
 
 def cells(view: xr.Dataset, dims: Sequence[Hashable]) -> Iterator[tuple[str, xr.Dataset]]:
-    """Each combination of these dimensions' values, with a name for it."""
+    """Each combination of these dimensions' values, with a name for it; none that only pads a sweep."""
     for index in np.ndindex(*(view.sizes[dim] for dim in dims)):
         cell = view.isel(dict(zip(dims, index, strict=True)))
-        yield ", ".join(value_name(cell, dim) for dim in dims), cell
+        if not dims or cell.score.notnull().any() or not view.attrs.get("complete", True):
+            yield ", ".join(value_name(cell, dim) for dim in dims), cell
 
 
 def value_name(cell: xr.Dataset, dim: Hashable) -> str:

@@ -17,6 +17,7 @@ _DETAILED = 4
 """So many combinations of a sweep, and models of an RSA, get figures of their own."""
 _SUMMARISED = (
     "score",
+    "partial_statistic",
     "chance",
     "significant",
     "group_score",
@@ -111,7 +112,7 @@ def _over_time(result: xr.Dataset, onsets: Mapping[str, float]) -> Plate:
         return _plate(
             figures.region_map, f"Scores over time.{group}{_outlined(result)}", result, onsets=onsets
         )
-    bars = " Bars below the curves mark significant windows." * ("significant" in result)
+    bars = " Bars below the curves mark significant windows." * _any_significant(result)
     return _plate(figures.time_course, f"Scores over time.{group}{bars}", result, onsets=onsets)
 
 
@@ -120,7 +121,11 @@ def _of_group(result: xr.Dataset) -> str:
 
 
 def _outlined(result: xr.Dataset) -> str:
-    return " White is chance." + " Significant cells are outlined." * ("significant" in result)
+    return " White is chance." + " Significant cells are outlined." * _any_significant(result)
+
+
+def _any_significant(result: xr.Dataset) -> bool:
+    return any(result[name].any() for name in ("significant", "group_significant") if name in result)
 
 
 def _best(result: xr.Dataset, dim: str) -> tuple[xr.Dataset, str]:

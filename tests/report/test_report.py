@@ -40,7 +40,7 @@ def svgs(page):
 
 
 def test_report_holds_figures_peaks_methods_audit_and_versions(report, results):
-    page, peak = report.read_text(), md.peaks(results[ODD_NAME]).iloc[0]
+    page, peak = re.sub("<td [^>]*>", "<td>", report.read_text()), md.peaks(results[ODD_NAME]).iloc[0]
     assert (
         f"<td>{peak.peak:.3f}</td><td>{peak.time:.3f}</td><td>{peak.chance:.3f}</td><td>{peak.p:.3g}</td>"
         in page
@@ -75,6 +75,7 @@ def test_report_in_a_browser(report, results, width):
         page.goto(report.as_uri())
         assert not faults and [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.locator(".scroll").evaluate_all("all => all.every(e => e.scrollWidth <= e.clientWidth)")
         assert page.locator("section h2").all_inner_texts()[: len(results)] == list(results)
         assert page.locator("b, script").count() == 0
         assert page.evaluate("[...document.links].every(a => document.querySelector(a.hash))")
@@ -133,13 +134,13 @@ def test_results_that_are_not_begun_or_half_done_are_reported(results, tmp_path)
     batch.survey()
     batch.lay_out()
     page = md.report(batch.root).read_text()
-    assert page.count("Unfinished.") == 4 and "<img" not in page and "<td>" not in page
+    assert page.count("Unfinished.") == 4 and "<img" not in page and "<td" not in page
     for name in (ODD_NAME, "rsa"):
         shutil.copytree(results.path / name / "score", batch.root / name / "score", dirs_exist_ok=True)
     page = md.report(batch.root).read_text()
     texts = " ".join(text for svg in svgs(page) for text in svg.itertext())
     assert (
-        "<td>" in page and "corrected p</th>" not in page and "Rank accuracy" in texts and "p ≤" not in texts
+        "<td" in page and "corrected p</th>" not in page and "Rank accuracy" in texts and "p ≤" not in texts
     )
 
 
