@@ -35,8 +35,9 @@ def latency(
 
     Examples
     --------
+    >>> import megdask as md, xarray as xr
     >>> score = xr.DataArray([0.5, 0.5, 0.9, 0.6], coords={"time": [0.0, 0.1, 0.2, 0.3]})
-    >>> found = latency(xr.Dataset({"score": score, "chance": 0.5}))
+    >>> found = md.latency(xr.Dataset({"score": score, "chance": 0.5}))
     >>> round(float(found.onset), 3), float(found.peak)
     (0.15, 0.2)
     """

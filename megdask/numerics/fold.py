@@ -138,6 +138,14 @@ class _Derived(Fold):
         return self.cross @ duals
 
 
+class GramFold(_Derived):
+    """A wide fold known by its products alone, which is all that some models need."""
+
+    def __init__(self, gram: np.ndarray, cross: np.ndarray, features: int, exact: bool) -> None:
+        self.gram, self.cross, self.exact = gram, cross, exact
+        self.shape, self.rows = (len(gram), features), len(cross)
+
+
 class InnerFold(_Derived):
     """A split of another fold's training samples, on that fold's scaling."""
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from megdask.analyses.decode.decoder import Decoder, load_model
@@ -13,7 +13,7 @@ from megdask.numerics.models.contract import Model, Shape
 
 @dataclass(frozen=True)
 class Workload:
-    """The size of a decoding's largest problem."""
+    """The size of a decoding's largest problem. With `stored`, its Gram matrices are read, not formed."""
 
     model: Model
     samples: int
@@ -27,6 +27,7 @@ class Workload:
     value: float
     classes: int
     metrics: tuple[str, ...]
+    stored: bool = False
 
     @classmethod
     def of(cls, decoder: Decoder, classes: int) -> Self:
@@ -55,7 +56,15 @@ class Workload:
         """Models per window and labelling, counting the nested search."""
         return int(self.folds * self.repeats * (1 + self.inner_folds * self.steps))
 
+    @property
+    def gram_cost(self) -> Cost:
+        """Of forming one window's Gram matrices."""
+        values = self.features * self.samples
+        return Cost(self.folds * values * (3e-9 + 2e-11 * self.samples), 24 * values + 8 * self.read)
+
     def cost(self, block: Mapping[str, int]) -> Cost:
+        if self.stored:
+            return replace(self, features=self.samples, read=0, stored=False).cost(block)
         cells = math.prod(block.get(dim, 1) for dim in CELL)
         windows, times, labellings = block["time"], block.get("test_time", 1), block.get("permutation", 1)
         lanes = labellings if self.repeats == 1 else 1

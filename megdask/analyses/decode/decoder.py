@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from megdask.analyses.decode.binding import balanced_splits
+from megdask.analyses.decode.data import Data, FromGrams, FromSamples
 from megdask.analyses.decode.problem import Problem, Split
 from megdask.analyses.decode.scheme import Partition
 from megdask.analyses.plan import Region, Workspace
-from megdask.numerics.fold import ScaledFold
+from megdask.numerics.fold import Fold
 from megdask.numerics.metrics import Truth
 from megdask.numerics.models.contract import Model
 from megdask.numerics.training import Inner, Training
@@ -25,22 +26,12 @@ def load_model(spec: ModelSpec) -> Model:
     return import_module(f"megdask.numerics.models.{spec.name}").MODEL
 
 
-class Data(NamedTuple):
-    """One problem's (window, sample, feature) arrays. Under `generalize`, each window is tested on all of `test`."""
-
-    problem: Problem
-    roi: str | None
-    train: np.ndarray
-    test: np.ndarray
-    generalize: bool
-
-
 class Step(NamedTuple):
     """One window of one split, ready to fit, for some of a round's labellings."""
 
     window: int
     split: Split
-    fold: ScaledFold
+    fold: Fold
     training: Training
     truth: Truth
     lanes: np.ndarray
@@ -57,7 +48,10 @@ class Round(NamedTuple):
 
 @dataclass(frozen=True)
 class Decoder:
-    """All that a worker needs of a decoding. `classes` is 0 in a regression, and 2 if there are `pairs`."""
+    """All that a worker needs of a decoding. `classes` is 0 in a regression, and 2 if there are `pairs`.
+
+    `grams` has the keys of the stored Gram matrices, if there are any.
+    """
 
     model: ModelSpec
     metrics: tuple[str, ...]
@@ -66,10 +60,13 @@ class Decoder:
     problems: tuple[Problem, ...]
     pairs: np.ndarray | None
     rois: tuple[str, ...]
+    grams: tuple[str, ...] = ()
 
     def cells(self, workspace: Workspace, region: Region) -> Iterator[Data]:
         """The data of each subject, pair and ROI of a region, in that order."""
-        generalize = "test_time" in region
+        if self.grams and "left_out" not in region:
+            yield FromGrams(self.problems[0], workspace, region, self.grams)
+            return
         for whole in self.problems[region.get("subject", slice(None))]:
             problems = (
                 [whole]
@@ -78,12 +75,7 @@ class Decoder:
             )
             for problem in problems:
                 for roi in self.rois[region["roi"]] if self.rois else [None]:
-                    test = train = problem.train.load(workspace, region["time"], roi)
-                    if generalize or problem.test is not problem.train:
-                        test = problem.test.load(
-                            workspace, region["test_time" if generalize else "time"], roi
-                        )
-                    yield Data(problem, roi, train, test, generalize)
+                    yield FromSamples(problem, workspace, region, roi)
 
     def rounds(self, data: Data, which: range | None) -> Iterator[Round]:
         """The partitions of some permutations, or with None of the true labels."""
@@ -111,15 +103,8 @@ class Decoder:
                 labels[split.train].take(lanes, 1), Inner(split.inner, weights[split.train])
             )
             held_out = truth.part(split.test, lanes)
-            for window, samples in enumerate(data.train):
-                if window == 0 or not data.generalize:
-                    test = (data.test if data.generalize else data.test[window : window + 1]).take(
-                        split.test, 1
-                    )
-                    test = test.reshape(-1, test.shape[2]).astype(np.float64)
-                yield Step(
-                    window, split, ScaledFold(samples, split.train, test, exact), training, held_out, lanes
-                )
+            for window, fold in enumerate(data.folds(split, exact)):
+                yield Step(window, split, fold, training, held_out, lanes)
 
     def _splits(
         self, problem: Problem, partition: Partition, labels: np.ndarray

@@ -13,6 +13,7 @@ from megdask.analyses.decode import tasks
 from megdask.analyses.decode.assembly import assemble
 from megdask.analyses.decode.checks import check_folds, check_model, check_windows, contrast_classes
 from megdask.analyses.decode.costs import Workload
+from megdask.analyses.decode.data import store_grams
 from megdask.analyses.decode.decoder import Decoder
 from megdask.analyses.decode.equalize import equalize
 from megdask.analyses.decode.patterns import fit_patterns
@@ -27,6 +28,7 @@ from megdask.study.store import Study
 _SPLIT = (*tasks.CELL, "time", "left_out", "permutation", "test_time")
 _DETAILS = ("decision", "confusion", "selected")
 _TEST_SIDE_BYTES = 500e6
+_GRAM_BYTES = 1e9
 
 
 def plan(spec: DecodeSpec, study: Study) -> Plan:
@@ -58,7 +60,9 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     variables = labelling.variables(spec, labels)
     inputs = tuple({own.key: own for assembly in assemblies for own in assembly.inputs}.values())
     workload = Workload.of(decoder, len(classes))
-    stages = list(_fits(decoder, workload, variables, dict(labels.sizes), inputs))
+    grams = _shared_grams(spec, decoder, workload, labels.sizes["time"], inputs)
+    decoder = replace(decoder, grams=tuple(own.key for own in grams))
+    stages = list(_fits(decoder, workload, variables, dict(labels.sizes), inputs, grams))
     if spec.patterns:
         compute = partial(fit_patterns, decoder, places, labels.sizes["channel"])
         split = ("subject", "time") if spec.subjects == "separate" else ("time",)
@@ -67,12 +71,32 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     return Plan(labels, (*stages, *_statistics(spec, decoder, labels, variables)), source_identity(spaces))
 
 
+def _shared_grams(
+    spec: DecodeSpec, decoder: Decoder, workload: Workload, windows: int, inputs: tuple[Preparation, ...]
+) -> tuple[Preparation, ...]:
+    """Gram matrices are stored where every labelling has the same folds, and they are few and dear to form."""
+    same_folds = workload.repeats == 1 and not (spec.contrast or spec.pairwise)
+    few = len(decoder.problems) == 1 and not (spec.rois or spec.generalize)
+    size = (
+        8
+        * windows
+        * workload.folds
+        * workload.samples
+        * (workload.samples + workload.tested // workload.folds)
+    )
+    dear = workload.features >= 8 * workload.samples and size <= _GRAM_BYTES
+    if not (workload.model.by_gram and same_folds and few and dear):
+        return ()
+    return store_grams(decoder.problems[0], windows, inputs, workload.gram_cost, size)
+
+
 def _fits(
     decoder: Decoder,
     workload: Workload,
     variables: Mapping[str, Variable],
     sizes: Mapping[str, int],
     inputs: tuple[Preparation, ...],
+    grams: tuple[Preparation, ...],
 ) -> Iterator[Stage]:
     if "confusion_score" in variables:
         workload = replace(workload, metrics=(*workload.metrics, "confusion"))
@@ -92,8 +116,9 @@ def _fits(
             whole = {dim: sizes[dim] for dim in dims if dim not in split}
             fits = workload.fits * math.prod(sizes[dim] for dim in dims if dim != "test_time")
             compute = tasks.Task(decoder, function, writes, sizes, whole)
-            cost = partial(_cost, workload, whole)
-            yield Stage(name, writes, compute, split, cost, inputs, fits=fits)
+            stored = bool(grams) and "left_out" not in dims
+            cost = partial(_cost, replace(workload, stored=stored), whole)
+            yield Stage(name, writes, compute, split, cost, grams if stored else inputs, fits=fits)
 
 
 def _cost(workload: Workload, whole: Mapping[str, int], block: Mapping[str, int]) -> Cost:

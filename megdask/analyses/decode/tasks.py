@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from megdask.analyses.decode.decoder import Data, Decoder, Step
+from megdask.analyses.decode.data import Data
+from megdask.analyses.decode.decoder import Decoder, Step
 from megdask.analyses.plan import Region, Variable, Workspace
 from megdask.numerics.fold import Fold, FoldWithout
 from megdask.numerics.metrics import Tally, Truth, per_class
@@ -58,7 +59,7 @@ class _Scores:
         self._means: Parts = {}
 
     def tallies(self, truth: Truth) -> list[Tally]:
-        return [Tally(metric, truth, len(self._data.train)) for metric in self.metrics]
+        return [Tally(metric, truth, self._data.windows) for metric in self.metrics]
 
     def add(self, tallies: list[Tally], lanes: np.ndarray) -> None:
         for metric, tally in zip(self.metrics, tallies, strict=True):
@@ -99,7 +100,7 @@ def observe(decoder: Decoder, data: Data, region: Region, writes: Mapping[str, V
     """The scores of the true labels, and what each window's model says of its own window."""
     scores = _Scores(decoder.metrics + (("confusion",) if "confusion_score" in writes else ()), data, 1)
     own = _Scores(("confusion",) if "confusion" in writes else (), data, 1)
-    scheme, windows = data.problem.scheme, len(data.train)
+    scheme, windows = data.problem.scheme, data.windows
     decision = np.empty(
         (scheme.repeats, len(data.problem.test.rows), max(decoder.classes, 1), windows), np.float32
     )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -38,8 +39,7 @@ def comparison_plan(
     stages = [_fit_stage(spec, how, labels, source, inputs, axes, cells)]
     if spec.permutations:
         stages.append(_mantel_stage(how, labels, cells))
-    observed = "partial_statistic" if spec.partial else "score"
-    stages += inference_stages(spec, labels, ("model", *cells), 0.0, observed=observed)
+    stages += _test_stages(spec, labels, ("model", *cells))
     if spec.contrasts and spec.permutations:
         stages += _contrast_stages(spec, labels, axes)
     if spec.time_similarity:
@@ -134,6 +134,16 @@ def _mantel_cost(how: Comparison, models: int, pairs: int, block: Mapping[str, i
         3e-8 * rdms * (3 * models if how.partial else 1) + 4e-9 * drawn + _per_product(how) * rdms * drawn
     )
     return Cost(seconds, 40 * BATCH + (90 if how.partial else 40) * rdms * pairs + 12 * rdms * drawn)
+
+
+def _test_stages(spec: RsaSpec, labels: xr.Dataset, dims: tuple[str, ...]) -> tuple[Stage, ...]:
+    if not spec.partial:
+        return inference_stages(spec, labels, dims, 0.0)
+    own, *group = inference_stages(spec, labels, dims, 0.0, observed="partial_statistic")
+    return own, *(
+        replace(stage, compute=partial(tasks.with_mean_score, stage.compute), reads=(*stage.reads, "score"))
+        for stage in group
+    )
 
 
 def _contrast_stages(spec: RsaSpec, labels: xr.Dataset, axes: tuple[str, ...]) -> tuple[Stage, ...]:

@@ -1,6 +1,6 @@
 """What the tasks of an RSA compute."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -113,6 +113,11 @@ def permute(how: Comparison, workspace: Workspace, region: Region) -> Arrays:
     else:
         null = mantel_null(_rows(rdms), models, orders, how.method)
     return {"null": null.reshape(len(orders), len(models), *rdms.shape[:-1])}
+
+
+def with_mean_score(test: Callable, workspace: Workspace, region: Region) -> Arrays:
+    """The group's partial test, with `group_score` the mean of `score` and not of what is tested."""
+    return {**test(workspace, region), "group_score": workspace.read("score", region).mean(1)}
 
 
 def flip_signs(seed: int, workspace: Workspace, region: Region) -> Arrays:

@@ -33,11 +33,15 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
-    """A batched fit, and a rough estimate of its seconds on one core."""
+    """A batched fit, and a rough estimate of its seconds on one core.
+
+    With `by_gram`, it sees a wide fold only through `gram` and `cross`.
+    """
 
     decide: Decide
     seconds: Callable[[Shape], float]
     linear: bool = True
+    by_gram: bool = False
 
 
 def one_vs_rest(labels: np.ndarray, classes: int) -> np.ndarray:

@@ -5,4 +5,4 @@ from functools import partial
 from megdask.numerics.margin import fitting
 from megdask.numerics.models.contract import Model
 
-MODEL = Model(partial(fitting.decide, hinge=False), fitting.seconds)
+MODEL = Model(partial(fitting.decide, hinge=False), fitting.seconds, by_gram=True)

@@ -57,4 +57,4 @@ def seconds(shape: Shape) -> float:
     return shape.steps * (solving + columns * (2e-11 * size * (shape.rows + 30) + 1e-9 * shape.rows))
 
 
-MODEL = Model(decide, seconds)
+MODEL = Model(decide, seconds, by_gram=True)

@@ -54,7 +54,9 @@ def test_n170_group(real_data, tmp_path):
         "metric"
     )
     model = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced", tol=1e-10))
-    for file, score in zip(sorted(real_data.glob("muse_n170/*-epo.fif")), result["score"].values, strict=True):
+    for file, score in zip(
+        sorted(real_data.glob("muse_n170/*-epo.fif")), result["score"].values, strict=True
+    ):
         epochs = mne.read_epochs(file, verbose="error")
         X, y = epochs.get_data()[:, :, score.argmax()], epochs.events[:, 2]
         assert score.max() == pytest.approx(cross_val_score(model, X, y, scoring="roc_auc").mean(), abs=1e-4)

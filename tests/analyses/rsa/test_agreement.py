@@ -155,6 +155,14 @@ def test_no_number_depends_on_the_blocks(uneven, keys):
     xr.testing.assert_allclose(rsa(uneven[0], **keys), rsa(uneven[0], block=1, **keys), atol=1e-6)
 
 
+def test_partial_scores_of_separate_subjects(even):
+    result = rsa(even[0], subjects="separate", partial=True, permutations=10)
+    size, kind = result.model_rdm.values
+    expected = [slow.partial(rdm, size, [kind], "spearman") for rdm in result.rdm.values[:, 2]]
+    assert_allclose(result.score[0, :, 2], expected, atol=1e-6)
+    assert_allclose(result.group_score[0, 2], np.mean(expected), atol=1e-6)
+
+
 def test_contrasts_are_mean_differences_over_subjects(even):
     result = rsa(even[0], subjects="separate", contrasts=[["size", "kind"]], permutations=60)
     own = (result.score.sel(model="size") - result.score.sel(model="kind")).values
