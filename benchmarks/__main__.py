@@ -1,4 +1,4 @@
-"""Print each benchmark's rows as a Markdown table. The exit status is 1 if a target or an answer is missed."""
+"""Print each benchmark's rows as a Markdown table. Exit with 1 if a target or an answer is missed."""
 
 import os
 import sys

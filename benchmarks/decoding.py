@@ -56,7 +56,7 @@ def rows():
 
 
 def simulated(trials, channels, windows, classes=2, strength=0.1, seed=0):
-    """Noise of rank 70 over a white floor of a tenth of its variance, with a class pattern in the later half."""
+    """Noise of rank 70, a white floor of a tenth of its variance, and a class pattern in the later half."""
     rng = np.random.default_rng(seed)
     y, rank = rng.permutation(np.arange(trials) % classes), min(70, channels)
     mixing = rng.normal(size=(channels, rank)) / np.sqrt(rank)
@@ -148,7 +148,8 @@ from sklearn.preprocessing import StandardScaler
 epochs = mne.read_epochs(sys.argv[1], verbose="error")
 model = make_pipeline(StandardScaler(), LogisticRegression(solver="liblinear", class_weight="balanced"))
 sliding = SlidingEstimator(model, scoring="roc_auc", verbose="error")
-print(cross_val_multiscore(sliding, epochs.get_data(), epochs.events[:, 2], cv=5, verbose="error").mean(0).max())
+scores = cross_val_multiscore(sliding, epochs.get_data(), epochs.events[:, 2], cv=5, verbose="error")
+print(scores.mean(0).max())
 """
 
 

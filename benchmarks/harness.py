@@ -29,7 +29,7 @@ class Row:
 
 
 def ratio(name, peer, ours, **rest):
-    """A row from both sides' seconds. `error` is the disagreement with the reference, measured in this run."""
+    """A row from both sides' seconds. `error` is the disagreement with the reference in this run."""
     return Row(name, peer / ours, detail=f"peer {peer:,.2f} s, megdask {ours:,.2f} s", **rest)
 
 

@@ -9,7 +9,7 @@ TESTS = int(os.environ.get("MEGDASK_NOISE_TESTS", 400))
 
 
 def assert_holds_level(p, name, at_least=0.025):
-    """Independent p-values from noise reach 0.05 no more often than 5%, and not far less, within sampling error."""
+    """Independent p-values from noise reach 0.05 at most 5% of the time, and not far less, within error."""
     p = np.ravel(p)
     assert np.isfinite(p).all()
     hits = int((p <= 0.05 + 1e-7).sum())

@@ -77,8 +77,13 @@ def legend(ax: Axes, entries: Mapping[str, Any]) -> None:
     labels = [literal(label, 56, 2) for label in entries]
     fit_one_row = sum(len(label) + 6 for label in labels) <= 72
     columns = len(labels) if fit_one_row else max(1, 70 // (max(map(len, labels)) + 6))
-    place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2, "borderpad": 0}
-    look = {"frameon": False, "fontsize": "small", "handlelength": 1.5, "columnspacing": 1.2}
+    place: dict[str, Any] = {
+        "loc": "lower left",
+        "bbox_to_anchor": (0, 1),
+        "borderaxespad": 0.2,
+        "borderpad": 0,
+    }
+    look: dict[str, Any] = {"frameon": False, "fontsize": "small", "handlelength": 1.5, "columnspacing": 1.2}
     ax.legend(list(entries.values()), labels, ncols=columns, **place, **look)
 
 

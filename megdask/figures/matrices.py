@@ -189,7 +189,8 @@ def _draw(
     # The layout of a square is only sure to keep its labels inside where it has width to spare.
     margin = 0.075 * min(max(len(str(label)) for label in columns), 20)
     ax = canvas.panel(ax, 3.6 + margin * canvas.is_crowded(columns), 4.8 + margin)
-    image = ax.imshow(values, **{"cmap": canvas.SEQUENTIAL, "interpolation": "none"} | colours)
+    colours.setdefault("cmap", canvas.SEQUENTIAL)
+    image = ax.imshow(values, interpolation="none", **colours)
     canvas.colour_bar(ax, image, name)
     canvas.label_ticks(ax.xaxis, columns, 32 if len(columns) <= 32 else 16, 20)
     canvas.label_ticks(ax.yaxis, rows, 32 if len(rows) <= 32 else 16, 20)

@@ -31,7 +31,7 @@ def named(results: Results) -> dict[str, xr.Dataset]:
         return {"": results}
     if not isinstance(results, Mapping) or not results:
         raise InputError(f"Give a result, or {{name: result}}; got {type(results).__name__}.")
-    return dict(results)
+    return dict(results)  # type: ignore[arg-type]
 
 
 def need(result: xr.Dataset, name: str, fix: str) -> xr.DataArray:
@@ -112,8 +112,8 @@ def only(array: xr.DataArray, *dims: str) -> xr.DataArray:
     return array.squeeze(other_dims(array, *dims)).transpose(*dims)
 
 
-def other_dims(array: xr.DataArray, *dims: str) -> list[Hashable]:
-    return [dim for dim in array.dims if dim not in dims]
+def other_dims(array: xr.DataArray, *dims: str) -> list[str]:
+    return [str(dim) for dim in array.dims if dim not in dims]
 
 
 def cells(view: xr.Dataset, dims: Sequence[Hashable]) -> Iterator[tuple[str, xr.Dataset]]:

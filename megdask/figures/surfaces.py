@@ -1,7 +1,6 @@
 """Inflated hemispheres, their regions, and a flat view of them that needs no display."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from matplotlib.collections import PolyCollection
 
 from megdask.errors import InputError
 
-Parcellation = str | os.PathLike[str] | Sequence[Any]
+Parcellation = str | os.PathLike[str] | list[Any] | tuple[Any, ...]
 _FSAVERAGE5 = 10_242
 """Vertices. They are also the first of fsaverage and fsaverage6, whose parcellations therefore fit."""
 _TEMPLATES = (_FSAVERAGE5, 40_962, 163_842)

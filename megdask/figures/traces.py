@@ -60,7 +60,8 @@ def evoked(
         {"kind": "", "where": where or {}, "channels": channels, "align": align, "times": times}
     )
     tables = select_trials(opened.subjects.values(), spec.where)
-    subjects, counts = [opened.subjects[name] for name in tables], list(trials or [None])
+    subjects = [opened.subjects[name] for name in tables]
+    counts: list[int | None] = list(trials) if trials else [None]
     _check_counts({name: len(table) for name, table in tables.items()}, counts)
     kind, picks = _one_type(spec, subjects)
     centres, windows = place_windows(opened, tables, onsets_from(tables, spec.align), spec.times, spec.window)

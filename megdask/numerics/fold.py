@@ -22,7 +22,7 @@ class Basis(NamedTuple):
 class Fold:
     """Z-scored float64 samples: `train` is (sample, feature) and `test` is (row, feature).
 
-    `exact` asks for solutions to rounding, and tells that there are too few labellings to share a factorisation.
+    `exact` asks for solutions to rounding, and tells that too few labellings would share a factorisation.
     """
 
     def __init__(self, train: np.ndarray, test: np.ndarray, exact: bool = False) -> None:

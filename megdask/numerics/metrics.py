@@ -141,7 +141,7 @@ class Tally:
 
     def __init__(self, metric: str, truth: Truth, windows: int) -> None:
         self._metric, self._truth, self._windows = METRICS[metric], truth, windows
-        self._totals = np.empty(0)
+        self._totals: np.ndarray = np.empty(0)
 
     def add(self, window: int, decisions: np.ndarray, truth: Truth, lanes: np.ndarray) -> None:
         """Count one fold's (time, row, output, labelling) decisions."""

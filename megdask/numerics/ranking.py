@@ -1,4 +1,4 @@
-"""Where the true class stands among decisions. These are (time, row, output, labelling); labellings are SIMD lanes."""
+"""Where the true class stands among (time, row, output, labelling) decisions. Labellings are SIMD lanes."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ _F = np.float32
 
 @kernel
 def rank_credit(decisions: np.ndarray, truth: np.ndarray, weights: np.ndarray, top: bool) -> np.ndarray:
-    """(time, labelling) weighted sums of rank accuracy, or with `top` of being first. Ties share the credit."""
+    """(time, labelling) weighted sums of rank accuracy, or with `top` of being first. Ties share credit."""
     times, rows, outputs, lanes = decisions.shape
     totals = np.zeros((times, lanes))
     own, below, tied = np.empty(lanes, _F), np.empty(lanes, _F), np.empty(lanes, _F)

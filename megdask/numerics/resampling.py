@@ -16,14 +16,14 @@ def stratified_folds(classes: np.ndarray, folds: int) -> np.ndarray:
 
 
 def dealt_folds(classes: np.ndarray, groups: np.ndarray, folds: int) -> np.ndarray:
-    """Each thing's fold, dealt in turn so that each class, and each class within a group, is spread evenly."""
+    """Each thing's fold, dealt in turn so that each class, also within a group, is spread evenly."""
     result = np.empty(len(classes), int)
     result[np.lexsort((groups, classes))] = np.arange(len(classes)) % folds
     return result
 
 
 def shuffles(cells: np.ndarray, seed: tuple[int, ...], which: range) -> np.ndarray:
-    """(permutation, thing) indices that move things within their cells. Row i depends on the seed and i alone."""
+    """(permutation, thing) indices that move things within cells. Row i depends on the seed and i alone."""
     stream = np.random.PCG64(seed).advance(which.start * len(cells))
     lots = np.random.Generator(stream).random((len(which), len(cells)))
     result = np.empty(lots.shape, np.intp)

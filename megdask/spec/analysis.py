@@ -47,7 +47,7 @@ class AnalysisSpec(Spec):
     align: str | None = None
     """Column that holds, per trial, the time in seconds that becomes 0."""
     times: Times | None = None
-    """`[start, stop]` in seconds, both ends included. By default, and at a `null` end, all that every trial has."""
+    """`[start, stop]` in seconds, both ends included. By default or at a `null` end, what all trials have."""
     window: Window = Window()
     """Sliding windows; by default each sample alone."""
     channels: Names | None = None

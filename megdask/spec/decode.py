@@ -37,7 +37,7 @@ class ModelSpec(Spec):
     """Shrinkage of `lda`; by default Ledoit-Wolf."""
     features: Annotated[list[PositiveInt], OneOrMore, Field(min_length=1)] | None = None
     """`naive_bayes` keeps this many features, the best by F in the training fold. A list is searched."""
-    inner_folds: int = Field(2, ge=2, le=100)
+    inner_folds: int = Field(default=2, ge=2, le=100)
     """Folds of the nested search."""
     estimator: Any = None
     """From Python: a scikit-learn estimator or pipeline, in place of `name`."""
@@ -57,7 +57,8 @@ class ModelSpec(Spec):
     def _keys_fit_model(self) -> Self:
         if self.estimator is not None and not hasattr(self.estimator, "fit"):
             raise ValueError(
-                f"{self.estimator!r:.80} has no fit method. Give a model's name, or pass an estimator from Python."
+                f"{self.estimator!r:.80} has no fit method. Give a model's name, or pass an estimator from "
+                "Python."
             )
         own = PARAMETERS[self.name]
         for key in sorted(set(PARAMETERS.values()) - {own}):
@@ -79,7 +80,7 @@ class CrossValidation(Spec):
 
     folds: Annotated[int, Field(ge=2)] | None = None
     """Stratified folds; by default 5, or fewer if a class is smaller."""
-    repeats: int = Field(1, ge=1, le=1000)
+    repeats: int = Field(default=1, ge=1, le=1000)
     """Number of random partitions to average over."""
     column: str | None = None
     """Leave one value of this column out, such as a run."""
@@ -178,42 +179,64 @@ class DecodeSpec(AnalysisSpec):
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
-        faults = {
-            "Give 'target', the column to decode, or else 'words'.": (self.target is None)
-            == (self.words is None),
-            "'words' sets each sample's onset and label; remove 'align' and 'test'.": self.words
-            and (self.align or self.test),
-            "'confusion' needs all classes together; remove it, or 'pairwise' and the metrics 'r' and 'r2'.": self.confusion
-            and (self.pairwise or self.regression),
-            "'test.target' cannot be null. Remove it to test on the training target.": self.test
-            and "target" in self.test.model_fields_set
-            and self.test.target is None,
-            "A metric is listed twice; remove one.": len(set(self.metrics)) < len(self.metrics),
-            "'r' and 'r2' score a regression, the other metrics a classifier; use two analyses.": any(
-                (metric in ("r", "r2")) != self.regression for metric in self.metrics
-            ),
-            "'r' and 'r2' need 'model: ridge' or a scikit-learn regressor.": self.regression
-            and self.model.name != "ridge"
-            and self.model.estimator is None,
-            "A regression has no classes; remove 'pairwise', 'classes' and 'average_groups'.": self.regression
-            and (self.pairwise or self.classes or self.average_groups),
-            "The metric 'binding' and the key 'contrast' need each other.": ("binding" in self.metrics)
-            != (self.contrast is not None),
-            "'binding' cannot be combined with 'pairwise', 'words', 'test' or 'average_groups'.": self.contrast
-            and (self.pairwise or self.words or self.test or self.average_groups),
-            "'subjects: concatenate' matches subjects by stimulus and instance; add 'instances: 1' or more.": (
-                self.subjects == "concatenate" and self.instances is None
-            ),
-            "'subject_folds' leaves a subject out of the concatenation; add 'subjects: concatenate'.": (
-                self.subject_folds and self.subjects != "concatenate"
-            ),
-            "'average_groups' averages single trials; remove 'instances', 'average_test', 'words' and 'test'.": self.average_groups
-            and (self.instances or self.average_test or self.words or self.test),
-            "'patterns' belong to one model over the sensors; remove 'pairwise' and 'rois', or 'patterns'.": (
-                self.patterns and (self.pairwise or self.rois)
-            ),
-        }
-        for message, fault in faults.items():
-            if fault:
-                raise ValueError(message)
+        other_samples = self.words or self.test
+        regressor = self.model.name == "ridge" or self.model.estimator is not None
+        _refuse(
+            (self.target is None) == (self.words is None),
+            "Give 'target', the column to decode, or else 'words'.",
+        )
+        _refuse(
+            self.words and (self.align or self.test),
+            "'words' sets each sample's onset and label; remove 'align' and 'test'.",
+        )
+        _refuse(
+            self.confusion and (self.pairwise or self.regression),
+            "'confusion' needs all classes together; remove it, or 'pairwise' and the metrics 'r' and 'r2'.",
+        )
+        _refuse(
+            self.test and "target" in self.test.model_fields_set and self.test.target is None,
+            "'test.target' cannot be null. Remove it to test on the training target.",
+        )
+        _refuse(len(set(self.metrics)) < len(self.metrics), "A metric is listed twice; remove one.")
+        _refuse(
+            any((metric in ("r", "r2")) != self.regression for metric in self.metrics),
+            "'r' and 'r2' score a regression, the other metrics a classifier; use two analyses.",
+        )
+        _refuse(
+            self.regression and not regressor, "'r' and 'r2' need 'model: ridge' or a scikit-learn regressor."
+        )
+        _refuse(
+            self.regression and (self.pairwise or self.classes or self.average_groups),
+            "A regression has no classes; remove 'pairwise', 'classes' and 'average_groups'.",
+        )
+        _refuse(
+            ("binding" in self.metrics) != (self.contrast is not None),
+            "The metric 'binding' and the key 'contrast' need each other.",
+        )
+        _refuse(
+            self.contrast and (self.pairwise or other_samples or self.average_groups),
+            "'binding' cannot be combined with 'pairwise', 'words', 'test' or 'average_groups'.",
+        )
+        _refuse(
+            self.subjects == "concatenate" and self.instances is None,
+            "'subjects: concatenate' matches subjects by stimulus and instance; add 'instances: 1' or more.",
+        )
+        _refuse(
+            self.subject_folds and self.subjects != "concatenate",
+            "'subject_folds' leaves a subject out of the concatenation; add 'subjects: concatenate'.",
+        )
+        _refuse(
+            self.average_groups and (self.instances or self.average_test or other_samples),
+            "'average_groups' averages single trials; remove 'instances', 'average_test', 'words' and "
+            "'test'.",
+        )
+        _refuse(
+            self.patterns and (self.pairwise or self.rois),
+            "'patterns' belong to one model over the sensors; remove 'pairwise' and 'rois', or 'patterns'.",
+        )
         return self
+
+
+def _refuse(fault: object, message: str) -> None:
+    if fault:
+        raise ValueError(message)

@@ -1,4 +1,4 @@
-"""Stores of each format version stay readable. `version-1.zip` holds a simulated study, a job and its results.
+"""Stores of each format version stay readable. `version-1.zip` has a simulated study, a job and its results.
 
 Never rewrite an archive; a new format gets its own.
 """

@@ -57,7 +57,7 @@ def fit_fold(name, values, X, y, tests, inner=None):
 
 
 def cross_validate(name, values, X, y, folds, tests=None, test_folds=None, inner=None):
-    """(time, test time, row, class) held-out decisions. `inner(fold)` gives the training samples' inner folds."""
+    """(time, test time, row, class) held-out decisions. `inner(fold)` gives the inner folds."""
     tests, test_folds = (X, folds) if tests is None else (tests, test_folds)
     outputs = 1 if y.dtype.kind == "f" else y.max() + 1
     found = np.full((len(X), len(tests), len(test_folds), outputs), np.nan)

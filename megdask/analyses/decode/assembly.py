@@ -65,7 +65,7 @@ def assemble(
 
 
 def _labels_are_common(segments: pd.DataFrame, spec: DecodeSpec, notes: list[str]) -> bool:
-    """Whether a subject takes labels from stimuli that it lacks, so that all subjects have the same labelling.
+    """Whether a subject takes labels from stimuli that it lacks, so that all have the same labelling.
 
     That keeps the group test exact. Where absence depends on the class, each must keep its own class sizes.
     """
@@ -76,8 +76,8 @@ def _labels_are_common(segments: pd.DataFrame, spec: DecodeSpec, notes: list[str
         return True
     if spec.permutations:
         notes.append(
-            "Subjects lack more stimuli of some classes than of others, so their permutations agree only in part. "
-            "The group test holds for these stimuli only."
+            "Subjects lack more stimuli of some classes than of others, so their permutations agree only in "
+            "part. The group test holds for these stimuli only."
         )
     return False
 
@@ -107,8 +107,8 @@ def _sharing(
         return
     if has_stimuli and personal:
         notes.append(
-            f"Subjects saw a stimulus in different values of {personal[0]!r}, so each has its own permutations. "
-            "The group test holds for these stimuli only."
+            f"Subjects saw a stimulus in different values of {personal[0]!r}, so each has its own "
+            "permutations. The group test holds for these stimuli only."
         )
     for subject, own in segments.groupby("subject", sort=False):
         yield own, (spec.seed, crc32(str(subject).encode()))
@@ -117,16 +117,16 @@ def _sharing(
 def _check_averaging(segments: pd.DataFrame, spec: DecodeSpec, has_stimuli: bool) -> None:
     if spec.instances and not has_stimuli:
         raise InputError(
-            "'instances' averages a stimulus's trials, but no column names the stimuli. Name one in 'stimulus', "
-            "or use 'average_groups'."
+            "'instances' averages a stimulus's trials, but no column names the stimuli. Name one in "
+            "'stimulus', or use 'average_groups'."
         )
     if spec.average_groups and has_stimuli and segments["stimulus"].duplicated().any():
         raise InputError(f"Stimuli repeat, so use 'instances' in place of 'average_groups'. {INDEPENDENT}.")
     owner = [] if spec.subjects == "concatenate" else ["subject"]
     if (spec.instances or spec.average_test) and not decides(segments, [*owner, "side", *_CASE], "label"):
         raise InputError(
-            "The label differs between trials of one stimulus, which therefore cannot be averaged. Decode single "
-            "trials of separate subjects, without 'instances' and 'average_test'."
+            "The label differs between trials of one stimulus, which therefore cannot be averaged. Decode "
+            "single trials of separate subjects, without 'instances' and 'average_test'."
         )
     if spec.instances:
         for _, side in segments.groupby("side"):
@@ -142,8 +142,9 @@ def _check_repetitions(segments: pd.DataFrame, instances: int, every: bool, subj
     if counts.min() < instances:
         stimulus, _, subject = counts.idxmin()
         raise InputError(
-            f"Subject {subject!r} has {counts.min()} trials of stimulus {stimulus!r}, too few for 'instances: "
-            f"{instances}'. Lower 'instances', or leave the stimulus or the subject out with 'where'."
+            f"Subject {subject!r} has {counts.min()} trials of stimulus {stimulus!r}, too few for "
+            f"'instances: {instances}'. Lower 'instances', or leave the stimulus or the subject out with "
+            "'where'."
         )
 
 

@@ -1,4 +1,4 @@
-"""Binding compares two classes, so both must train on equally many stimuli: holding one out favours the other."""
+"""Binding's two classes must train on equally many stimuli: holding one out favours the other."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from megdask.analyses.decode.problem import Split
 def balanced_splits(
     split: Split, cases: np.ndarray, labels: np.ndarray, contrast: np.ndarray
 ) -> Iterator[tuple[Split, np.ndarray]]:
-    """The split less the surplus stimuli, each version with the labellings (columns of `labels`) that need it."""
+    """The split less the surplus stimuli, each version with the columns of `labels` that need it."""
     _, firsts, positions = np.unique(cases, return_index=True, return_inverse=True)
     training = np.isin(firsts, split.train)
     kept = _kept(labels[firsts], training[:, None], contrast)[positions[split.train]]
@@ -23,7 +23,7 @@ def balanced_splits(
 
 
 def _kept(labels: np.ndarray, training: np.ndarray, contrast: np.ndarray) -> np.ndarray:
-    """(stimulus, labelling). First to go is the counterpart of a held-out stimulus: its class's k-th for the k-th.
+    """(stimulus, labelling). First to go is a class's k-th stimulus, if the other's k-th is held out.
 
     In a table with active sentences before passive ones, both classes then train on the same voice.
     """

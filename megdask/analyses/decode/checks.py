@@ -22,8 +22,8 @@ def check_model(spec: DecodeSpec) -> None:
 
         if not (is_regressor if spec.regression else is_classifier)(spec.model.estimator):
             raise InputError(
-                f"The metric {spec.metrics[0]!r} needs a {'regressor' if spec.regression else 'classifier'}, which "
-                f"{spec.model.estimator!r:.80} is not. Change the model or 'metrics'."
+                f"The metric {spec.metrics[0]!r} needs a {'regressor' if spec.regression else 'classifier'}, "
+                f"which {spec.model.estimator!r:.80} is not. Change the model or 'metrics'."
             )
 
 
@@ -32,14 +32,15 @@ def check_windows(spec: DecodeSpec, study: Study, sides: list[Side]) -> None:
     slowest, fastest = min(rates, key=rates.__getitem__), max(rates, key=rates.__getitem__)
     if spec.subjects == "concatenate" and not np.isclose(rates[slowest], rates[fastest], rtol=1e-6):
         raise InputError(
-            f"Concatenated subjects need one sampling rate, but subject {slowest!r} has {rates[slowest]:g} Hz and "
-            f"subject {fastest!r} has {rates[fastest]:g} Hz. Resample at ingest, or use 'subjects: separate'."
+            f"Concatenated subjects need one sampling rate, but subject {slowest!r} has {rates[slowest]:g} "
+            f"Hz and subject {fastest!r} has {rates[fastest]:g} Hz. Resample at ingest, or use 'subjects: "
+            "separate'."
         )
     counts = len(sides[0].times), len(sides[-1].times)
     if counts[0] != counts[1] and (spec.subject_folds or not spec.generalize):
         raise InputError(
-            f"Training has {counts[0]} windows and the test side {counts[1]}. Make 'times' and 'test.times' equally "
-            "long, or set 'generalize: true' without 'subject_folds'."
+            f"Training has {counts[0]} windows and the test side {counts[1]}. Make 'times' and 'test.times' "
+            "equally long, or set 'generalize: true' without 'subject_folds'."
         )
     if spec.subject_folds and len(rates) < 2:
         raise InputError("'subject_folds' needs at least two subjects. Remove it.")
@@ -70,8 +71,8 @@ def check_folds(assembly: Assembly, spec: DecodeSpec, classes: list[str]) -> Non
         raise InputError(f"{spec.target!r} is constant in {assembly.name}. Widen 'where' or change 'target'.")
     for label in _lacking(train, classes):
         raise InputError(
-            f"There is no trial of class {classes[label]!r} in {assembly.name}. Leave the class or the subject out "
-            "with 'where'."
+            f"There is no trial of class {classes[label]!r} in {assembly.name}. Leave the class or the "
+            "subject out with 'where'."
         )
     for _, _, partition in problem.scheme.partitions(None):
         for split in problem.splits(partition):

@@ -15,7 +15,7 @@ _SLAB = 8  # windows per file of Gram matrices
 
 
 class Data:
-    """One problem's block of windows. Under `generalize`, each is tested on all of the region's test times."""
+    """One problem's block of windows. Under `generalize`, each is tested on all the region's test times."""
 
     def __init__(self, problem: Problem, region: Region, roi: str | None) -> None:
         self.problem, self.roi, self.generalize = problem, roi, "test_time" in region
@@ -65,14 +65,13 @@ def store_grams(
     problem: Problem, windows: int, inputs: tuple[Preparation, ...], window_cost: Cost, size: int
 ) -> tuple[Preparation, ...]:
     """The preparations of each fold's `gram` and `cross`. They depend on no label, model or metric."""
-    splits = [
-        (own.fold, own.train.tolist(), own.test.tolist()) for own in problem.splits(problem.scheme.partition)
-    ]
+    splits = [content_key(own.fold, own.train, own.test) for own in problem.splits(problem.scheme.partition)]
     readers = [
-        (own.reduced.key, own.reduced.starts.tolist(), own.reduced.width, own.averages is None)
-        for own in problem.train.readers + problem.test.readers
+        content_key(own.reduced.key, own.reduced.starts, own.reduced.width, own.averages, samples.rows)
+        for samples in (problem.train, problem.test)
+        for own in samples.readers
     ]
-    key = content_key(splits, readers, problem.train.cases, problem.test.cases)
+    key = content_key(splits, readers)
     cost = Cost(_SLAB * window_cost.seconds, window_cost.memory)
     slabs = [range(start, min(start + _SLAB, windows)) for start in range(0, windows, _SLAB)]
     return tuple(

@@ -31,8 +31,8 @@ def draw_scheme(segments: pd.DataFrame, spec: DecodeSpec, seed: tuple[int, ...])
     moving = "unit" if len(items) == len(units) else "item"
     if spec.permute_within and not decides(segments, [moving], "within"):
         raise InputError(
-            f"A stimulus or block has trials in several values of {spec.permute_within!r}, so its label cannot move "
-            f"within one. Remove 'permute_within'. {INDEPENDENT}."
+            f"A stimulus or block has trials in several values of {spec.permute_within!r}, so its label "
+            f"cannot move within one. Remove 'permute_within'. {INDEPENDENT}."
         )
     items = items.assign(
         owner=items["subject"] if decides(segments, ["item"], "subject") else "",
@@ -51,7 +51,7 @@ def draw_scheme(segments: pd.DataFrame, spec: DecodeSpec, seed: tuple[int, ...])
 def group_trials(
     segments: pd.DataFrame, spec: DecodeSpec, seed: tuple[int, ...], notes: list[str]
 ) -> pd.DataFrame:
-    """Make random groups of trials the stimuli. Groups are equally large, so their averages are exchangeable."""
+    """Make random groups of trials the stimuli. They are equally large, and so exchangeable."""
     size = spec.average_groups or 1
     if not (spec.cv.leave_one_out or spec.cv.repeats > 1):
         ungrouped = draw_scheme(
@@ -78,7 +78,7 @@ def _or_zero(values: np.ndarray | None) -> np.ndarray | int:
 
 
 def _describe_units(segments: pd.DataFrame, spec: DecodeSpec) -> pd.DataFrame:
-    """One row per unit. `first` and `last` are its usual label on each side, which no shuffle within it changes."""
+    """One row per unit. `first` and `last` are its usual label on each side, whatever moves within it."""
     units = (
         segments.drop_duplicates("unit").sort_values("unit")[["within", "fold_value"]].reset_index(drop=True)
     )
@@ -123,7 +123,7 @@ def _check_movement(segments: pd.DataFrame, scheme: Scheme) -> None:
             len(set(zip(cell[rows], labels[rows], strict=True))) == len(set(cell[rows])) for cell in cells
         ):
             raise InputError(
-                f"No label of subject {subject!r} can move: each group that labels are shuffled in (a fold, an inner "
-                "fold, a value of 'permute_within') holds one class. Change 'cv' or 'permute_within', or fix the "
-                "model's parameter."
+                f"No label of subject {subject!r} can move: each group that labels are shuffled in (a fold, "
+                "an inner fold, a value of 'permute_within') holds one class. Change 'cv' or "
+                "'permute_within', or fix the model's parameter."
             )

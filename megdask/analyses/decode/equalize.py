@@ -29,7 +29,8 @@ def equalize(segments: pd.DataFrame, spec: DecodeSpec, notes: list[str]) -> pd.D
             f" to {fewest.max()}, by subject" if fewest.max() > fewest.min() else ""
         )
         notes.append(
-            f"equalize left out {left_out} of {total} trials, so that each stimulus has equally many ({counts})."
+            f"equalize left out {left_out} of {total} trials, so that each stimulus has equally many "
+            f"({counts})."
         )
     return segments[kept]
 

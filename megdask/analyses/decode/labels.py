@@ -37,7 +37,7 @@ def axes(spec: DecodeSpec, classes: list[str], rois: list[str], sides: list[Side
         "left_out": subjects if spec.subject_folds else [],
         "roi": rois,
         "permutation": range(spec.permutations),
-        "label": [] if spec.pairwise else classes or [spec.target],
+        "label": [] if spec.pairwise else classes or [str(spec.target)],
         "true_label": [] if spec.pairwise else classes,
     }
     return coords | {name: np.array(values) for name, values in optional.items() if len(values)}

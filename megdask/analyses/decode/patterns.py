@@ -1,4 +1,4 @@
-"""Activation patterns (Haufe et al. 2014): cov(X) w = cov(X, Xw), so the features' covariance is never formed."""
+"""Activation patterns (Haufe et al. 2014): cov(X) w = cov(X, Xw), so cov(X) is never formed."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING

@@ -62,7 +62,8 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     workload = Workload.of(decoder, len(classes))
     grams = _shared_grams(spec, decoder, workload, labels.sizes["time"], inputs)
     decoder = replace(decoder, grams=tuple(own.key for own in grams))
-    stages = list(_fits(decoder, workload, variables, dict(labels.sizes), inputs, grams))
+    sizes = {str(dim): size for dim, size in labels.sizes.items()}
+    stages = list(_fits(decoder, workload, variables, sizes, inputs, grams))
     if spec.patterns:
         compute = partial(fit_patterns, decoder, places, labels.sizes["channel"])
         split = ("subject", "time") if spec.subjects == "separate" else ("time",)
@@ -74,7 +75,7 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
 def _shared_grams(
     spec: DecodeSpec, decoder: Decoder, workload: Workload, windows: int, inputs: tuple[Preparation, ...]
 ) -> tuple[Preparation, ...]:
-    """Gram matrices are stored where every labelling has the same folds, and they are few and dear to form."""
+    """Gram matrices are stored where all labellings have the same folds, and they are few and dear."""
     same_folds = workload.repeats == 1 and not (spec.contrast or spec.pairwise)
     few = len(decoder.problems) == 1 and not (spec.rois or spec.generalize)
     size = (
@@ -101,7 +102,7 @@ def _fits(
     if "confusion_score" in variables:
         workload = replace(workload, metrics=(*workload.metrics, "confusion"))
     scores = ("score", "confusion_score")
-    # Test times that do not fit in memory together are cut into blocks, which the details have no dimension for.
+    # Test times too many for memory are cut into blocks, which the details have no dimension for.
     apart = workload.cost({"time": 1, "test_time": sizes.get("test_time", 1)}).memory > _TEST_SIDE_BYTES
     groups: list[tuple[str, Callable, tuple[str, ...]]] = [
         ("fit", tasks.observe, scores if apart else scores + _DETAILS),

@@ -1,4 +1,4 @@
-"""One model's samples, as a worker gets them: where their features are, and their labels under any permutation."""
+"""One model's samples, as a worker gets them: where their features are, and their permuted labels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

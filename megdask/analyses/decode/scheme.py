@@ -12,7 +12,7 @@ TRAIN_ONLY = -1
 
 @dataclass(frozen=True)
 class Partition:
-    """Each unit's fold. `inner` is its inner fold, or None where inner folds are unions of the other folds."""
+    """Each unit's fold. `inner` is its inner fold, or None where those are unions of the other folds."""
 
     folds: np.ndarray
     inner: np.ndarray | None
@@ -34,7 +34,7 @@ class Partition:
 
 @dataclass(frozen=True)
 class Scheme:
-    """`units` gives each item's unit, and rises. Units move within `unit_cells`, and items within `item_cells`.
+    """`units` gives each item's unit, and rises. Units move within `unit_cells`, items within `item_cells`.
 
     With one repeat, all labellings have `partition`. With more, each draws its own by the units' `classes`.
     """

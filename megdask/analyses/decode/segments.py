@@ -1,8 +1,8 @@
 """The labelled stretches of recording that a decoding uses, as one table.
 
-A row is one trial, or one word of a trial, on one side (0 trains, 1 is cross-decoding's test side). Its columns
-are `subject`, `side`, `trial`, `word`, `stimulus`, `label` (a class code or a number), `origin` (see `Windows`),
-and `fold_value`, `within`, `block` and `contrast` from the columns that the spec names.
+A row is one trial, or one word of a trial, on one side (0 trains, 1 is cross-decoding's test side). Its
+columns are `subject`, `side`, `trial`, `word`, `stimulus`, `label` (a class code or a number), `origin` (see
+`Windows`), and `fold_value`, `within`, `block` and `contrast` from the columns that the spec names.
 """
 
 from dataclasses import dataclass
@@ -137,8 +137,8 @@ def _classes(segments: pd.DataFrame, spec: DecodeSpec) -> list[str]:
         )
     if len(classes) > _MOST_CLASSES:
         raise InputError(
-            f"{spec.target!r} has {len(classes)} values; the limit is {_MOST_CLASSES} classes. For a regression "
-            "use 'model: ridge' and 'metrics: [r]'."
+            f"{spec.target!r} has {len(classes)} values; the limit is {_MOST_CLASSES} classes. For a "
+            "regression use 'model: ridge' and 'metrics: [r]'."
         )
     if unseen := sorted(set(segments["label"]) - set(classes)):
         raise InputError(

@@ -52,7 +52,7 @@ class Task:
 
 
 class _Scores:
-    """Metrics averaged over the rounds: (labelling, metric, window, test time), and likewise the confusions."""
+    """Metrics averaged over the rounds: (labelling, metric, window, test time); confusions likewise."""
 
     def __init__(self, metrics: tuple[str, ...], data: Data, labellings: int) -> None:
         self.metrics, self._data, self._labellings = metrics, data, labellings

@@ -118,12 +118,13 @@ def _enough_runs(segments: pd.DataFrame, spec: DecodeSpec, notes: list[str]) -> 
     cause = f"Subject {segments['subject'].iloc[0]!r} has its labels in long runs, which share any slow drift"
     if (fewest < 3 and spec.permutations) or (fewest < 2 and spec.cv.repeats > 1):
         raise InputError(
-            f"{cause}, and a class has only {fewest} that share no stimulus: too few to permute or to repeat. "
-            f"Remove 'permutations' and 'cv.repeats'. {_SORTED}"
+            f"{cause}, and a class has only {fewest} that share no stimulus: too few to permute or to "
+            f"repeat. Remove 'permutations' and 'cv.repeats'. {_SORTED}"
         )
     notes.append(
         "Labels come in long runs, so whole runs are split and permuted."
         if fewest >= 2
-        else "Labels come in too few runs to hold one out. Folds are contiguous, and drift alone can raise the score."
+        else "Labels come in too few runs to hold one out. Folds are contiguous, and drift alone can raise "
+        "the score."
     )
     return fewest >= 2

@@ -5,6 +5,8 @@ iteration is two matrix products that all lanes share. A lane that has converged
 answer does not depend on its neighbours.
 """
 
+from typing import Any
+
 import numpy as np
 
 from megdask.numerics.jit import inline, kernel, part
@@ -27,7 +29,7 @@ def solve_together(
     hinge: bool,
     most: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(step, coefficient, problem) solutions along each path of C, and the problems that `most` iterations left unsolved."""
+    """(step, coefficient, problem) solutions along each path of C, and those unsolved in `most` turns."""
     (samples, size), problems = design.shape, positive.shape[1]
     solutions, unsolved = np.zeros((len(strengths), size, problems), _F), np.zeros(problems, np.bool_)
     transposed = design.T.copy()
@@ -201,7 +203,7 @@ def _search(
 def _move(
     by_sample: np.ndarray, step: np.ndarray, strength: np.ndarray, hinge: bool, loss: np.ndarray
 ) -> None:
-    """Move the decisions and renew the derivatives. `loss` gets the slope, its rate, and the total curvature."""
+    """Move the decisions and their derivatives. `loss` gets the slope, its rate, and the total curvature."""
     signed, f, change, pull, curvature = by_sample[0], by_sample[1], by_sample[2], by_sample[3], by_sample[4]
     loss[:] = 0
     for i in range(len(f)):
@@ -223,7 +225,7 @@ def _move(
 
 
 @inline
-def _exp(x: float) -> float:
+def _exp(x: Any) -> np.float32:
     """exp in float32 as 2^n times a polynomial, since a call to the C library would not vectorise."""
     x = min(max(x, _F(-40)), _F(40)) * _F(1.4426950408889634)
     n = np.floor(x + _F(0.5))

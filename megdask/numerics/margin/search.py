@@ -1,15 +1,15 @@
 """The line search that both solvers use."""
 
+from typing import Any
+
 import numpy as np
 
 from megdask.numerics.jit import inline
 
 
 @inline
-def next_step(
-    step: float, slope: float, curvature: float, low: float, high: float
-) -> tuple[float, float, float]:
-    """A Newton step on the slope, kept within the bracket (low, high), and the new bracket."""
+def next_step(step: Any, slope: Any, curvature: Any, low: Any, high: Any) -> tuple[Any, Any, Any]:
+    """A Newton step on the slope, kept within (low, high), and the new bracket. In either precision."""
     low, high = (step, high) if slope < 0 else (low, step)
     newton = step - slope / curvature
     if high == np.inf:

@@ -1,4 +1,4 @@
-"""Ridge regression on numbers, or on classes coded -1 and 1. Held-out decisions are one matrix times the targets."""
+"""Ridge on numbers, or on classes coded -1 and 1. Held-out decisions are one matrix times the targets."""
 
 import numpy as np
 
