@@ -1,7 +1,4 @@
-"""Decoding beside MNE's sliding and generalizing estimators on scikit-learn.
-
-The peer is timed on a sample of its fits with each suitable solver; the fastest is multiplied up.
-"""
+"""Decoding beside MNE's sliding and generalizing estimators on scikit-learn."""
 
 import os
 import subprocess
@@ -10,24 +7,20 @@ import tempfile
 import warnings
 from pathlib import Path
 
-import mne
 import numpy as np
-from mne.decoding import GeneralizingEstimator, SlidingEstimator
-from sklearn.base import clone
+from mne.decoding import GeneralizingEstimator
 from sklearn.linear_model import LogisticRegressionCV
-from sklearn.model_selection import StratifiedKFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import megdask as md
 from benchmarks.harness import Row, peak_gib, ratio, timed
-from megdask.spec.decode import PARAMETERS
+from benchmarks.peer import beside_mne, simulated
 from tests.analyses.decode.designs import problems_of
 from tests.references import decoding as slow
 from tests.references.models import reference_estimator
 
-mne.set_log_level("error")
 STRENGTHS = np.logspace(-4, 4, 10).tolist()
 THESIS = {
     "target": "verb",
@@ -41,11 +34,6 @@ THESIS = {
     "model": {"C": STRENGTHS},
     "generalize": True,
 }
-SOLVERS = {
-    "logistic": [{"solver": solver} for solver in ("lbfgs", "liblinear", "newton-cg", "newton-cholesky")],
-    "svm": [{"dual": False}, {"dual": True}],
-    "ridge": [{"solver": "cholesky"}, {"solver": "lsqr"}],
-}
 
 
 def rows():
@@ -53,67 +41,6 @@ def rows():
         yield from everyday_rows(Path(folder))
         yield from small_rows(Path(folder))
         yield from thesis_rows(Path(folder))
-
-
-def simulated(trials, channels, windows, classes=2, strength=0.1, seed=0):
-    """Noise of rank 70, a white floor of a tenth of its variance, and a class pattern in the later half."""
-    rng = np.random.default_rng(seed)
-    y, rank = rng.permutation(np.arange(trials) % classes), min(70, channels)
-    mixing = rng.normal(size=(channels, rank)) / np.sqrt(rank)
-    data = mixing @ rng.normal(size=(trials, rank, windows)) + 0.3 * rng.normal(
-        size=(trials, channels, windows)
-    )
-    data[:, :, windows // 2 :] += strength * (mixing @ rng.normal(size=(classes, rank, 1)))[y]
-    return data.astype(np.float32), y
-
-
-def peer_fit_seconds(estimators, data, y, windows=6):
-    """Seconds per window and fold of the fastest estimator, under the true labels and permuted ones."""
-    chosen = data[:, :, np.linspace(0, data.shape[2] - 1, windows).astype(int)].astype(float)
-    train, test = next(StratifiedKFold(5).split(y, y))
-
-    def fit(estimator):
-        for labels in (y, np.random.default_rng(0).permutation(y)):
-            sliding = SlidingEstimator(make_pipeline(StandardScaler(), estimator), scoring="accuracy")
-            sliding.fit(chosen[train], labels[train]).score(chosen[test], labels[test])
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return min(timed(lambda estimator=estimator: fit(estimator), 2)[0] for estimator in estimators) / (
-            2 * windows
-        )
-
-
-def peers(name, value, classes):
-    estimator = reference_estimator(name, value, classes, converged=False)
-    prefix = "estimator__" if isinstance(estimator, OneVsRestClassifier) else ""
-    return [
-        clone(estimator).set_params(**{prefix + key: own for key, own in keys.items()})
-        for keys in SOLVERS.get(name, [{}])
-    ]
-
-
-def beside_mne(label, folder, data, y, name="logistic", value=1.0, permutations=0, estimator=None, **targets):
-    """One subject's five folds through `md.decode`, on a stored study; the peer's data is in memory."""
-    path = Path(tempfile.mkdtemp(dir=folder)) / "study.zarr"
-    study = md.ingest(md.from_array(data, {"y": y}, 100), path)
-    model = estimator or {"name": name} | ({} if np.isnan(value) else {PARAMETERS[name]: value})
-    keys = {"target": "y", "model": model, "metrics": "accuracy", "cv": 5, "workers": 1}
-    md.decode(study, **keys, times=[0, 0], permutations=min(permutations, 8))  # compiles
-    ours, result = timed(
-        lambda: md.decode(study, **keys, permutations=permutations), 1 if permutations else 3
-    )
-    estimators = [estimator] if estimator else peers(name, value, y.max() + 1)
-    peer = peer_fit_seconds(estimators, data, y) * 5 * data.shape[2] * (permutations + 1)
-    X, test = data[:, :, -1].astype(float), result["fold"].values[0] == 0
-    expected = slow.fit_fold(name, [value], X[~test], y[~test], X[None, test])[0]
-    return ratio(
-        label,
-        peer,
-        ours,
-        error=slow.disagreement(result["decision"].values[0, test, :, -1], expected),
-        **targets,
-    )
 
 
 def everyday_rows(folder):
@@ -136,7 +63,7 @@ def everyday_rows(folder):
         )
     estimator = reference_estimator("lda", 0.5, 2)
     label = "everyday, a scikit-learn estimator (12 windows)"
-    yield beside_mne(label, folder, few, y, "lda", 0.5, 10, estimator, must=1, goal=5)
+    yield beside_mne(label, folder, few, y, "lda", 0.5, 10, estimator=estimator, must=1, goal=5)
 
 
 _MNE_SCRIPT = """

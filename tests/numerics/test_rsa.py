@@ -85,10 +85,10 @@ def test_splits_are_distinct_and_complete_up_to_the_limit(most):
     assert (splits.sum(1) == most // 2).all()
 
 
-def rdms_and_orders(seed):
+def rdms_and_orders(seed, stimuli=9):
     rng = np.random.default_rng(seed)
-    rdms = np.array([pdist(rng.normal(size=(9, 3))) for _ in range(5)])
-    return rdms[:2], rdms[2:].round(1), [np.arange(9), rng.permutation(9), rng.permutation(9)]
+    rdms = np.array([pdist(rng.normal(size=(stimuli, 3))) for _ in range(5)])
+    return rdms[:2], rdms[2:].round(1), [np.arange(stimuli), *map(rng.permutation, [stimuli] * 2)]
 
 
 @given(seeds, st.sampled_from(METHODS))
@@ -100,13 +100,15 @@ def test_mantel_null_permutes_rows_and_columns_together(seed, method):
 
 @given(seeds, st.sampled_from(["spearman", "pearson"]))
 def test_partial_correlation_and_its_statistic(seed, method):
-    rdms, models, orders = rdms_and_orders(seed)
+    rdms, models, orders = rdms_and_orders(seed, 12)
     scores, null = partial_correlations(rdms, models, method), partial_null(rdms, models, np.array(orders))
     for m, model in enumerate(models):
         others = np.delete(models, m, axis=0)
         assert_allclose(scores[m], [slow.partial(rdm, model, others, method) for rdm in rdms], atol=1e-10)
-        data, own = slow.unexplained(rdms[1], model, others)
-        assert_allclose(partial_statistics(rdms, models)[m, 1], slow.partial_statistic(data, own), atol=1e-8)
+        data, own, share = slow.unexplained(rdms[1], model, others)
+        assert_allclose(
+            partial_statistics(rdms, models)[m, 1], slow.partial_statistic(data, own, share), atol=1e-8
+        )
         expected = [slow.permuted(data, np.argsort(order)) @ own for order in orders]
         assert_allclose(null[:, m, 1], expected, atol=1e-6)
 

@@ -92,18 +92,30 @@ def partial(data, model, others, method):
 
 
 def unexplained(data, model, others):
-    """Both beside the stimuli's main effects and cubics in the other models, at length 1."""
+    """Both beside the main effects and the curves of the other models, at length 1; and the share left."""
     members = pdist_members(len(squareform(model)))
-    regressors = [*members, *(other**power for other in others for power in (1, 2, 3))]
-    return [
-        left / np.linalg.norm(left) for left in (residuals(data, regressors), residuals(model, regressors))
-    ]
+    curves = [other**power for other in others for power in (1, 2, 3)]
+    curves += [shape for other in others for shape in recorded_shapes(other)]
+    both = [residuals(values, [*members, *curves]) for values in (data, model)]
+    share = 1 - (len(curves) + 1) / (len(model) - len(members))
+    return *(left / np.linalg.norm(left) for left in both), share
 
 
-def partial_statistic(data, model):
+def recorded_shapes(model):
+    """From actual points: those of classical scaling, each with noise along an axis of its own."""
+    centring = np.eye(count := len(squareform(model))) - 1 / count
+    variances, axes = np.linalg.eigh(-centring @ squareform(model) ** 2 @ centring)
+    points = axes * np.sqrt(variances.clip(0) / variances.clip(0).mean())
+    noisy = np.hstack([points, np.eye(count)])
+    common = pdist(noisy, lambda a, b: 1 / np.linalg.norm(a) / np.linalg.norm(b))
+    return pdist(noisy, "cosine"), common, pdist(noisy)
+
+
+def partial_statistic(data, model, share):
     r, members = data @ model, pdist_members(len(squareform(model)))
     variance = np.sum((members @ (model * (data - r * model))) ** 2) - np.sum((model * data) ** 2)
-    return min(r, r / np.sqrt(max(len(data) * variance + r**2, 1)))
+    excess = max(len(data) * variance + r**2 - 1, 0) * (1 + 24 / len(members))
+    return min(r, r * np.sqrt(share / (1 + excess)))
 
 
 def pdist_members(stimuli):

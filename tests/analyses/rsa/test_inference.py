@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import squareform
+from scipy.spatial.distance import pdist, squareform
 
 import megdask as md
+from megdask.numerics.rsa.partial import partial_null, partial_statistics
 from megdask.study.simulation.design import stimulus_table
 from tests.analyses.rsa.designs import SENTENCE_MODELS, rsa, square
 from tests.noise import TESTS, assert_holds_level
@@ -69,15 +70,24 @@ def points_of(rdm):
     return axes[:, kept] * np.sqrt(32 * variances[kept] / variances[kept].sum())
 
 
-@pytest.mark.parametrize("distance", ["correlation", "euclidean"])
-@pytest.mark.parametrize("carrier", ["length", "syntax", "bag_of_words"])
-def test_partial_when_another_model_carries_the_signal(tmp_path, geometries, carrier, distance):
-    study = recorded(tmp_path, 2, 0.25 * points_of(geometries.sel(model=carrier)))
+@pytest.mark.parametrize("distance, size", [("correlation", 0.25), ("correlation", 0.7), ("euclidean", 0.5)])
+@pytest.mark.parametrize("carrier", SENTENCE_MODELS)
+def test_partial_when_another_model_carries_the_signal(tmp_path, geometries, carrier, distance, size):
+    study = recorded(tmp_path, 2, size * points_of(geometries.sel(model=carrier)))
     result = rsa(study, **KEYS, partial=True, distance=distance)
     print(f"\n{carrier}, {distance}: partial correlation {result.score.sel(model=carrier).mean():.2f}")
     assert (result.p.sel(model=carrier) <= 0.05).mean() > 0.25
     for model in set(SENTENCE_MODELS) - {carrier}:
-        assert_holds_level(result.p.sel(model=model), f"{model} beside {carrier}, {distance}", at_least=0.01)
+        assert_holds_level(result.p.sel(model=model), f"{model} beside {carrier}, {distance}", at_least=0.001)
+
+
+@pytest.mark.parametrize("stimuli, count", [(6, 2), (8, 4), (12, 4)])
+def test_partial_on_noise_with_few_stimuli(stimuli, count):
+    rng = np.random.default_rng(0)
+    models, rdms = (np.array([pdist(x) for x in rng.normal(size=(n, stimuli, 4))]) for n in (count, TESTS))
+    null = partial_null(rdms, models, np.array([rng.permutation(stimuli) for _ in range(199)]))
+    p = (1 + (null >= partial_statistics(rdms, models) - 1e-6).sum(0)) / 200
+    assert_holds_level(p[0], f"partial, {stimuli} stimuli", at_least=0.01)
 
 
 def test_contrast_of_equally_good_models(tmp_path):

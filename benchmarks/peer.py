@@ -1,0 +1,120 @@
+"""One decoding beside MNE's estimators on scikit-learn.
+
+The peer is timed on a sample of its fits with each suitable solver; the fastest is multiplied up. Its data is
+in memory, while megdask reads a stored study.
+"""
+
+import shutil
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+
+import mne
+import numpy as np
+from mne.decoding import GeneralizingEstimator, SlidingEstimator
+from sklearn.base import clone
+from sklearn.model_selection import StratifiedKFold
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import megdask as md
+from benchmarks.harness import ratio, timed
+from megdask.spec.decode import PARAMETERS
+from tests.references import decoding as slow
+from tests.references.models import reference_estimator
+
+mne.set_log_level("error")
+SOLVERS = {
+    "logistic": [{"solver": solver} for solver in ("lbfgs", "liblinear", "newton-cg", "newton-cholesky")],
+    "svm": [{"dual": False}, {"dual": True}],
+    "ridge": [{"solver": "cholesky"}, {"solver": "lsqr"}],
+}
+# scikit-learn has no rank accuracy, and accuracy costs it least.
+SCORING = {
+    "auc": "roc_auc",
+    "f1": "f1_macro",
+    "balanced_accuracy": "balanced_accuracy",
+    "r2": "r2",
+    "r": "r2",
+}
+
+
+def simulated(trials, channels, windows, classes=2, strength=0.1, seed=0):
+    """Noise of rank 70, a white floor of a tenth of its variance, and a class pattern in the later half."""
+    rng = np.random.default_rng(seed)
+    y, rank = rng.permutation(np.arange(trials) % classes), min(70, channels)
+    mixing = rng.normal(size=(channels, rank)) / np.sqrt(rank)
+    data = mixing @ rng.normal(size=(trials, rank, windows))
+    data += 0.3 * rng.normal(size=(trials, channels, windows))
+    data[:, :, windows // 2 :] += strength * (mixing @ rng.normal(size=(classes, rank, 1)))[y]
+    return data.astype(np.float32), y
+
+
+def estimators_for(name, value, classes, features):
+    estimator = reference_estimator(name, value, classes, converged=False)
+    prefix = "estimator__" if isinstance(estimator, OneVsRestClassifier) else ""
+    return [
+        clone(estimator).set_params(**{prefix + key: own for key, own in keys.items()})
+        for keys in SOLVERS.get(name, [{}])
+        if keys.get("solver") != "newton-cholesky" or features <= 1000
+    ]
+
+
+def fit_seconds(estimators, data, y, permuted, scoring="accuracy", generalize=False):
+    """Seconds per window and fold of the fastest estimator, under the true labels or permuted ones."""
+    windows = 6 if data[..., 0].size < 1e5 and y.max() < 8 else 2
+    places = np.linspace(0, data.shape[2] - 1, windows).astype(int)
+    train, test = next(StratifiedKFold(5).split(y, y))
+    labels = np.random.default_rng(0).permutation(y) if permuted else y
+    chosen = data[:, :, places].astype(float)
+    tested = data[test].astype(float) if generalize else chosen[test]
+
+    def fit(estimator):
+        kind = GeneralizingEstimator if generalize else SlidingEstimator
+        sliding = kind(make_pipeline(StandardScaler(), estimator), scoring=scoring)
+        sliding.fit(chosen[train], labels[train]).score(tested, labels[test])
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return min(steady(partial(fit, estimator))[0] for estimator in estimators) / windows
+
+
+def steady(function):
+    """The time and result of a call; of a short one, the best of three."""
+    seconds, result = timed(function)
+    return (min(seconds, timed(function, 2)[0]) if seconds < 1.5 else seconds), result
+
+
+def beside_mne(
+    label,
+    folder,
+    data,
+    y,
+    name="logistic",
+    value=1.0,
+    permutations=0,
+    *,
+    estimator=None,
+    subjects=1,
+    metric="accuracy",
+    generalize=False,
+    **targets,
+):
+    """Five folds of each subject through `md.decode`."""
+    path = Path(tempfile.mkdtemp(dir=folder)) / "study.zarr"
+    study = md.ingest(dict.fromkeys(map(str, range(subjects)), md.from_array(data, {"y": y}, 100)), path)
+    model = estimator or {"name": name} | ({} if np.isnan(value) else {PARAMETERS[name]: value})
+    keys = {"target": "y", "model": model, "metrics": metric, "generalize": generalize, "cv": 5, "workers": 1}
+    md.decode(study, **keys, times=[0, 0], permutations=min(permutations, 8))  # compiles
+    ours, result = steady(lambda: md.decode(study, **keys, permutations=permutations))
+    shutil.rmtree(path)
+    classes = 0 if metric in ("r", "r2") else y.max() + 1
+    estimators = [estimator] if estimator else estimators_for(name, value, classes, data.shape[1])
+    each = fit_seconds(estimators, data, y, permutations > 0, SCORING.get(metric, "accuracy"), generalize)
+    X, test = data[:, :, -1].astype(float), result["fold"].values[0] == 0
+    expected = slow.fit_fold(name, [value], X[~test], y[~test] if classes else y[~test] / 1, X[None, test])[0]
+    error = slow.disagreement(result["decision"].values[0, test, :, -1], expected)
+    peer = each * 5 * data.shape[2] * subjects * (permutations + 1)
+    return ratio(label, peer, ours, error=error, **targets)
