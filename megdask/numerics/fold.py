@@ -45,6 +45,11 @@ class Fold:
         return self.apply(self.train.T)
 
     @cached_property
+    def single_cross(self) -> np.ndarray:
+        """`cross`, with float32's errors where that is quicker. Only a well-conditioned fit can bear them."""
+        return self.cross
+
+    @cached_property
     def trace(self) -> float:
         """The sum of squares of `train`."""
         return float(np.vdot(self.train, self.train))
@@ -105,23 +110,49 @@ def _eigen(matrix: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
     return values[kept], vectors[:, kept]
 
 
+class TestRows:
+    """Raw (row, feature) test samples, in the forms that all training windows share."""
+
+    __test__ = False
+
+    def __init__(self, raw: np.ndarray) -> None:
+        self.raw = raw
+
+    @cached_property
+    def double(self) -> np.ndarray:
+        return self.raw.astype(np.float64)
+
+    @cached_property
+    def differences(self) -> np.ndarray:
+        """From the first row, so that an offset costs float32 no precision."""
+        return self.raw - self.raw[0]
+
+
 class ScaledFold(Fold):
     """A fold of raw samples. The test rows may be all windows', so the scaling moves to the weights."""
 
-    def __init__(self, samples: np.ndarray, train: np.ndarray, test: np.ndarray, exact: bool) -> None:
+    def __init__(self, samples: np.ndarray, train: np.ndarray, test: TestRows, exact: bool) -> None:
         self.train, self.mean, self.scale = _standardise(samples, train)
-        self._raw_test, self.exact = test, exact
-        self.shape, self.rows = self.train.shape, len(test)
+        test = test if isinstance(test, TestRows) else TestRows(test)  # TEMP
+        self._test, self.exact = test, exact
+        self.shape, self.rows = self.train.shape, len(test.raw)
 
     @cached_property
     def test(self) -> np.ndarray:  # type: ignore[override]
-        return (self._raw_test - self.mean) * self.scale
+        return (self._test.double - self.mean) * self.scale
 
     def apply(self, weights: np.ndarray) -> np.ndarray:
         if self.rows <= weights.shape[1]:
             return self.test @ weights
         scaled = weights * self.scale[:, None]
-        return self._raw_test @ scaled - self.mean @ scaled
+        return self._test.double @ scaled - self.mean @ scaled
+
+    @cached_property
+    def single_cross(self) -> np.ndarray:
+        if self.rows <= self.shape[0]:
+            return self.cross
+        first = (self._test.raw[0] - self.mean) * self.scale
+        return self._test.differences @ _scaled_single(self.train, self.scale).T + self.train @ first
 
 
 class _Derived(Fold):
@@ -193,6 +224,15 @@ class FoldWithout(_Derived):
     @cached_property
     def cross(self) -> np.ndarray:
         return self._whole.cross - self._part.cross
+
+
+@kernel
+def _scaled_single(values: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    scaled = np.empty(values.shape, np.float32)
+    for i in range(len(values)):
+        for j in range(len(scale)):
+            scaled[i, j] = values[i, j] * scale[j]
+    return scaled
 
 
 @kernel

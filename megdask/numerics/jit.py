@@ -2,10 +2,13 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core.caching import IndexDataCacheFile
+from numba.core.dispatcher import Dispatcher
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -40,8 +43,24 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function of arrays and numbers."""
     compiled: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     if hasattr(compiled, "_cache"):  # not under NUMBA_DISABLE_JIT
-        compiled._cache._cache_file.__class__ = _FilesByKey
+        files = compiled._cache._cache_file
+        files.__class__, files._source_stamp = _FilesByKey, sorted(_sources(function, set()))
     return compiled
+
+
+def _sources(function: Any, seen: set[str]) -> set[str]:
+    """Digests of a function's file, and of those that it imports compiled ones from. numba watches one."""
+    if (own := _digest(function.__code__.co_filename)) not in seen:
+        seen.add(own)
+        for value in function.__globals__.values():
+            if isinstance(value, Dispatcher):
+                _sources(value.py_func, seen)
+    return seen
+
+
+@cache
+def _digest(file: str) -> str:
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
 
 
 def part(function: Callable[..., Any]) -> Any:

@@ -1,5 +1,8 @@
 """Workers share numba's cache on disk, and may all compile at once."""
 
+import subprocess
+import sys
+
 import numpy as np
 from numba.core import config
 from numba.core.caching import IndexDataCacheFile
@@ -29,3 +32,14 @@ def test_two_variants_compiled_at_once_do_not_take_each_others_place(tmp_path, m
     later = kernel(total)
     assert (later(wide), later(narrow)) == (28, 28)
     assert later.stats.cache_hits
+
+
+def test_a_change_in_an_imported_part_is_not_served_from_the_cache(tmp_path):
+    (tmp_path / "outer.py").write_text(
+        "from inner import number\nfrom megdask.numerics.jit import kernel\nprint(kernel(lambda: number())())"
+    )
+    for number in (1, 22):
+        (tmp_path / "inner.py").write_text(
+            f"from megdask.numerics.jit import part\nnumber = part(lambda: {number})"
+        )
+        assert int(subprocess.check_output([sys.executable, tmp_path / "outer.py"])) == number

@@ -1,10 +1,13 @@
-"""Both margin solvers reach the optimum on awkward data: low rank, heavy tails, one feature, any C."""
+"""The margin solvers reach the optimum on awkward data: low rank, heavy tails, one feature, any C."""
 
 import numpy as np
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from megdask.numerics import fold
 from megdask.numerics.fold import Fold
+from megdask.numerics.margin.splitting import Splitting
 from megdask.numerics.models import logistic
 from tests.references.decoding import disagreement
 from tests.references.models import reference_decisions
@@ -36,3 +39,39 @@ def test_logistic_agrees_with_scikit_learn(samples, features, rank, floor, expon
     expected = reference_decisions("logistic", 10.0**exponent, X[:samples], labels[:, 0], X[samples:])
     assert disagreement(exact[..., 0], expected) < 1e-3
     assert np.abs(batched - exact).max() < 1e-3 * np.ptp(exact)
+
+
+def wide_fold(rng, samples, signal, exact):
+    """Far more features than samples, on a large offset, with more test rows than samples."""
+    X = rng.normal(size=(3 * samples, 200)) @ rng.normal(size=(200, 1500)) / 14
+    X += signal * rng.normal(size=(4, 1500))[np.arange(len(X)) // 2 % 4] + 300
+    X = (1e-13 * X).astype(np.float32)
+    return fold.ScaledFold(X, np.arange(samples), fold.TestRows(X[samples:]), exact)
+
+
+@pytest.mark.parametrize("samples, signal", [(5, 0), (31, 1), (62, 0), (62, 3)])
+@pytest.mark.parametrize("values", [np.logspace(-4, 4, 10), [1, 1, 1.01, 1e6], [1e-4], [1e6]])
+def test_splitting_and_newtons_method_agree_along_paths(samples, signal, values):
+    """Many labellings, since rounding that grows from one C to the next shows in few."""
+    rng = np.random.default_rng(0)
+    own = wide_fold(rng, samples, signal, exact=True)
+    positive = np.stack([rng.permutation(np.arange(samples) % 4 == 0) for _ in range(400)], 1)
+    strengths = np.repeat(np.array(values, float)[:, None], 400, axis=1)
+    found, unsolved = Splitting(own).solve(positive, strengths)
+    exact = logistic.MODEL.decide(own, positive.astype(np.int16), 2, strengths)[:, :, 0]
+    assert unsolved.mean() < 0.02
+    assert (np.abs(found - exact).max(1) / np.ptp(exact, axis=1))[:, ~unsolved].max() < 1e-3
+    expected = reference_decisions("logistic", values[0], own.train, positive[:, 0], own.test)
+    assert values[0] > 1e4 or disagreement(found[0, :, :1], expected) < 1e-3
+
+
+def test_a_labelling_does_not_depend_on_those_beside_it():
+    rng = np.random.default_rng(1)
+    own = wide_fold(rng, 40, 2, exact=False)
+    labels, values = rng.integers(3, size=(40, 90)), rng.choice([1e-9, 1e-4, 1, 1e20], (1, 90))
+    labels[:, 5] = 0
+    together = logistic.MODEL.decide(own, labels, 3, values)
+    assert np.isfinite(together).all()
+    for k in range(0, 90, 7):
+        alone = logistic.MODEL.decide(own, labels[:, [k]], 3, values[:, [k]])
+        assert disagreement(alone[..., 0], together[..., k]) < 1e-5

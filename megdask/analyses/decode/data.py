@@ -9,7 +9,7 @@ import numpy as np
 from megdask.analyses.decode.problem import Problem, Split
 from megdask.analyses.plan import Cost, Preparation, Region, Workspace
 from megdask.analyses.reduce import content_key
-from megdask.numerics.fold import Fold, GramFold, ScaledFold
+from megdask.numerics.fold import Fold, GramFold, ScaledFold, TestRows
 
 _SLAB = 8  # windows per file of Gram matrices
 
@@ -39,8 +39,8 @@ class FromSamples(Data):
                 test = (self._test if self.generalize else self._test[window : window + 1]).take(
                     split.test, 1
                 )
-                test = test.reshape(-1, test.shape[2]).astype(np.float64)
-            yield ScaledFold(samples, split.train, test, exact)
+                rows = TestRows(test.reshape(-1, test.shape[2]))
+            yield ScaledFold(samples, split.train, rows, exact)
 
 
 class FromGrams(Data):

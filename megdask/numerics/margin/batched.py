@@ -39,7 +39,7 @@ def solve_together(
     for first in range(0, problems, LANES):
         used = min(LANES, problems - first)
         failed = np.zeros(LANES, np.bool_)
-        present = _balance(positive, first, used, signed)
+        present = balance(positive, first, used, signed)
         w[:], last_w[:] = 0, 0
         for step in range(len(strengths)):
             ahead = np.zeros(LANES, _F)
@@ -72,7 +72,7 @@ def solve_together(
 
 
 @part
-def _balance(positive: np.ndarray, first: int, used: int, signed: np.ndarray) -> np.ndarray:
+def balance(positive: np.ndarray, first: int, used: int, signed: np.ndarray) -> np.ndarray:
     """Fill `signed` with y_i c_i, and return the lanes that have both classes."""
     samples = len(positive)
     count, present = np.zeros(LANES, _F), np.zeros(LANES, np.bool_)

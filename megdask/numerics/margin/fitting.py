@@ -1,10 +1,14 @@
 """One-vs-rest fits of a fold: which solver takes which binary problem."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from megdask.numerics.fold import Fold, with_ones
 from megdask.numerics.margin.batched import solve_together
 from megdask.numerics.margin.newton import solve_exactly
+from megdask.numerics.margin.splitting import Splitting
 from megdask.numerics.models.contract import Shape, one_vs_rest
 
 _SINGULAR = 1e13  # beyond this C times the trace, the penalty is lost in the data's rounding
@@ -31,20 +35,41 @@ def decide(fold: Fold, labels: np.ndarray, classes: int, values: np.ndarray, hin
 
 
 def _together(fold: Fold, positive: np.ndarray, strengths: np.ndarray, hinge: bool) -> np.ndarray:
+    """Each problem goes to the first solver that suits it; Newton's method takes what is left unsolved."""
+    # float32 cannot hold a tiny C's decisions beside the intercept, nor a huge C's slack beside the margin.
+    usable = strengths[0] * np.sqrt(fold.trace) >= 1e-3
+    solvers: list[tuple[np.ndarray, Callable]] = []
+    if fold.wide and not hinge:
+        splitting = Splitting(fold)
+        solvers.append((usable & splitting.suits(strengths[-1]), splitting.solve))
+        usable &= ~solvers[0][0]
+    usable &= strengths[-1] * fold.trace <= (2e4 * len(positive) if hinge else _SINGULAR)
+    solvers.append((usable, partial(_by_gradients, fold, hinge)))
+    decisions = np.empty((len(strengths), fold.rows, len(usable)), np.float32)
+    unsolved = np.ones(len(usable), bool)
+    for suited, solve in solvers:
+        if suited.all():
+            decisions, unsolved = solve(positive, strengths)
+        elif len(own := np.flatnonzero(suited)):
+            decisions[:, :, own], unsolved[own] = solve(positive.take(own, 1), strengths.take(own, 1))
+    if len(rest := np.flatnonzero(unsolved)):
+        decisions[:, :, rest] = _exactly(fold, positive.take(rest, 1), strengths.take(rest, 1), hinge)
+    return decisions
+
+
+def _by_gradients(
+    fold: Fold, hinge: bool, positive: np.ndarray, strengths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     train, test, squares, penalised = (
         np.ascontiguousarray(part, np.float32) for part in fold.basis(not hinge)
     )
-    # float32 cannot hold a tiny C's decisions beside the intercept, nor a huge C's slack beside the margin.
-    stiffest = 2e4 * len(train) if hinge else _SINGULAR
-    beyond = (strengths[0] * np.sqrt(fold.trace) < 1e-3) | (strengths[-1] * fold.trace > stiffest)
-    most = 60 + len(squares)  # about the cost of Newton's method
+    # Problems side by side take as long as the slowest, and those of equal C take about equally long.
+    order, most = np.argsort(strengths[-1], kind="stable"), 60 + len(squares)  # about the cost of Newton's
     solutions, unsolved = solve_together(
-        train, squares, penalised, positive & ~beyond, strengths, hinge, most
+        train, squares, penalised, positive.take(order, 1), strengths.take(order, 1), hinge, most
     )
-    decisions = test @ solutions
-    if len(rest := np.flatnonzero(unsolved | beyond)):
-        decisions[:, :, rest] = _exactly(fold, positive.take(rest, 1), strengths.take(rest, 1), hinge)
-    return decisions
+    back = np.argsort(order)
+    return test @ solutions.take(back, 2), unsolved[back]
 
 
 def _exactly(fold: Fold, positive: np.ndarray, strengths: np.ndarray, hinge: bool) -> np.ndarray:

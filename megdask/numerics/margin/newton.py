@@ -100,14 +100,17 @@ def _dual_step(
     pushed: np.ndarray,
     change: np.ndarray,
 ) -> None:
-    """Solve (K + 1 / W) d + b = (pull - x) / W, where a free intercept b keeps the duals' sum at 0."""
+    """Solve (K + 1 / W) d + b = (pull - x) / W, where a free intercept b keeps the sum of d at 0.
+
+    Steering the duals' own sum back to 0 instead would magnify its rounding at every step longer than 2.
+    """
     samples = len(pull)
     for i in range(samples):
         change[i] = (pull[i] - x[i]) / curvature[i]
     duals = _solve(factor, change)
     total = weight = 0.0
     for i in range(len(ones)):
-        total, weight = total + duals[i] + x[i], weight + ones[i]
+        total, weight = total + duals[i], weight + ones[i]
     step[samples] = total / weight if len(ones) else 0.0
     for i in range(len(ones)):
         duals[i] -= step[samples] * ones[i]
