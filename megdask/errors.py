@@ -15,11 +15,16 @@ def listing(values: Iterable[object], most: int = 12) -> str:
     return ", ".join(quoted[:most]) + rest
 
 
-def unknown(what: str, value: object, choices: Iterable[object]) -> InputError:
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """A number with its noun: 1 trial, 2 trials."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def unknown(what: str, value: object, choices: Iterable[object], most: int = 30) -> InputError:
     """The error for a name that is not among the choices, with the nearest spelling."""
     names = {str(choice).casefold(): str(choice) for choice in choices}
     nearest = difflib.get_close_matches(str(value).casefold(), names, n=1)
     hint = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
     return InputError(
-        f"Unknown {what} {str(value)!r}.{hint} Choices: {listing(names.values(), 30) or 'none'}."
+        f"Unknown {what} {str(value)!r}.{hint} Choices: {listing(names.values(), most) or 'none'}."
     )

@@ -1,5 +1,6 @@
 """The keys of every kind of analysis."""
 
+from collections.abc import Mapping, Sized
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
@@ -15,14 +16,20 @@ def _in_order(span: tuple) -> tuple:
     return span
 
 
+def _two_ends(span: Any) -> Any:
+    if isinstance(span, str | Mapping) or not isinstance(span, Sized) or len(span) != 2:
+        raise ValueError(f"got {span!r:.80}. Write [start, stop], as in [0, 1].")
+    return span
+
+
 def _truth(value: Any) -> Any:
     return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
 
 
 Where = dict[str, Annotated[list[str | bool | int | float], OneOrMore]]
-Span = Annotated[tuple[float, float], AfterValidator(_in_order)]
+Span = Annotated[tuple[float, float], BeforeValidator(_two_ends), AfterValidator(_in_order)]
 _End = Annotated[float | None, BeforeValidator(lambda end: None if str(end) in NULLS else end)]
-Times = Annotated[tuple[_End, _End], AfterValidator(_in_order)]
+Times = Annotated[tuple[_End, _End], BeforeValidator(_two_ends), AfterValidator(_in_order)]
 Names = Annotated[list[str], OneOrMore, Field(min_length=1)]
 
 
@@ -32,7 +39,7 @@ class Window(Spec):
     width: PositiveFloat | None = None
     """Length in seconds; by default one sample."""
     stride: PositiveFloat | None = None
-    """Seconds from one window to the next; by default one sample."""
+    """Seconds from one window to the next, at most the epoch's length; by default one sample."""
     average: bool = True
     """Average over the window. Otherwise each of its samples is a feature."""
 

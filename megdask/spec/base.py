@@ -15,9 +15,21 @@ from pydantic import (
     model_validator,
 )
 
-from megdask.errors import InputError, unknown
+from megdask.errors import InputError, counted, listing, unknown
 
 NULLS = ("null", "Null", "NULL", "~", "")
+_WANTED = {
+    "list": "a list, as in [a, b]",
+    "tuple": "a list, as in [a, b]",
+    "dict": "names with values, as in {name: value}",
+    "string": "one name or text",
+    "path": "a path",
+    "int": "a whole number",
+    "float": "a number, without a unit",
+    "finite": "a finite number",
+    "bool": "true or false",
+}
+"""The first word of pydantic's name for a fault -> what to give instead."""
 
 
 def _as_list(value: Any) -> Any:
@@ -50,18 +62,25 @@ class Spec(BaseModel):
         """The keys that a short form, such as a bare name, stands for."""
         return short
 
+    @classmethod
+    def unknown_key(cls, key: object) -> InputError:
+        return unknown("key", key, cls.model_fields, most=len(cls.model_fields))
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
         if not isinstance(given, Mapping | cls):
             given = cls.expand(given)
-        if not isinstance(given, Mapping):
+        if isinstance(given, cls):
             return given
+        if not isinstance(given, Mapping):
+            example, names = next(iter(cls.model_fields)), listing(cls.model_fields, len(cls.model_fields))
+            raise ValueError(f"got {given!r:.80}. Give keys, as in {{{example}: ...}}. Choices: {names}.")
         keys = dict(given)
         for key, value in given.items():
             field = cls.model_fields.get(key)
             if field is None and cls.model_config.get("extra") != "allow":
-                raise unknown("key", key, cls.model_fields)
+                raise cls.unknown_key(key)
             if (
                 field
                 and isinstance(value, str)
@@ -82,8 +101,12 @@ class Spec(BaseModel):
 
 def _describe(error: ValidationError) -> str:
     first = error.errors()[0]
-    key = ".".join(str(part) for part in first["loc"] if "[" not in str(part))
-    context = first.get("ctx", {})
+    place, context = first["loc"], first.get("ctx", {})
+    # Positions in lists, and pydantic's names for the members of a union, are no part of a key.
+    parts = [part for part in place if isinstance(part, str) and "[" not in part]
+    key = ".".join(part for part in parts if part not in ("str", "bool", "int", "float"))
+    if first["type"] == "missing" and isinstance(place[-1], int):
+        return f"{key}: got {first['input']!r:.80}. Give more values."
     if first["type"] == "missing":
         return f"The key {key!r} is required; add it."
     if first["type"] == "value_error":
@@ -91,4 +114,15 @@ def _describe(error: ValidationError) -> str:
     if first["type"] == "literal_error":
         choices = str(context["expected"]).replace(" or ", ", ").replace("'", "").split(", ")
         return str(unknown(key, first["input"], choices))
-    return f"{key or 'Keys'}: got {first['input']!r:.80}. {first['msg']}."
+    return f"{key or 'Keys'}: got {first['input']!r:.80}. {_advice(first['type'], context, first['msg'])}."
+
+
+def _advice(fault: str, context: Mapping[str, Any], message: str) -> str:
+    if fault == "too_short":
+        return f"Give at least {counted(context['min_length'], 'value')}"
+    if fault == "too_long":
+        return f"Give at most {counted(context['max_length'], 'value')}"
+    word, _, how = fault.partition("_")
+    if word in _WANTED and how in ("type", "parsing", "from_float", "number"):
+        return f"Give {_WANTED[word]}"
+    return message.replace("Input should be", "It must be")

@@ -47,6 +47,7 @@ def parse_analysis(name: str, keys: Mapping[str, Any], folder: Path = Path()) ->
     cls = spec_class(keys.get("kind", "decode"))
     sweep = _sweep(keys.get("sweep") or {})
     own = {key: value for key, value in keys.items() if key != "sweep"}
+    _check_kind(keys.get("kind", "decode"), [*own, *sweep])
     specs = tuple(cls.parse(_nested(cls, own, values), folder) for values in _product(sweep))
     labels, step = {}, len(specs)
     for key, values in sweep.items():
@@ -55,6 +56,17 @@ def parse_analysis(name: str, keys: Mapping[str, Any], folder: Path = Path()) ->
         if len(set(labels[key])) < len(values):
             raise InputError(f"The sweep of {key!r} lists a value twice; remove one.")
     return Analysis(name, labels, specs)
+
+
+def _check_kind(kind: str, keys: list[str]) -> None:
+    """A key of another kind means a forgotten `kind` more often than a slip of the pen."""
+    for key in (key.partition(".")[0] for key in keys):
+        owners = () if key in spec_class(kind).model_fields else KINDS
+        if fitting := [f"'kind: {other}'" for other in owners if key in spec_class(other).model_fields]:
+            raise InputError(
+                f"Unknown key {key!r} for 'kind: {kind}'. It belongs to {' or '.join(fitting)}; "
+                "choose that kind, or remove the key."
+            )
 
 
 def _check_name(name: str) -> None:
@@ -115,7 +127,7 @@ def _with(kind: Any, current: Any, dotted: str, value: Any) -> dict[str, Any]:
     if not rest or not (spec or (head in current and hasattr(_values_of(choices), "expand"))):
         return {**current, dotted: value}
     if spec and head not in spec.model_fields:
-        raise unknown("key", head, spec.model_fields)
+        raise spec.unknown_key(head)
     inner = spec.model_fields[head].annotation if spec else _values_of(choices)
     return {**current, head: _with(inner, current.get(head), rest, value)}
 

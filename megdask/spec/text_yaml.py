@@ -30,7 +30,16 @@ def read_yaml(path: Path) -> Any:
         return None if node is None else _plain(node, 0)
     except (yaml.YAMLError, InputError) as error:
         fault = " ".join(str(error).replace('in "<byte string>",', "at").split())
-        raise InputError(f"{path} is not usable YAML: {fault}") from None
+        raise InputError(f"{path} is not usable YAML: {_tab(error, text) or fault}") from None
+
+
+def _tab(error: Exception, text: bytes) -> str | None:
+    """The parser calls a tab a character that cannot start any token, or blames what follows it."""
+    mark = getattr(error, "problem_mark", None)
+    line = b"".join(text.splitlines()[mark.line : mark.line + 1]) if mark else b""
+    if mark and (b"\t" in line.removesuffix(line.lstrip()) or line[mark.column :].startswith(b"\t")):
+        return f"line {mark.line + 1} has a tab. Use spaces in its place."
+    return None
 
 
 def _check_limits(text: bytes) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 
-from megdask.errors import listing
+from megdask.errors import counted, listing
 from megdask.study.tables import label
 
 if TYPE_CHECKING:
@@ -39,16 +39,25 @@ def _html(section: Section) -> str:
 
 def study_sections(study: "Study") -> list[Section]:
     trials = pd.concat([subject.trials for subject in study.subjects.values()])
-    subjects = {name: _subject_row(subject) for name, subject in study.subjects.items()}
-    stimuli = "each trial stands alone"
-    if study.stimulus:
-        stimuli = f"{trials[study.stimulus].nunique()} stimuli in the column {study.stimulus!r}"
     return [
-        f"{'Simulated study' if study.simulation else 'Study'} {study.path}: {len(subjects)} "
-        f"subject{'s' * (len(subjects) > 1)}, {len(trials):,} trials, {stimuli}",
-        pd.DataFrame.from_dict(subjects, orient="index").rename_axis(columns="subject"),
+        f"{'Simulated study' if study.simulation else 'Study'} {study.path}: {study_size(study)}",
+        subject_table(study).rename_axis(columns="subject"),
         [f"{name}: {_values(values.dropna())}" for name, values in trials.items()],
     ]
+
+
+def study_size(study: "Study") -> str:
+    trials = pd.concat([subject.trials for subject in study.subjects.values()])
+    stimuli = "each trial stands alone"
+    if study.stimulus:
+        count = counted(trials[study.stimulus].nunique(), "stimulus", "stimuli")
+        stimuli = f"{count} in the column {study.stimulus!r}"
+    return f"{counted(len(study.subjects), 'subject')}, {counted(len(trials), 'trial')}, {stimuli}"
+
+
+def subject_table(study: "Study") -> pd.DataFrame:
+    rows = {name: _subject_row(subject) for name, subject in study.subjects.items()}
+    return pd.DataFrame.from_dict(rows, orient="index")
 
 
 def _subject_row(subject: "Subject") -> dict[str, object]:

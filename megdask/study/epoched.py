@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from megdask.errors import InputError, listing
+from megdask.errors import InputError, counted, listing
 from megdask.study.sensors import Sensors, from_info, unplaced
 from megdask.study.tables import read_table
 
@@ -102,7 +102,8 @@ def _table(trials: Any, count: int) -> pd.DataFrame:
         raise InputError(f"The trial table is no table: {error}.") from None
     table = read_table(table)
     if len(table) != count:
-        raise InputError(f"The trial table has {len(table)} rows for {count} trials. Give one for each.")
+        given, needed = counted(len(table), "row"), counted(count, "trial")
+        raise InputError(f"The trial table has {given} for {needed}. Give one for each.")
     return table
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from megdask.errors import InputError, listing, unknown
+from megdask.errors import InputError, counted, listing, unknown
 from megdask.study.epoched import Epoched
 from megdask.study.tables import Table, find_column, label, labels, read_table
 
@@ -66,8 +66,8 @@ def join_trials(epoched: Epoched, table: pd.DataFrame) -> pd.DataFrame:
         counts = sorted({count for count, _ in epoched.numberings} - {len(epoched.trials)})
         before = f" ({' or '.join(map(str, counts))} before some were dropped)" if counts else ""
         raise InputError(
-            f"The trial table has {len(table)} rows, but there are {len(epoched.trials)} trials{before}. "
-            "Give one row for each, in recorded order."
+            f"The trial table has {counted(len(table), 'row')} for {counted(len(epoched.trials), 'trial')}"
+            f"{before}. Give one row for each, in recorded order."
         )
     if any(not np.array_equal(rows, fitting[0]) for rows in fitting):
         raise InputError(

@@ -67,7 +67,7 @@ def test_a_trial_table_spans_runs_and_subjects(raw, path):
 
 
 def test_a_trial_table_that_may_not_line_up_is_refused(make_epochs, path):
-    with pytest.raises(md.InputError, match=r"11 rows, but there are 10 trials \(12 before"):
+    with pytest.raises(md.InputError, match=r"11 rows for 10 trials \(12 before"):
         md.ingest(make_epochs().drop([0, 1], verbose="error"), path, trials=pd.DataFrame({"y": range(11)}))
     with pytest.raises(md.InputError, match="condition 'b' for trial 0"):
         md.ingest(make_epochs(), path, trials=pd.DataFrame({"condition": ["b", "a"] * 6}))

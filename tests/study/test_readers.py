@@ -212,3 +212,15 @@ def existing(tmp_path_factory):
 def test_other_kinds_of_file_are_refused(real_data, path, name, message):
     with pytest.raises(md.InputError, match=message):
         md.ingest(real_data / name, path)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("fieldtrip_odd/not_uniform_time.mat", "same times in FieldTrip"),
+        ("ctf/somMDYO-18av.ds", r"lasts 0\.5\d* s.*outside it for every event"),
+    ],
+)
+def test_a_recording_without_usable_trials_says_why(real_data, path, name, message):
+    with pytest.raises(md.InputError, match=message):
+        md.ingest(real_data / "formats" / name, path, epoch=(-0.1, 0.3))

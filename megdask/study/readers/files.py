@@ -46,10 +46,16 @@ def reading(path: object) -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:400].rstrip(".") or type(error).__name__
-        raise InputError(
-            f"{path} cannot be read: {cause}. Check that it is complete and in the format of its name, "
-            "or read it with MNE and pass the object."
-        ) from error
+        raise InputError(f"{path} cannot be read: {cause}. {_advice(error)}") from error
+
+
+def _advice(error: Exception) -> str:
+    """The reader is MNE's, so calling MNE directly helps only where it merely warned."""
+    if isinstance(error, Warning):
+        return "Check that it is complete. To use what is there, read it with MNE and pass the object."
+    if "non-uniform times" in str(error):
+        return "Cut all trials to the same times in FieldTrip (ft_redefinetrial), and save it again."
+    return "Check that it is complete and in the format of its name."
 
 
 def check_file(path: Path) -> None:

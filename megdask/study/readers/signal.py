@@ -23,8 +23,7 @@ def cut_epochs(raw: "mne.io.BaseRaw", events: pd.DataFrame, spec: IngestSpec) ->
     if (clash := pd.Series(samples[chosen]).duplicated(keep=False).to_numpy()).any():
         names = listing(events[NAME][chosen][clash].unique())
         raise InputError(f"The events {names} fall on the same sample. Choose among them with `event_id`.")
-    if spec.epoch[1] - spec.epoch[0] > raw.times[-1]:
-        raise InputError(f"It lasts {raw.times[-1]:g} s, less than `epoch`, which is in seconds.")
+    _check_room(raw, samples[chosen] - raw.first_samp, spec.epoch)
     if spec.filter:
         raw = _amend(raw.copy(), spec).load_data().filter(*spec.filter)
     codes, names = pd.factorize(conditions)
@@ -37,6 +36,20 @@ def cut_epochs(raw: "mne.io.BaseRaw", events: pd.DataFrame, spec: IngestSpec) ->
         metadata=events.drop(columns=[NAME, "onset"]).reset_index(drop=True),
     )
     return _finish(_amend(epochs, spec), spec)
+
+
+def _check_room(raw: "mne.io.BaseRaw", samples: np.ndarray, epoch: tuple[float, float]) -> None:
+    sfreq = raw.info["sfreq"]
+    lasts = f"It lasts {raw.n_times / sfreq:.4g} s"
+    if epoch[1] - epoch[0] > raw.times[-1]:
+        raise InputError(f"{lasts}, less than `epoch`, which is in seconds.")
+    start, stop = (samples + round(end * sfreq) for end in epoch)
+    if ((start < 0) | (stop >= raw.n_times)).all():
+        onsets = ", ".join(f"{onset:.4g}" for onset in samples[:5] / sfreq) + ", ..." * (len(samples) > 5)
+        raise InputError(
+            f"{lasts}, and an epoch from {epoch[0]:g} to {epoch[1]:g} s reaches outside it for every event "
+            f"(at {onsets} s). Shorten `epoch`."
+        )
 
 
 def adjust_epochs(epochs: "mne.BaseEpochs", spec: IngestSpec) -> "mne.BaseEpochs":
