@@ -1,8 +1,6 @@
 """The public verbs."""
 
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +13,7 @@ from megdask.runtime.driver import Where, check_job, plan_batch, run_batch, run_
 from megdask.runtime.reading import Results
 from megdask.spec.job import load_job
 from megdask.spec.sweep import parse_analysis
-from megdask.study.store import Study, open_study
+from megdask.study.given import as_study
 
 
 def decode(study: Any, **keys: Any) -> xr.Dataset:
@@ -99,23 +97,10 @@ def _analyse(
         raise InputError(f"md.{kind} cannot run 'kind: {keys['kind']}'. Call the function of that name.")
     analysis, where = parse_analysis(kind if name is None else name, keys), Where(client, workers)
     try:
-        with _as_study(given, output if client is not None else None) as study:
+        with as_study(given, output if client is not None else None) as study:
             return run_one(partial(plan_batch, [analysis], study, overwrite=overwrite), output, where)
     except InputError as error:
         raise InputError(str(error).removeprefix(f"Analysis {analysis.name!r}: ")) from None
-
-
-@contextmanager
-def _as_study(given: Any, beside: str | Path | None = None) -> Iterator[Study]:
-    """Epochs become a temporary study; for other machines' workers, on the output's file system."""
-    if isinstance(given, Study | str | Path):
-        yield given if isinstance(given, Study) else open_study(given)
-        return
-    from megdask.study.ingest import ingest
-
-    parent = beside and next(path for path in Path(beside).expanduser().absolute().parents if path.is_dir())
-    with tempfile.TemporaryDirectory(prefix="megdask-", dir=parent) as folder:
-        yield ingest(given, Path(folder) / "study.zarr")
 
 
 def run(
@@ -202,7 +187,7 @@ def confirm(
     """
     where = Where(client, workers)
     estimators = estimator if isinstance(estimator, list) else [] if estimator is None else [estimator]
-    with _as_study(study, output if client is not None else None) as opened:
+    with as_study(study, output if client is not None else None) as opened:
         batch = plan_confirmation(Results(results).only(only), opened, Path(output), overwrite, estimators)
         return run_batch(batch, where)
 

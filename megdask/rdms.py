@@ -26,8 +26,8 @@ def compare_rdms(rdms: Any, *, stimuli: Table | None = None, **keys: Any) -> xr.
     Parameters
     ----------
     rdms : xarray.DataArray, labelled square table, or mapping of subject to such a table
-        An array is a result's `rdm` or comes from `from_rsatoolbox`; beside `pair` it may have the dimensions
-        `subject`, `roi` and `time`.
+        An array is a result's `rdm`, the `score` of a pairwise decoding, or comes from `from_rsatoolbox`;
+        beside `pair` it may have the dimensions `subject`, `roi` and `time`, and others of length 1.
     stimuli : DataFrame or path, optional
         A row for each stimulus, named in the column `stimulus`. Models from columns and words need it.
     **keys
@@ -43,6 +43,11 @@ def compare_rdms(rdms: Any, *, stimuli: Table | None = None, **keys: Any) -> xr.
     """
     if idle := _RECORDING_KEYS & set(keys):
         raise InputError(f"The keys {listing(sorted(idle))} say how recordings become RDMs. Remove them.")
+    if isinstance(rdms, xr.Dataset):
+        raise InputError(
+            "Got a whole result. Give its RDMs: `result.rdm` of an RSA, or `result.score` of a decoding "
+            "with 'pairwise: true'."
+        )
     if not isinstance(rdms, xr.DataArray):
         rdms = from_tables(rdms if isinstance(rdms, Mapping) else {"01": rdms})
     running = {key: keys.pop(key) for key in _RUN_KEYS if key in keys}

@@ -55,10 +55,12 @@ def stimulus_column(spec: AnalysisSpec, study: Study) -> str | None:
     return study.stimulus if spec.stimulus == "auto" else spec.stimulus
 
 
-def select_trials(subjects: Iterable[Subject], where: Where, required: Iterable[str] = ()) -> Tables:
+def select_trials(
+    subjects: Iterable[Subject], where: Where, required: Iterable[str] = (), notes: list[str] | None = None
+) -> Tables:
     """The trials that match `where` and have a value in each required column.
 
-    Subjects without such trials are left out.
+    Subjects without such trials are left out. `notes` is told how many trials lack a value.
     """
     tables = {subject.name: subject.trials.assign(subject=subject.name) for subject in subjects}
     for name in sorted(where, key=lambda name: name != "subject"):
@@ -67,9 +69,12 @@ def select_trials(subjects: Iterable[Subject], where: Where, required: Iterable[
             {key: table[_matches(column(table, name), where[name])] for key, table in tables.items()}
         )
     for name in required:
+        chosen = sum(map(len, tables.values()))
         tables = _kept({key: table[column(table, name).notna()] for key, table in tables.items()})
         if not tables:
             raise InputError(f"No chosen trial has a value in {name!r}. Change 'where' or the column.")
+        if notes is not None and (empty := chosen - sum(map(len, tables.values()))):
+            notes.append(f"Trials with an empty {name!r} are left out: {empty:,} of {chosen:,}.")
     return tables
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from megdask.analyses.selection import Tables, numbers
-from megdask.errors import InputError
+from megdask.errors import InputError, counted
 from megdask.spec.analysis import Window
 from megdask.study.store import Study, Subject
 
@@ -63,6 +63,7 @@ def place_windows(
     The subject with the lowest sampling rate sets the centres; the others take their nearest windows.
     """
     grids = {name: _grid(study.subjects[name], len(table), onsets[name]) for name, table in tables.items()}
+    _check_stride(window, [study.subjects[name] for name in tables])
     start, stop = times or (None, None)
     start = max(grid.first for grid in grids.values()) if start is None else start
     stop = min(grid.last for grid in grids.values()) if stop is None else stop
@@ -70,6 +71,15 @@ def place_windows(
     coarsest = min(grids, key=lambda name: grids[name].sfreq)
     centres = _centres(grids[coarsest], spans[coarsest], window)
     return centres, {name: _nearest(grid, centres, window) for name, grid in grids.items()}
+
+
+def _check_stride(window: Window, subjects: list[Subject]) -> None:
+    epoch = max(len(subject.times) / subject.sfreq for subject in subjects)
+    if window.stride and window.stride > epoch:
+        raise InputError(
+            f"window.stride of {window.stride:g} s is longer than the whole epoch ({epoch:.4g} s). It is in "
+            f"seconds: {window.stride:g} ms is {window.stride / 1000:g}."
+        )
 
 
 def _grid(subject: Subject, trials: int, onsets: np.ndarray | None) -> _Grid:
@@ -100,8 +110,8 @@ def _centres(grid: _Grid, span: range, window: Window) -> np.ndarray:
     width, stride = grid.samples(window.width, "width"), grid.samples(window.stride, "stride")
     if width > len(span):
         raise InputError(
-            f"A window of {width} samples does not fit in the {len(span)} chosen samples of the epoch. "
-            "Shorten 'window.width' or widen 'times'."
+            f"A window of {width} samples does not fit in the {counted(len(span), 'chosen sample')} of the "
+            "epoch. Shorten 'window.width' or widen 'times'."
         )
     starts = np.arange(span.start, span.stop - width + 1, stride)
     # Rounding makes `sel(time=0.38)` find its window; adding 0 turns -0 into 0.

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from megdask.errors import InputError, listing
+from megdask.errors import InputError, counted, listing
 
 MAX_BYTES = 32 * 2**20
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -23,6 +23,9 @@ Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 # `01` and runs of more than 15 digits are identifiers.
 _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,14})([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+_IDENTIFIER = re.compile(r"0[0-9]+|[0-9]{16,}")
+# As people write them: with marks for thousands, or a sign such as % or $.
+_NUMBER_LIKE = re.compile(r"\W*[0-9]([0-9.,'\u2019\s]*[0-9])?([eE][+-]?[0-9]+)?\W*")
 _NO_NUMBER = {"", "na", "n/a", "#n/a", "nan"}
 
 
@@ -47,6 +50,21 @@ def find_column(columns: Iterable[str], name: str) -> str | None:
     """The column of this name, else the only one that differs from it in case."""
     matches = [column for column in columns if label(column).lower() == label(name).lower()]
     return name if name in matches else matches[0] if len(matches) == 1 else None
+
+
+def why_not_numbers(values: pd.Series) -> str | None:
+    """Of a text column that mostly holds numbers, what kept it text. None for words and for identifiers."""
+    cells = labels(values.dropna()).tolist()
+    numbers = [cell for cell in cells if _NUMBER_LIKE.fullmatch(cell)]
+    if not numbers or 2 * len(numbers) < len(cells) or any(map(_IDENTIFIER.fullmatch, cells)):
+        return None
+    odd = [cell for cell in cells if not _NUMBER.fullmatch(cell)] or [cell for cell in cells if "," in cell]
+    if odd:
+        return f"mostly holds numbers, but also {listing(dict.fromkeys(odd), 3)}"
+    # Two values are as far apart as numbers as they are as categories.
+    if len(set(cells)) > 2:
+        return f"holds numbers such as {cells[0]!r} as text, as happens below a row of units"
+    return None
 
 
 def read_table(table: Table, text: Iterable[str] = ()) -> pd.DataFrame:
@@ -82,6 +100,11 @@ def read_square_table(table: Table) -> pd.DataFrame:
         header, rows, separator = _grid(_path(table))
         body = [row.cells for row in rows]
     names = [cells[0] for cells in body]
+    if "" in names:
+        raise InputError(
+            f"{source} has no label in the first column of {counted(names.count(''), 'row')}. "
+            "Name each row's stimulus there, as the header does for the columns."
+        )
     rows_named, by_case = set(names), {name.lower(): name for name in names}
     header = [name if name in rows_named else by_case.get(name.lower(), name) for name in header]
     _check_unique(header[1:], source, "column")

@@ -104,7 +104,11 @@ def test_a_square_table_keeps_its_labels_as_text(file, content):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(",a,b\na,0,far\nb,1,0\n", "Row 'a', column 'b' holds 'far'"), (",a,b\na,0,1\na,1,0\n", "one row 'a'")],
+    [
+        (",a,b\na,0,far\nb,1,0\n", "Row 'a', column 'b' holds 'far'"),
+        (",a,b\na,0,1\na,1,0\n", "one row 'a'"),
+        ("item,a,b\n,0,1\n,1,0\n", "no label in the first column of 2 rows"),
+    ],
 )
 def test_a_faulty_square_table_is_refused(file, content, message):
     with pytest.raises(md.InputError, match=message):

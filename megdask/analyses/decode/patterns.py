@@ -1,7 +1,7 @@
 """Activation patterns (Haufe et al. 2014): cov(X) w = cov(X, Xw), so cov(X) is never formed."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -13,7 +13,7 @@ from megdask.numerics.fold import ScaledFold
 from megdask.numerics.metrics import per_class
 from megdask.numerics.resampling import dealt_folds
 from megdask.numerics.training import Inner
-from megdask.study.store import Study
+from megdask.study.given import as_study
 
 if TYPE_CHECKING:
     import mne
@@ -46,7 +46,7 @@ def fit_patterns(
     return {"pattern": patterns}
 
 
-def pattern_evoked(result: xr.Dataset, study: Study, label: str, subject: str | None = None) -> "mne.Evoked":
+def pattern_evoked(result: xr.Dataset, study: Any, label: str, subject: str | None = None) -> "mne.Evoked":
     """One class's activation pattern over time, in the sensors' units.
 
     Parameters
@@ -54,7 +54,7 @@ def pattern_evoked(result: xr.Dataset, study: Study, label: str, subject: str | 
     result
         A decoding with ``patterns=True``.
     study
-        The study that was decoded; it has the sensors' positions.
+        The study, path or epochs that were decoded, as `decode` takes them; they have the sensors' positions.
     label
         The class.
     subject
@@ -79,7 +79,7 @@ def pattern_evoked(result: xr.Dataset, study: Study, label: str, subject: str | 
     pattern = (patterns.mean("subject") if subject is None else patterns.sel(subject=subject)).dropna(
         "channel"
     )
-    info = study.subjects[subject or result["subject"].values[0]].info()
+    info = _sensors(study, subject or str(result["subject"].values[0]))
     names = [name for name in pattern["channel"].values if name in info.ch_names]
     info = mne.pick_info(info, mne.pick_channels(info.ch_names, names, ordered=True))
     times = result["time"].values
@@ -88,3 +88,12 @@ def pattern_evoked(result: xr.Dataset, study: Study, label: str, subject: str | 
         info["bads"] = []
     evoked = mne.EvokedArray(pattern.sel(channel=names).values.astype(float), info, comment=str(label))
     return evoked.shift_time(float(times[0]), relative=False)
+
+
+def _sensors(given: Any, subject: str) -> "mne.Info":
+    with as_study(given) as study:
+        if subject not in study.subjects:
+            raise InputError(
+                f"{unknown('subject', subject, study.subjects)} Give the data that were decoded."
+            )
+        return study.subjects[subject].info()

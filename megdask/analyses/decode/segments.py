@@ -67,7 +67,8 @@ def gather(spec: DecodeSpec, study: Study, notes: list[str]) -> tuple[pd.DataFra
 
 def _side_tables(spec: DecodeSpec, study: Study, notes: list[str]) -> Tables:
     stimulus = stimulus_column(spec, study)
-    tables = select_trials(usable_subjects(spec, study), spec.where, [spec.target] if spec.target else [])
+    required = [spec.target] if spec.target else []
+    tables = select_trials(usable_subjects(spec, study), spec.where, required, notes)
     notes += target_findings(study, tables, find_column(next(iter(tables.values())), spec.target or "") or "")
     tables = first_repetitions(tables, stimulus, spec.repetitions)
     tables = {name: _subject_segments(spec, table, stimulus) for name, table in tables.items()}

@@ -64,6 +64,7 @@ def in_standard_order(rdms: xr.DataArray) -> tuple[xr.DataArray, pd.Index]:
 def plan_existing(spec: RsaSpec, rdms: xr.DataArray, table: Table | None) -> Plan:
     """`table` has a row of attributes for each stimulus, named in its column `stimulus`."""
     rdms, names = in_standard_order(rdms)
+    rdms = rdms.squeeze([dim for dim in rdms.dims if dim not in DIMS and rdms.sizes[dim] == 1], drop=True)
     if extra := set(rdms.dims) - set(DIMS):
         raise InputError(f"RDMs may have the dimensions {listing(DIMS)}. Select or average {listing(extra)}.")
     if not np.isfinite(rdms).all():

@@ -12,7 +12,7 @@ from megdask.numerics.rsa.compare import merge_ties
 from megdask.numerics.rsa.distances import upper_triangle
 from megdask.numerics.rsa.partial import collinear
 from megdask.spec.rsa import RdmModel, RsaSpec
-from megdask.study.tables import label, read_square_table
+from megdask.study.tables import label, read_square_table, why_not_numbers
 
 
 def build_models(spec: RsaSpec, stimuli: Stimuli) -> np.ndarray:
@@ -100,6 +100,12 @@ def _from_columns(columns: list[pd.Series], metric: str) -> np.ndarray:
     categories = [values.name for values in columns if values.dtype.kind not in "iuf"]
     if not categories:
         return _distances(np.column_stack(columns), metric)
+    for values in columns if metric != "hamming" else ():
+        if values.name in categories and (fault := why_not_numbers(values)):
+            raise InputError(
+                f"The column {values.name!r} {fault}. Write plain numbers in its table and ingest again, or "
+                f"if categories are meant, say so: {{columns: {values.name}, metric: hamming}}."
+            )
     if metric != "hamming" and (len(categories) < len(columns) or metric != "euclidean"):
         raise InputError(
             f"There is no {metric} distance between the categories in {listing(categories)}. Use only "

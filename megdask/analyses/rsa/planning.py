@@ -27,10 +27,11 @@ _MOST_HALF_DISTANCES = 2**26  # splits x pairs, at about 60 bytes each: 4 GB
 def plan(spec: RsaSpec, study: Study) -> Plan:
     """Everything is checked here, before any recording is read."""
     stimulus = stimulus_column(spec, study)
-    tables = select_trials(usable_subjects(spec, study), spec.where, [stimulus] if stimulus else [])
+    notes: list[str] = []
+    tables = select_trials(usable_subjects(spec, study), spec.where, [stimulus] if stimulus else [], notes)
     tables = first_repetitions(tables, stimulus, spec.repetitions)
     stimuli, codes = find_stimuli(tables, stimulus)
-    notes = repetitions.count_notes(spec, codes)
+    notes += repetitions.count_notes(spec, codes)
     for name in tables:
         repetitions.check_counts(spec, name, codes[name], stimuli.labels)
     kept = {name: repetitions.kept_trials(spec, name, codes[name]) for name in tables}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from megdask.analyses.selection import repetition_numbers
-from megdask.errors import InputError
+from megdask.errors import InputError, counted
 from megdask.spec.rsa import RsaSpec
 
 SUBSETS = 10
@@ -107,5 +107,6 @@ def count_notes(spec: RsaSpec, codes: dict[str, np.ndarray]) -> list[str]:
         )
     if _one_subset(spec):
         left_out = sum(int((own - own.min()).sum()) for own in counts)
-        return [f"{found} 'equalize' left out {left_out:,} trials to reach each subject's smallest count."]
+        trials = counted(left_out, "trial")
+        return [f"{found} 'equalize' left out {trials} to reach each subject's smallest count."]
     return [f"{found} 'equalize' averaged the RDMs of {SUBSETS} subsets of each subject's smallest count."]

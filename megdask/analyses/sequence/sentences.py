@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from megdask.analyses.selection import Tables, first_repetitions, select_trials, stimulus_column, texts
-from megdask.errors import InputError, listing
+from megdask.errors import InputError, counted, listing
 from megdask.numerics.resampling import shuffles
 from megdask.spec.sequence import MAX_STATES, SequenceSpec
 from megdask.study.store import Study
@@ -47,7 +47,8 @@ def pair_rank(rank: np.ndarray, sentences: int) -> np.ndarray:
 
 def choose_trials(spec: SequenceSpec, study: Study) -> tuple[pd.Index, Tables, Tables, list[str]]:
     """The sentences' names, the trials that are averaged to train and to test, and notes for the user."""
-    tables = select_trials(study.subjects.values(), spec.where, [spec.target or spec.pairs or ""])
+    notes: list[str] = []
+    tables = select_trials(study.subjects.values(), spec.where, [spec.target or spec.pairs or ""], notes)
     stimulus = stimulus_column(spec, study)
     if stimulus is None and (len(tables) > 1 or spec.repetitions):
         raise InputError(
@@ -59,13 +60,14 @@ def choose_trials(spec: SequenceSpec, study: Study) -> tuple[pd.Index, Tables, T
     if spec.state_columns is None:
         tables = first_repetitions(tables, SENTENCE, spec.repetitions)
     train = {name: _equalized(table) for name, table in tables.items()} if spec.equalize else tables
-    notes = [
+    notes += [
         f"Subject {name!r}: equal repetitions per sentence leave out {left} of {len(tables[name])} trials."
         for name, table in train.items()
         if (left := len(tables[name]) - len(table))
     ]
     notes += [
-        f"Subject {name!r} has only {fewest} trials of a sentence; more 'repetitions' cannot be averaged."
+        f"Subject {name!r} has only {counted(fewest, 'trial')} of a sentence; more 'repetitions' cannot be "
+        "averaged."
         for name, table in train.items()
         if (fewest := table[SENTENCE].value_counts().min()) < (spec.repetitions or 0)
     ]

@@ -13,7 +13,7 @@ from megdask.analyses.plan import Cost, Preparation, Workspace
 from megdask.analyses.reduce import Reduced, content_key, reduce_trials
 from megdask.analyses.sequence.sentences import SENTENCE
 from megdask.analyses.windows import Windows, onsets_from, place_windows
-from megdask.errors import InputError
+from megdask.errors import InputError, counted
 from megdask.numerics.sequence.cgp import fit_cgp
 from megdask.numerics.sequence.features import fit_scaling, unit_channels, xcorr
 from megdask.spec.analysis import Window
@@ -109,7 +109,8 @@ def _word_windows(spec: SequenceSpec, study: Study, name: str, table: pd.DataFra
     width, least = round(spec.word_duration * sfreq), 1 if spec.features == ["raw"] else 4
     if width < least:
         raise InputError(
-            f"'word_duration' of {spec.word_duration:g} s is {width} samples of subject {name!r}, and the "
+            f"'word_duration' of {spec.word_duration:g} s is {counted(width, 'sample')} of subject {name!r}, "
+            "and the "
             f"features need {least}. Use at least {least / sfreq:.4g} s."
         )
     for number, (onset, start) in enumerate(zip(spec.word_onsets, starts, strict=True), 1):

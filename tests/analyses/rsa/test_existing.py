@@ -43,12 +43,21 @@ def test_an_rdm_serves_as_a_model(even):
     assert rsa(even[0], models={"own": model}).score[0, 3] == pytest.approx(1)
 
 
+def test_pairwise_scores_are_rdms(even):
+    score = md.decode(
+        even[0], target="kind", stimulus=None, pairwise=True, model="ridge", times=[0, 0.1]
+    ).score
+    keys = {"models": {"m": square([1, 2, 3], list("xyz"))}}
+    xr.testing.assert_equal(md.compare_rdms(score, **keys), md.compare_rdms(score[0], **keys))
+
+
 def test_unusable_rdms_are_refused(even):
     rdms, keys = rsa(even[0]).rdm, {"models": {"m": square(np.arange(15.0))}}
     faults = {
         "exactly once": (rdms[..., 1:], {}),
         "missing or infinite": (rdms.where(rdms.time > 0), {}),
-        "Select or average 'run'": (rdms.expand_dims("run"), {}),
+        "Select or average 'run'": (rdms.expand_dims(run=2), {}),
+        "whole result": (rdms.to_dataset(), {}),
         "how recordings become": (rdms, {"distance": "cosine"}),
         "subjects: separate": (rdms, {"noise_ceiling": True}),
         "'stimuli'": (rdms, {"models": MODELS}),

@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
 import megdask as md
+from megdask.analyses.rsa.models import build_models
 from megdask.analyses.rsa.planning import plan
+from megdask.analyses.rsa.stimuli import Stimuli
 from megdask.spec.rsa import RsaSpec
 from tests.analyses.rsa.designs import JOBS, MODELS, NAMES, SENTENCE_MODELS, rsa, small_study, square
 
@@ -138,3 +140,32 @@ def test_broken_vectors(even, tmp_path, last, message):
     (tmp_path / "v.txt").write_text(f"x 1 2\ny 3 4\n{last}\n")
     with pytest.raises(md.InputError, match=message):
         built(even[0], {"words": "kind", "vectors": tmp_path / "v.txt"})
+
+
+def from_column(cells, **keys):
+    stimuli = pd.DataFrame({"stimulus": NAMES, "freq": cells.split("|")})
+    spec = RsaSpec.parse({"models": {"f": {"columns": "freq", **keys}}})
+    return build_models(spec, Stimuli(pd.Index(NAMES), stimuli.set_axis(NAMES)))[0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "named"),
+    [
+        ("1200|1200|4500|7|8|#DIV/0!", "#DIV/0!"),
+        ("1200|1200|4500|7|8|inf", "inf"),
+        ("1,200.5|1,200.5|4,500.0|7.5|8|9", "1,200.5"),
+        ("1.200,5|1.200,5|4.500|7,5|8|9", "1.200,5"),
+        ("1 200|1 200|4 500|7 000|8 000|9 000", "1 200"),
+        ("1.5|1.5|2,5|7|8|9", "2,5"),
+        ("1200|1200|4500|7|8|9", "1200.*row of units"),
+    ],
+)
+def test_numbers_that_became_text_are_categories_only_on_request(cells, named):
+    with pytest.raises(md.InputError, match=f"'freq'.*'{named}.*metric: hamming"):
+        from_column(cells)
+    assert from_column(cells, metric="hamming").tolist() == [0] + [1] * 14
+
+
+@pytest.mark.parametrize("cells", ["01|01|02|10|11|12", "a|a|b|c|1|2", "1|1|2|2|2|2"])
+def test_identifiers_and_words_are_categories(cells):
+    assert set(from_column(cells)) == {0, 1}
