@@ -27,7 +27,7 @@ _HOMES = {
     "from_rsatoolbox": "rdms",
     "run": "api",
     "open_results": "api",
-    "latency": "analyses.latency",
+    "latency": "runtime.latency",
     "confirm": "api",
     "RunError": "runtime.driver",
     "export": "runtime.export",

@@ -7,29 +7,34 @@ from typing import Any
 import pandas as pd
 from rich.filesize import decimal
 
+from megdask.errors import counted
 from megdask.runtime.estimate import Estimate, Share
 from megdask.runtime.progress import describe, duration
 from megdask.runtime.reading import Results
-from megdask.runtime.summary import COLUMNS, peaks
+from megdask.runtime.summary import labels_of, peaks, span_caveat
 
 _ROWS = 12
 _SPANS = 4
+_UNUSED = ("null", "difference_null", "decision", "rdm")
 
 
 def summary(results: Results) -> Iterator[str]:
     """Each analysis's peaks, significant spans and notes."""
     said: set[str] = set()
     for name in results:
-        rows: list[str] = []
+        scores: list[str] = []
+        contrasts: list[str] = []
         notes: dict[str, None] = {}
-        for dataset in islice(results.combinations(name, without=("null", "decision", "rdm")), _ROWS + 1):
+        for dataset in islice(results.combinations(name, without=_UNUSED), _ROWS + 1):
             swept = dataset.attrs.get("combination", {})
             table = peaks(dataset).sort_values("peak", ascending=False)
-            rows += [_peak(swept, row) for row in table.to_dict("records")]
+            for row in table.to_dict("records"):
+                (contrasts if "contrast" in labels_of(row) else scores).append(_peak(swept, row))
             notes |= dict.fromkeys([*dataset.attrs["notes"], *_confirmation(dataset.attrs.get("confirms"))])
+            notes |= dict.fromkeys(span_caveat(dataset) if table["significant"].any() else ())
         yield name
-        yield from (f"  {row}" for row in rows[:_ROWS])
-        if len(rows) > _ROWS:
+        yield from (f"  {row}" for row in scores[:_ROWS] + contrasts[:_ROWS])
+        if max(len(scores), len(contrasts)) > _ROWS:
             yield "  ... and more: md.peaks(result) has them all."
         yield from _notes(notes, said)
 
@@ -49,20 +54,20 @@ def _confirmation(confirms: Mapping[str, Any] | None) -> Iterator[str]:
             yield f"{shared} of the subjects were also in the exploration, so this is not independent of it."
 
 
-def _peak(swept: Mapping[str, Any], row: Mapping[Any, Any]) -> str:
+def _peak(swept: Mapping[str, Any], row: dict[Any, Any]) -> str:
     labels = [f"{key}={value}" for key, value in swept.items()]
-    labels += [
-        v if key in ("metric", "model") else f"{key} {v}" for key, v in row.items() if key not in COLUMNS
-    ]
+    labels += [v if key in ("metric", "model") else f"{key} {v}" for key, v in labels_of(row).items()]
     timed = not pd.isna(row["time"])
     text = f"peak {row['peak']:.4f} at {row['time']:.3f} s" if timed else f"{row['peak']:.4f}"
+    if not pd.isna(row.get("test_time")):
+        text += f", tested at {row['test_time']:.3f} s"
     if not pd.isna(row["chance"]):
         text += f" (chance {row['chance']:.3f}" + (
             ")" if pd.isna(row["p"]) else f", corrected p {row['p']:.3g})"
         )
     if row["significant"] is not None:
         spans = [f"{first:.3f} to {last:.3f} s" for first, last in row["spans"]]
-        more = f" and {len(spans) - _SPANS} more spans" if len(spans) > _SPANS else ""
+        more = f" and {counted(len(spans) - _SPANS, 'more span')}" if len(spans) > _SPANS else ""
         text += (
             f"; significant {', '.join(spans[:_SPANS])}{more}" if row["significant"] else "; not significant"
         )
@@ -74,8 +79,8 @@ def forecast(estimate: Estimate, cores: int | None, threads: bool) -> Iterator[s
     said: set[str] = set()
     for name, share in estimate.shares.items():
         yield name + (f" ({share.combinations:,} combinations)" if share.combinations > 1 else "")
-        fits = f"{share.fits:,} fits, " if share.fits else ""
-        yield f"  {fits}{share.tasks:,} tasks left, {duration(share.seconds)} of one core"
+        fits = f"{counted(share.fits, 'fit')}, " if share.fits else ""
+        yield f"  {fits}{counted(share.tasks, 'task')} left, {duration(share.seconds)} of one core"
         yield f"  {_smallest_p(share)}"
         yield from _notes(share.notes, said)
     shares = estimate.shares.values()

@@ -60,11 +60,14 @@ def _figure(**settings: Any) -> Figure:
 
 
 def literal(label: object, width: int = 60, lines: int = 1) -> str:
-    """A label as typed: dollar signs start no formula. One that does not fit loses its middle."""
-    text = "".join(char if char.isprintable() else " " for char in str(label))
-    if len(text) > (most := width * lines):
-        text = f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+    """A label as typed: dollar signs start no formula."""
+    text = shortened("".join(char if char.isprintable() else " " for char in str(label)), width * lines)
     return (textwrap.fill(text, width) if lines > 1 else text).replace("$", r"\$")
+
+
+def shortened(text: str, most: int) -> str:
+    """A text that does not fit loses its middle."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
 
 
 def line_style(number: int) -> dict[str, Any]:

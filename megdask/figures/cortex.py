@@ -14,18 +14,16 @@ from matplotlib.patches import Patch
 from megdask.errors import InputError, listing
 from megdask.figures import canvas
 from megdask.figures.scores import (
-    Results,
     around,
     chance_level,
-    diagonal,
-    named,
+    courses,
     nearest,
-    need,
     only,
     score_name,
-    scores,
 )
 from megdask.figures.surfaces import Parcellation, draw_hemisphere, hemisphere
+from megdask.runtime.curves import Results, named, need
+from megdask.runtime.sweeps import spec_of
 
 When = float | Sequence[float] | None
 _MAX_OVERLAID = 3
@@ -69,9 +67,7 @@ def cortex(
     table = pd.DataFrame({name: _by_region(own, time) for name, own in results.items()})
     if len(results) > 1 and (threshold is None or len(results) > _MAX_OVERLAID):
         raise InputError(f"An overlay takes up to {_MAX_OVERLAID} analyses, and needs a `threshold`.")
-    brains = [
-        hemisphere(parcellation, first.attrs.get("spec", {}).get("rois"), side) for side in ("lh", "rh")
-    ]
+    brains = [hemisphere(parcellation, spec_of(first).get("rois", ""), side) for side in ("lh", "rh")]
     if not any(table.index.isin(list(brain.regions)).any() for brain in brains):
         raise InputError(
             f"The parcellation has none of the ROIs {listing(table.index, 4)}. Give their atlas."
@@ -90,7 +86,7 @@ def cortex(
 
 def _by_region(result: xr.Dataset, time: When) -> pd.Series:
     need(result, "roi", "an atlas as 'rois'")
-    score = only(diagonal(scores(result.drop_vars("null", errors="ignore"))).score, "roi", "time")
+    score = only(courses(result.drop_vars("null", errors="ignore")).score, "roi", "time")
     if time is not None and np.ndim(time) == 0:
         return nearest(score, time).to_series()  # type: ignore[arg-type]
     period = score if time is None else score.sel(time=slice(*time))  # type: ignore[misc]
@@ -109,7 +105,7 @@ def _scale(
     axes: np.ndarray, result: xr.Dataset, values: pd.Series, threshold: float | None, time: When
 ) -> dict:
     """The scale spans all windows, so that figures of different times compare."""
-    view = diagonal(scores(result.drop_vars("null", errors="ignore")))
+    view = courses(result.drop_vars("null", errors="ignore"))
     scale = ScalarMappable(around(chance_level(view), view.score.values), canvas.DIVERGING)
     place = {"ax": axes, "location": "bottom", "shrink": 0.6, "aspect": 25}
     axes[0, 0].figure.colorbar(scale, label=score_name(result) + _when(time), **place)

@@ -10,19 +10,18 @@ from megdask.errors import InputError
 from megdask.figures import canvas
 from megdask.figures.canvas import GREY, Onsets
 from megdask.figures.scores import (
-    Results,
     cells,
-    diagonal,
+    courses,
     first_metric,
     is_comparable,
-    named,
-    need,
     only,
     other_dims,
     score_name,
-    scores,
     time_name,
+    variable,
 )
+from megdask.runtime.curves import Results, named
+from megdask.runtime.sweeps import spec_of, unpadded
 
 MAX_LINES = 16
 _BAND_PERMUTATIONS = 1000
@@ -65,7 +64,7 @@ def time_course(
         keys |= _chance(ax, line, len(lines))
     if len(lines) == 1 and subjects:
         keys |= _subjects(ax, first)
-    if "noise ceiling" in keys and "score_half" in first and not first.attrs.get("spec", {}).get("partial"):
+    if "noise ceiling" in keys and "score_half" in first:
         keys |= _halves(ax, first)
     keys |= _spans(ax, list(lines.values()))
     names = dict.fromkeys(map(score_name, results.values()))
@@ -75,7 +74,7 @@ def time_course(
 
 
 def _lines(results: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:
-    views = {name: diagonal(scores(result)) for name, result in results.items()}
+    views = {name: courses(result) for name, result in results.items()}
     count = sum(view.score.size // view.sizes["time"] for view in views.values())
     if count > MAX_LINES:
         raise InputError(f"{count} lines are too many to tell apart. Select some, or draw `region_map`.")
@@ -83,9 +82,7 @@ def _lines(results: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:
     for name, view in views.items():
         view = view.isel(permutation=slice(_BAND_PERMUTATIONS), missing_dims="ignore")
         for cell_name, cell in cells(view, other_dims(view.score, "time")):
-            # A sweep pads each combination with the others' times. In an unfinished result, gaps stay gaps.
-            line = cell.isel(time=cell.score.notnull().values) if cell.attrs.get("complete", True) else cell
-            lines[", ".join(filter(None, (name, cell_name)))] = line
+            lines[", ".join(filter(None, (name, cell_name)))] = unpadded(cell)
     return lines
 
 
@@ -111,20 +108,24 @@ def _chance(ax: Axes, line: xr.Dataset, among: int) -> dict[str, Any]:
 
 
 def _subjects(ax: Axes, result: xr.Dataset) -> dict[str, Any]:
-    own = diagonal(first_metric(result[["score"]])).score
-    if own.sizes.get("subject", 1) == 1:
+    view = courses(result[["score"]], group=False)
+    own = unpadded(next(cells(view, other_dims(view.score, "time", "subject")))[1]).score
+    if "subject" not in own.dims:
         return {}
-    own = only(own, "time", "subject").dropna("time", how="all")
+    own = own.transpose("time", "subject")
     return {"subjects": ax.plot(own.time, own, color=canvas.COLOURS[0], alpha=0.3, linewidth=0.6)[0]}
 
 
 def _ceiling(ax: Axes, result: xr.Dataset) -> dict[str, Any]:
-    if "ceiling_lower" not in result or result.ceiling_lower.size > result.sizes["time"]:
+    """It bounds a plain correlation, and not a partial one."""
+    if "ceiling_lower" not in result or spec_of(result).get("partial"):
+        return {}
+    result = unpadded(result[["ceiling_lower", "ceiling_upper"]], "ceiling_lower")
+    if result.ceiling_lower.size > result.sizes["time"] or result.ceiling_lower.isnull().all():
         return {}
     low, high = (only(result[f"ceiling_{side}"], "time") for side in ("lower", "upper"))
-    known = low.notnull().values
-    shade = {"color": "#E6C875", "alpha": 0.45, "linewidth": 0}
-    return {"noise ceiling": ax.fill_between(low.time[known], low[known], high[known], **shade)}  # type: ignore[arg-type]
+    shade: dict[str, Any] = {"color": "#E6C875", "alpha": 0.45, "linewidth": 0}
+    return {"noise ceiling": ax.fill_between(low.time, low, high, **shade)}
 
 
 def _halves(ax: Axes, result: xr.Dataset) -> dict[str, Any]:
@@ -155,7 +156,7 @@ def _spans(ax: Axes, lines: list[xr.Dataset]) -> dict[str, Any]:
 
 
 def significance_name(view: xr.Dataset) -> str:
-    spec = view.attrs.get("spec", {})
+    spec = spec_of(view)
     return (
         f"p ≤ {spec['alpha']:g} ({spec['correction']})"
         if {"alpha", "correction"} <= set(spec)
@@ -198,7 +199,6 @@ def subject_folds(result: Results, *, onsets: Onsets = (), ax: Axes | None = Non
 
 
 def _share_above_chance(result: xr.Dataset) -> xr.DataArray:
-    need(result, "subject_fold_score", "'subject_folds: true'")
-    folds = only(first_metric(result).subject_fold_score, "left_out", "time")
-    chance = only(diagonal(first_metric(result[["chance"]])).chance, "time")
+    folds = variable(first_metric(result), "subject_fold_score", "'subject_folds: true'")
+    folds, chance = only(folds, "left_out", "time"), only(courses(result[["score", "chance"]]).chance, "time")
     return (folds > chance).where(folds.notnull() & chance.notnull()).mean("left_out", skipna=False)

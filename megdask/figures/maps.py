@@ -8,23 +8,22 @@ from megdask.errors import InputError
 from megdask.figures import canvas
 from megdask.figures.canvas import Onsets
 from megdask.figures.scores import (
-    Results,
     around,
     cells,
     chance_level,
-    diagonal,
-    named,
-    need,
+    courses,
     only,
     other_dims,
     score_name,
     scores,
     time_name,
+    value_of,
 )
+from megdask.runtime.curves import Results, named, need
 
 MAX_ROWS = 2000
 _NAMED_ROWS = 80
-_NAME_LENGTH = 60
+_NAME_LENGTH = 40
 
 
 def generalization(result: xr.Dataset, *, onsets: Onsets = (), ax: Axes | None = None) -> Axes:
@@ -53,8 +52,6 @@ def generalization(result: xr.Dataset, *, onsets: Onsets = (), ax: Axes | None =
         result[["time_similarity"]].rename(time_similarity="score") if similarity else _light(result)
     )
     matrix = only(view.score, "time", "test_time")
-    if view.attrs.get("complete", True):
-        matrix = matrix.dropna("time", how="all").dropna("test_time", how="all")
     ax = canvas.panel(ax, 4.1)
     _paint(ax, view, matrix, canvas.edges(matrix.test_time.values), canvas.edges(matrix.time.values))
     sides = ("", "") if similarity else ("Test", "Training")
@@ -78,14 +75,15 @@ def region_map(result: Results, *, onsets: Onsets = (), ax: Axes | None = None) 
     """
     results = named(result)
     view, first = _rows(results), next(iter(results.values()))
-    count, longest = view.sizes["row"], min(max(map(len, view.names.values)), _NAME_LENGTH)
+    count, longest = view.sizes["row"], max(map(len, view.names.values))
     height = 1.6 + max(0.125 * min(count, _NAMED_ROWS), 0.2 * min(count, 16), 1)
     ax = canvas.panel(ax, height, max(canvas.WIDTH, 3.8 + 0.06 * longest))
     _paint(
         ax, view, view.score, canvas.edges(view.time.values), np.arange(count + 1) - 0.5, score_name(first)
     )
     ax.set(xlabel=time_name(first), ylim=(count - 0.5, -0.5))
-    canvas.label_ticks(ax.yaxis, view.names.values, _NAMED_ROWS, _NAME_LENGTH)
+    canvas.label_ticks(ax.yaxis, view.names.values, _NAMED_ROWS, longest)
+    ax.set_title(canvas.literal(view.attrs["heading"], 48, 2), loc="left", fontsize="small")
     ax.locator_params(axis="x", nbins=5)
     canvas.mark_onsets(ax, list(onsets.values()) if isinstance(onsets, dict) else onsets)
     return ax
@@ -97,18 +95,29 @@ def _light(result: xr.Dataset) -> xr.Dataset:
 
 def _rows(results: dict[str, xr.Dataset]) -> xr.Dataset:
     """The left hemisphere comes before the right."""
-    views = {name: diagonal(scores(_light(result))) for name, result in results.items()}
+    views = {name: courses(_light(result)) for name, result in results.items()}
     if sum(view.score.size // view.sizes["time"] for view in views.values()) > MAX_ROWS:
         raise InputError(f"More than {MAX_ROWS:,} rows cannot be drawn. Select some.")
-    rows = [
-        (", ".join(filter(None, (name, cell_name))), cell.reset_coords(drop=True))
-        for name, view in views.items()
-        for cell_name, cell in cells(view, other_dims(view.score, "time"))
-    ]
-    rows.sort(key=lambda row: row[0].endswith("-rh"))
-    times = np.unique(np.concatenate([row.time for _, row in rows]))
-    joined = xr.concat([_on_times(row, times) for _, row in rows], "row", data_vars="all")
-    return joined.assign_coords(names=("row", [name for name, _ in rows]))
+    dims = {name: other_dims(view.score, "time") for name, view in views.items()}
+    rows = [(name, *cell) for name, view in views.items() for cell in cells(view, dims[name])]
+    rows.sort(key=lambda row: (row[1] or row[0]).endswith("-rh"))
+    times = np.unique(np.concatenate([cell.time for *_, cell in rows]))
+    joined = xr.concat(
+        [_on_times(cell.reset_coords(drop=True), times) for *_, cell in rows], "row", data_vars="all"
+    )
+    names, heading = _row_names(rows, dims)
+    return joined.assign_coords(names=("row", names)).assign_attrs(heading=heading)
+
+
+def _row_names(rows: list[tuple[str, str, xr.Dataset]], dims: dict[str, list[str]]) -> tuple[list[str], str]:
+    """Long names keep just their values, and a heading says once what those are."""
+    names = [", ".join(filter(None, row[:2])) for row in rows]
+    if max(map(len, names)) <= _NAME_LENGTH:
+        return names, ""
+    values = [[name, *(value_of(cell, dim) for dim in dims[name])] for name, _, cell in rows]
+    keys = ["analysis"] * any(dims) + list(dict.fromkeys(dim for own in dims.values() for dim in own))
+    names = [", ".join(canvas.shortened(value, _NAME_LENGTH) for value in own if value) for own in values]
+    return names, f"Rows: {', '.join(keys)}"
 
 
 def _on_times(row: xr.Dataset, times: np.ndarray) -> xr.Dataset:

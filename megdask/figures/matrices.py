@@ -12,7 +12,9 @@ from matplotlib.colors import ListedColormap
 
 from megdask.errors import unknown
 from megdask.figures import canvas
-from megdask.figures.scores import around, at_time, need, only, score_name, scores
+from megdask.figures.scores import any_diagonal, around, at_time, only, score_name, scores, variable
+from megdask.runtime.curves import need
+from megdask.runtime.sweeps import spec_of
 
 _WRITTEN = 8
 """Up to this many columns, each cell's number is written in it."""
@@ -35,7 +37,7 @@ def confusion(result: xr.Dataset, *, time: float | None = None, ax: Axes | None 
     >>> md.figures.confusion(md.decode(study, target="verb"), time=1.2).get_title()
     '1.2 s'
     """
-    shares = at_time(result, need(result, "confusion", "a classifier without 'pairwise'"), time)
+    shares = at_time(result, variable(result, "confusion", "a classifier without 'pairwise'"), time)
     shares = only(_mean(shares, "subject"), "true_label", "label")
     labels = shares.true_label.values, shares.label.values
     ax = _draw(ax, 100 * shares.values, *labels, "Share of the true class (%)", "{:.0f}", vmin=0, vmax=100)
@@ -52,7 +54,7 @@ def rdm(
     ----------
     result : xarray.Dataset
     time : float, optional
-        In seconds; by default where the score peaks.
+        In seconds; by default where the score peaks, or the mean score of the pairs of classes.
     model : str, optional
         Draw this model's RDM in place of the recordings'.
     ax : matplotlib.axes.Axes, optional
@@ -64,9 +66,10 @@ def rdm(
     >>> md.figures.rdm(md.rsa(study, models={"voice": "voice"}), model="voice").get_title()
     'voice'
     """
-    first, second = need(result, "stimulus_a", "an RSA, or 'pairwise: true'").values, result.stimulus_b.values
+    need(result, "stimulus_a", "an RSA, or 'pairwise: true'")
     distances, name = _distances(result, model)
-    distances = only(at_time(result, distances, time), "pair")
+    distances = only(_best_test_time(at_time(result, distances, time)), "pair")
+    first, second = distances.stimulus_a.values, distances.stimulus_b.values
     labels = pd.Index(np.concatenate([first, second])).unique()
     square = np.full((len(labels), len(labels)), np.nan)
     rows, columns = labels.get_indexer(first), labels.get_indexer(second)
@@ -82,12 +85,20 @@ def _distances(result: xr.Dataset, model: str | None) -> tuple[xr.DataArray, str
         if model not in (models := need(result, "model_rdm", "an RSA")).model.values:
             raise unknown("model", model, models.model.values)
         return models.sel(model=model), "Model distance"
-    name = f"{result.attrs.get('spec', {}).get('distance', '')} distance".strip().capitalize()
-    if "mean_rdm" in result and ("subject" in result.dims or "rdm" not in result):
-        return result.mean_rdm, name
-    if "rdm" in result:
-        return _mean(result.rdm, "subject"), name
-    return scores(result).score, score_name(result)
+    name = f"{spec_of(result).get('distance', '')} distance".strip().capitalize()
+    if "rdm" in result and ("mean_rdm" not in result or "subject" not in result.dims):
+        return _mean(variable(result, "rdm", "an RSA"), "subject"), name
+    if "mean_rdm" in result:
+        stored = variable(result, "mean_rdm", "an RSA")
+        return (stored, name) if stored.notnull().any() else _distances(result.drop_vars("mean_rdm"), None)
+    return scores(result.drop_vars("null", errors="ignore"), any_diagonal).score, score_name(result)
+
+
+def _best_test_time(pairs: xr.DataArray) -> xr.DataArray:
+    if "test_time" not in pairs.dims:
+        return pairs
+    mean = only(pairs, "pair", "test_time").mean("pair")
+    return pairs.isel(test_time=int(mean.fillna(-np.inf).values.argmax()))
 
 
 def states(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
@@ -174,7 +185,8 @@ def _mean(array: xr.DataArray, *dims: str) -> xr.DataArray:
 
 
 def _when(array: xr.DataArray) -> str:
-    return f"{float(array.time):.4g} s" if "time" in array.coords else ""
+    forms = {"time": "{:.4g} s", "test_time": "tested at {:.4g} s"}
+    return ", ".join(form.format(float(array[dim])) for dim, form in forms.items() if dim in array.coords)
 
 
 def _draw(

@@ -1,6 +1,6 @@
 """From a result, or any selection of one, to the scores that a figure draws."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 import xarray as xr
@@ -8,8 +8,8 @@ from matplotlib.colors import Normalize
 
 from megdask.errors import InputError, listing
 from megdask.figures.canvas import literal
-
-Results = xr.Dataset | Mapping[str, xr.Dataset]
+from megdask.runtime.curves import diagonal, has_diagonal, need, pair_names, tested
+from megdask.runtime.sweeps import over_sweep, spec_of, unpadded
 
 METRIC_NAMES = {
     "auc": "ROC AUC",
@@ -23,76 +23,38 @@ METRIC_NAMES = {
     "tau_a": "Kendall's tau-a",
     "rho_a": "Spearman's rho-a",
 }
-_TESTED = ("score", "chance", "significant", "null")
-
-
-def named(results: Results) -> dict[str, xr.Dataset]:
-    if isinstance(results, xr.Dataset):
-        return {"": results}
-    if not isinstance(results, Mapping) or not results:
-        raise InputError(f"Give a result, or {{name: result}}; got {type(results).__name__}.")
-    return dict(results)  # type: ignore[arg-type]
-
-
-def need(result: xr.Dataset, name: str, fix: str) -> xr.DataArray:
-    """A variable or coordinate of a result. `fix` names the key that makes it."""
-    if not isinstance(result, xr.Dataset):
-        raise InputError(f"Give one analysis's result, an xarray.Dataset; got {type(result).__name__}.")
-    if name not in result.variables:
-        raise InputError(f"This result has no {name!r}. It needs {fix}.")
-    return result[name]
 
 
 def first_metric(result: xr.Dataset) -> xr.Dataset:
     return result.isel(metric=0) if "metric" in result.dims else result
 
 
-def scores(result: xr.Dataset) -> xr.Dataset:
-    """The first metric's `score`, `chance`, `significant` and `null`; of several subjects, the group's."""
+def scores(result: xr.Dataset, then: Callable = lambda view: view, group: bool = True) -> xr.Dataset:
+    """The first metric's scores and their test, as `tested` picks them; `then` acts on each combination."""
     need(result, "score", "an analysis with scores")
-    result = first_metric(result)
-    own = result[[name for name in _TESTED if name in result]]
-    if "subject" not in own.score.dims:
-        return own
-    if own.sizes["subject"] == 1:
-        return own.isel(subject=0)
-    if "sweep" in own.attrs and "all" in own.subject:
-        # In a sweep, the combinations that pool the subjects lie under this label.
-        pooled, apart = own.sel(subject="all", drop=True), _group(result, own.drop_sel(subject="all"))
-        return pooled[list(apart)].where(pooled.score.notnull(), apart)
-    return _group(result, own)
+
+    def pick(part: xr.Dataset) -> xr.Dataset:
+        view = tested(part, group)
+        return then(view.isel(subject=0, drop=True) if view.score.sizes.get("subject") == 1 else view)
+
+    return over_sweep(first_metric(result), pick)
 
 
-def _group(result: xr.Dataset, own: xr.Dataset) -> xr.Dataset:
-    group = own.drop_vars("significant", errors="ignore").mean("subject", skipna=False, keep_attrs=True)
-    if "group_significant" in result and _is_whole_group(result.sel(subject=own.subject)):
-        group["significant"] = result.group_significant
-    return group
-
-
-def _is_whole_group(result: xr.Dataset) -> bool:
-    """The group's test holds for all its subjects, not for a selection of them."""
-    matches = result.group_score.isnull()
-    for name in {"score", "partial_statistic"} & set(result):
-        matches = matches | (abs(result[name].mean("subject") - result.group_score) < 1e-5)
-    return bool(matches.all())
-
-
-def has_diagonal(result: xr.Dataset) -> bool:
-    return "test_time" not in result.dims or np.array_equal(result.time, result.test_time)
-
-
-def diagonal(result: xr.Dataset) -> xr.Dataset:
-    """Of a generalization matrix, the cells that train and test at one time."""
-    if "time" not in result.dims:
+def courses(result: xr.Dataset, group: bool = True) -> xr.Dataset:
+    """The `scores` over one time axis."""
+    if "time" not in need(result, "score", "an analysis with scores").dims:
         raise InputError("This figure runs over time, which this result or selection lacks.")
-    if not has_diagonal(result):
-        raise InputError("Training and test times differ. Draw `generalization`, or select one test_time.")
-    if "test_time" not in result.dims:
-        return result
-    places = xr.DataArray(np.arange(result.sizes["time"]), dims="place")
-    along = result.drop_vars(["time", "test_time"]).isel(time=places, test_time=places)
-    return along.rename(place="time").assign_coords(time=result.time.values)
+    return scores(result, diagonal, group)
+
+
+def any_diagonal(view: xr.Dataset) -> xr.Dataset:
+    return diagonal(view) if has_diagonal(view) else view
+
+
+def variable(result: xr.Dataset, name: str, fix: str) -> xr.DataArray:
+    """A variable as `need` gives it, without a sweep's padding."""
+    need(result, name, fix)
+    return unpadded(result[[name]], name)[name]
 
 
 def only(array: xr.DataArray, *dims: str) -> xr.DataArray:
@@ -125,10 +87,15 @@ def cells(view: xr.Dataset, dims: Sequence[Hashable]) -> Iterator[tuple[str, xr.
 
 
 def value_name(cell: xr.Dataset, dim: Hashable) -> str:
-    if dim == "pair":
-        return f"{cell.stimulus_a.item()} vs {cell.stimulus_b.item()}"
-    value = cell[dim].item()
-    return value if isinstance(value, str) and dim in ("roi", "model") else f"{dim} = {value}"
+    value = value_of(cell, dim)
+    speaks = dim == "pair" or (dim in ("roi", "model", "contrast") and isinstance(cell[dim].item(), str))
+    return value if speaks else f"{dim} = {value}"
+
+
+def value_of(cell: xr.Dataset, dim: Hashable) -> str:
+    if dim != "pair":
+        return str(cell[dim].item())
+    return "all classes" if np.isnan(cell.pair.item()) else pair_names(cell)[0]
 
 
 def nearest(array: xr.DataArray, time: float) -> xr.DataArray:
@@ -140,9 +107,9 @@ def nearest(array: xr.DataArray, time: float) -> xr.DataArray:
 
 
 def peak_time(result: xr.Dataset) -> float:
-    """The training time of the highest score."""
-    score = scores(result.drop_vars("null", errors="ignore"))
-    score = (diagonal(score) if has_diagonal(score) else score).score
+    """The training time of the highest score; of pairs of classes, that of their mean."""
+    score = scores(result.drop_vars("null", errors="ignore"), any_diagonal).score
+    score = score.mean("pair") if "pair" in score.dims else score
     course = score.fillna(-np.inf).max(other_dims(score, "time"))
     return float(course.time[np.argmax(course.values)])
 
@@ -154,12 +121,15 @@ def at_time(result: xr.Dataset, array: xr.DataArray, time: float | None) -> xr.D
     return nearest(array, peak_time(result) if time is None else time)
 
 
-def score_name(result: xr.Dataset) -> str:
-    spec = result.attrs.get("spec", {})
+def score_name(result: xr.Dataset, partial: bool = True) -> str:
+    """Without `partial`, the name of the plain correlation, as a ceiling or a contrast has it."""
+    spec = spec_of(result)
     key = (
         str(first_metric(result).metric.item()) if "metric" in result.coords else spec.get("compare", "score")
     )
-    name = "partial " * spec.get("partial", False) + metric_name(key)
+    if result.attrs.get("differences"):
+        return f"Difference in {metric_name(key)}"
+    name = "partial " * (partial and spec.get("partial", False)) + metric_name(key)
     return name[0].upper() + name[1:]
 
 
@@ -169,7 +139,7 @@ def metric_name(key: str) -> str:
 
 def time_name(result: xr.Dataset, side: str = "") -> str:
     """The label of a time axis; `side` is "Training" or "Test"."""
-    spec = result.attrs.get("spec", {})
+    spec = spec_of(result)
     spec = spec | (spec.get("test") or {}) if side == "Test" else spec
     origin = "word onset" if spec.get("words") else spec.get("align")
     return f"{side} time".strip().capitalize() + (f" from {literal(origin, 24)}" if origin else "") + " (s)"
@@ -177,7 +147,7 @@ def time_name(result: xr.Dataset, side: str = "") -> str:
 
 def is_comparable(view: xr.Dataset) -> bool:
     """Whether `null` and `chance` are on the scale of `score`. Partial RSA tests another statistic."""
-    return not view.attrs.get("spec", {}).get("partial", view.attrs.get("kind") == "rsa")
+    return not spec_of(view).get("partial", view.attrs.get("kind") == "rsa")
 
 
 def chance_level(view: xr.Dataset) -> float:

@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from megdask.errors import InputError, unknown
 from megdask.figures import canvas
-from megdask.figures.scores import around, nearest, need, only, peak_time
+from megdask.figures.scores import around, nearest, only, peak_time, variable
 
 _HEAD = 0.095
 """The radius of MNE's head outline, in metres."""
 _FEWEST = 3
+_SURFACE = 16
+"""The fewest places between which a map is interpolated."""
 
 
 def patterns(
@@ -47,7 +51,7 @@ def patterns(
     >>> md.figures.patterns(result, [1.2, 1.7]).axes[0].get_title()
     '1.2 s'
     """
-    pattern = need(result, "pattern", "'patterns: true'")
+    pattern = variable(result, "pattern", "'patterns: true'")
     chosen = np.atleast_1d(peak_time(result) if times is None else times)
     maps = only(
         _over_subjects(xr.concat([nearest(pattern, time) for time in chosen], "time"), label),
@@ -111,8 +115,6 @@ def display_unit(kind: str) -> tuple[float, str]:
 
 
 def _draw_type(axes: np.ndarray, kind: str, maps: xr.DataArray, signed: bool) -> None:
-    from mne.viz import plot_topomap
-
     factor, unit = display_unit(kind)
     places, group = np.unique(_places(maps), axis=0, return_inverse=True)
     values = factor * maps.values
@@ -122,8 +124,21 @@ def _draw_type(axes: np.ndarray, kind: str, maps: xr.DataArray, signed: bool) ->
     else:
         values = values[:, np.argsort(group)]
     scale = around(0, values) if signed else Normalize(0, values.max() or 1)
-    look = {"cmap": canvas.DIVERGING if signed else "Reds", "vlim": (scale.vmin, scale.vmax), "contours": 0}
+    colours = ScalarMappable(scale, canvas.DIVERGING if signed else "Reds")
     for ax, row, time in zip(axes, values, maps.time.values, strict=True):
-        image, _ = plot_topomap(row, _flattened(places), axes=ax, sphere=_HEAD, show=False, **look)
+        _draw_head(ax, row, _flattened(places), colours)
         ax.set_title(f"{time:.4g} s", fontsize="medium")
-    ax.figure.colorbar(image, cax=ax.inset_axes((1.05, 0.1, 0.06, 0.8)), label=f"{kind} pattern ({unit})")
+    ax.figure.colorbar(colours, cax=ax.inset_axes((1.05, 0.1, 0.06, 0.8)), label=f"{kind} pattern ({unit})")
+
+
+def _draw_head(ax: Axes, values: np.ndarray, points: np.ndarray, colours: ScalarMappable) -> None:
+    """A cubic surface would overshoot the colours. Few sensors are discs: they say nothing of the rest."""
+    from mne.viz import plot_topomap
+
+    look = {"cmap": colours.cmap, "vlim": colours.get_clim(), "contours": 0, "image_interp": "linear"}
+    surface = len(points) >= _SURFACE
+    image, _ = plot_topomap(values, points, axes=ax, sphere=_HEAD, sensors=surface, show=False, **look)
+    if not surface:
+        image.remove()
+        x, y = points.T
+        ax.scatter(x, y, 90, colours.to_rgba(values), edgecolors=canvas.GREY, zorder=3, clip_on=False)

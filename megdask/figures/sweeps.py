@@ -9,17 +9,11 @@ from matplotlib.axes import Axes
 from megdask.errors import InputError, unknown
 from megdask.figures import canvas
 from megdask.figures.courses import MAX_LINES, significance_name
-from megdask.figures.scores import (
-    cells,
-    diagonal,
-    has_diagonal,
-    need,
-    other_dims,
-    score_name,
-    scores,
-)
+from megdask.figures.scores import any_diagonal, cells, other_dims, score_name, scores
+from megdask.runtime.curves import need
 
 _MAX_ROWS = 40
+_SEARCHED = ("time", "test_time", "roi", "pair")
 _SECONDS = ("window.width", "window.stride", "word_duration")
 
 
@@ -71,14 +65,19 @@ def _summary(result: xr.Dataset, value: str) -> tuple[xr.Dataset, str]:
         return need(result, "seconds", "a 'sweep'").to_dataset(name="score"), "Run time on one core (s)"
     if value == "ceiling":
         middle = (need(result, "ceiling_lower", "an RSA with a noise ceiling") + result.ceiling_upper) / 2
-        return middle.mean("time").to_dataset(name="score"), f"Mean noise ceiling ({score_name(result)})"
+        name = f"Mean noise ceiling ({score_name(result, partial=False)})"
+        return middle.mean("time").to_dataset(name="score"), name
     if value != "score":
         raise unknown("value", value, ("score", "seconds", "ceiling"))
-    view = scores(result.drop_vars("null", errors="ignore"))
-    view = diagonal(view) if "time" in view.dims and has_diagonal(view) else view
-    over = [dim for dim in ("time", "test_time", "roi", "pair") if dim in view.dims]
-    peaks = view.max(over, keep_attrs=True).assign(chance=view.chance.mean(over))
-    return peaks, score_name(result) + (", at its peak" if over else "")
+    view = scores(result.drop_vars("null", errors="ignore"), _peak)
+    return view, score_name(result) + ", at its peak" * any(dim in result.score.dims for dim in _SEARCHED)
+
+
+def _peak(view: xr.Dataset) -> xr.Dataset:
+    view = any_diagonal(view).drop_vars("p", errors="ignore")
+    over = [dim for dim in _SEARCHED if dim in view.dims]
+    peaks = view.max(over, keep_attrs=True)
+    return peaks.assign(chance=view.chance.mean(over)) if "chance" in view else peaks
 
 
 def _axis_dim(view: xr.Dataset, by: str | None) -> Hashable:

@@ -11,7 +11,7 @@ from megdask.analyses.features import select_features
 from megdask.analyses.reduce import segments
 from megdask.analyses.selection import select_trials
 from megdask.analyses.windows import Windows, onsets_from, place_windows
-from megdask.errors import InputError, listing
+from megdask.errors import InputError, counted, listing
 from megdask.figures import canvas
 from megdask.figures.canvas import Onsets
 from megdask.figures.sensors import display_unit
@@ -75,7 +75,7 @@ def evoked(
             panel.plot(
                 centres, factor * mean.T, color=canvas.COLOURS[0], linewidth=0.4, alpha=0.5, rasterized=True
             )
-            title = f"{canvas.literal(subject.name, 20)}: {len(chosen)} trial{'s' * (len(chosen) > 1)}"
+            title = f"{canvas.literal(subject.name, 20)}: {counted(len(chosen), 'trial')}"
             panel.set_title(title, fontsize="small", loc="left")
     _share_axes(
         axes, f"{kind} ({unit})", f"Time{f' from {canvas.literal(align, 20)}' if align else ''} (s)", onsets
@@ -88,7 +88,9 @@ def _check_counts(available: Mapping[str, int], counts: Sequence[int | None]) ->
         raise InputError(f"More than {_MAX_PANELS} panels cannot be read. Pick subjects with `where`.")
     for name, most in available.items():
         if wrong := [count for count in counts if count is not None and not 1 <= count <= most]:
-            raise InputError(f"Subject {name!r} has {most} such trials, so `trials` cannot hold {wrong[0]}.")
+            raise InputError(
+                f"Subject {name!r} has {counted(most, 'such trial')}, so `trials` cannot hold {wrong[0]}."
+            )
 
 
 def _one_type(spec: AnalysisSpec, subjects: list[Subject]) -> tuple[str, dict[str, np.ndarray]]:

@@ -1,15 +1,18 @@
-"""What a report takes from the study: where it is, and when its words appear."""
+"""What a report takes from the study: where it is, what an analysis used, and when its words appear."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from megdask.analyses.selection import select_trials
+from megdask.analyses.features import select_features, usable_subjects
+from megdask.analyses.selection import Tables, first_repetitions, select_trials, stimulus_column, texts
 from megdask.errors import InputError
 from megdask.report import Place
+from megdask.spec.analysis import AnalysisSpec
 from megdask.study.store import Study, open_study
 
 
@@ -28,6 +31,39 @@ def find_study(store: Path, origins: Iterable[Mapping[str, Any]], given: Place |
             if (study := open_study(path)).fingerprint in fingerprints:
                 return study
     return None
+
+
+class Used(NamedTuple):
+    """For each subject of an analysis: its chosen trials, its channels of each type, its sampling rate."""
+
+    trials: list[int]
+    channels: pd.DataFrame
+    sfreqs: list[float]
+
+
+def used_data(study: Study, keys: Mapping[str, Any]) -> Used | None:
+    """None if the study no longer has the sources that were analysed."""
+    spec = AnalysisSpec.parse({key: keys[key] for key in AnalysisSpec.model_fields})
+    try:
+        tables = _chosen_trials(study, spec, keys)
+        subjects = [study.subjects[name] for name in tables]
+        spaces = select_features(spec, subjects)[1]
+    except InputError:
+        return None
+    types = [own.channels["type"].iloc[spaces[own.name].channels].value_counts() for own in subjects]
+    channels = pd.DataFrame(types).fillna(0).astype(int)
+    return Used([len(table) for table in tables.values()], channels, [own.sfreq for own in subjects])
+
+
+def _chosen_trials(study: Study, spec: AnalysisSpec, keys: Mapping[str, Any]) -> Tables:
+    stimulus = stimulus_column(spec, study)
+    required = stimulus if spec.kind == "rsa" else keys.get("target") or keys.get("pairs")
+    tables = select_trials(usable_subjects(spec, study), spec.where, filter(None, [required]))
+    if not keys.get("state_columns"):
+        tables = first_repetitions(tables, stimulus, spec.repetitions)
+    if required and keys.get("classes"):
+        tables = {name: own[np.isin(texts(own, required), keys["classes"])] for name, own in tables.items()}
+    return {name: table for name, table in tables.items() if len(table)}
 
 
 def word_onsets(study: Study, spec: Mapping[str, Any]) -> dict[str, float]:

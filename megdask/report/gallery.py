@@ -1,30 +1,23 @@
 """Which figures an analysis gets, and their captions."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import xarray as xr
 
 from megdask import figures
-from megdask.figures.scores import diagonal, has_diagonal, other_dims, scores, value_name
+from megdask.figures.scores import first_metric, other_dims, scores, value_name
 from megdask.report import Place
 from megdask.runtime.combine import combine
+from megdask.runtime.curves import contrasts, has_diagonal
 
 _LINES = 8
 _DETAILED = 4
 """So many combinations of a sweep, and models of an RSA, get figures of their own."""
-_SUMMARISED = (
-    "score",
-    "partial_statistic",
-    "chance",
-    "significant",
-    "group_score",
-    "group_significant",
-    "ceiling_lower",
-    "ceiling_upper",
-)
+_SUMMARISED = re.compile(r"(group_|difference_)?(score|chance|significant|p_.*)|ceiling_.*|.*difference")
 
 
 class Plate(NamedTuple):
@@ -51,10 +44,15 @@ class Gallery:
         if not begun:
             return
         whole = self._whole()
+        onsets = {} if self.sweep else self.onsets(whole)
         for metric in _each_metric(whole):
             yield from _comparisons(metric, bool(self.sweep))
-            if "time" in metric.dims and has_diagonal(metric):
-                yield _over_time(metric, {} if self.sweep else self.onsets(whole))
+            if "time" in metric.dims and self._all_have_diagonals:
+                yield _over_time(metric, onsets)
+        if "difference" in whole:
+            yield _over_time(
+                contrasts(whole), onsets, "Contrasts over time: one model's score less another's."
+            )
         if self.sweep and whole.attrs["complete"]:
             yield _plate(figures.sweep, "Run time of each combination.", whole, "seconds")
         if self.sweep and "ceiling_lower" in whole:
@@ -64,11 +62,16 @@ class Gallery:
             for plate in self._details(part):
                 yield plate._replace(caption=f"{values}. {plate.caption}") if values else plate
 
+    @cached_property
+    def _all_have_diagonals(self) -> bool:
+        return all(map(has_diagonal, self.parts))
+
     def _whole(self) -> xr.Dataset:
         if not self.sweep:
             return self.parts[0]
         return combine(
-            self.sweep, [part[[name for name in _SUMMARISED if name in part]] for part in self.parts]
+            self.sweep,
+            [part[[name for name in part if _SUMMARISED.fullmatch(str(name))]] for part in self.parts],
         )
 
     def _details(self, part: xr.Dataset) -> Iterator[Plate]:
@@ -77,6 +80,8 @@ class Gallery:
             return
         best, where = _best(part, "roi")
         onsets = self.onsets(part)
+        if has_diagonal(part) and not self._all_have_diagonals:
+            yield _over_time(first_metric(part), onsets)
         if self.anatomy and "roi" in part.dims and part.attrs["spec"]["rois"] != "neuromag":
             chosen, model = _best(part, "model")
             yield _plate(figures.cortex, f"Each region's highest score{model}.", chosen, self.anatomy)
@@ -105,15 +110,13 @@ def _comparisons(result: xr.Dataset, swept: bool) -> Iterator[Plate]:
         yield _plate(figures.sweep, caption + _of_group(result), result)
 
 
-def _over_time(result: xr.Dataset, onsets: Mapping[str, float]) -> Plate:
+def _over_time(result: xr.Dataset, onsets: Mapping[str, float], what: str = "Scores over time.") -> Plate:
     lines = result.score.size // result.score.isel(dict.fromkeys(_free_dims(result), 0)).size
     group = _of_group(result)
     if lines > (_LINES // 2 if "roi" in result.dims else _LINES):
-        return _plate(
-            figures.region_map, f"Scores over time.{group}{_outlined(result)}", result, onsets=onsets
-        )
+        return _plate(figures.region_map, f"{what}{group}{_outlined(result)}", result, onsets=onsets)
     bars = " Bars below the curves mark significant windows." * _any_significant(result)
-    return _plate(figures.time_course, f"Scores over time.{group}{bars}", result, onsets=onsets)
+    return _plate(figures.time_course, f"{what}{group}{bars}", result, onsets=onsets)
 
 
 def _of_group(result: xr.Dataset) -> str:
@@ -139,9 +142,7 @@ def _best(result: xr.Dataset, dim: str) -> tuple[xr.Dataset, str]:
 
 def _decoding(result: xr.Dataset, where: str, onsets: Mapping[str, float], brief: bool) -> Iterator[Plate]:
     if "pair" in result.dims:
-        yield _plate(
-            figures.rdm, f"The score of each pair of classes at the peak{where}.", _without_test_time(result)
-        )
+        yield _plate(figures.rdm, f"The score of each pair of classes where their mean peaks{where}.", result)
         result, pair = _best(result, "pair")
         where += pair
     if "test_time" in result.dims:
@@ -155,10 +156,6 @@ def _decoding(result: xr.Dataset, where: str, onsets: Mapping[str, float], brief
         yield _plate(figures.patterns, caption, result)
     if result.sizes.get("label", 0) > 2 and "confusion" in result and not brief:
         yield _plate(figures.confusion, f"Confusions at the peak{where}.", result)
-
-
-def _without_test_time(result: xr.Dataset) -> xr.Dataset:
-    return diagonal(result[["score"]]) if has_diagonal(result) else result
 
 
 def _rsa(result: xr.Dataset, where: str) -> Iterator[Plate]:

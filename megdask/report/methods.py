@@ -1,20 +1,24 @@
 """A methods paragraph, written from a result's resolved spec."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import xarray as xr
 
+from megdask.errors import counted
 from megdask.figures.scores import metric_name
+from megdask.report.context import Used
+from megdask.report.materials import data, listed, trials_where
+from megdask.runtime.summary import span_caveat
 from megdask.spec.decode import PARAMETERS
 
 Spec = Mapping[str, Any]
 
 _MODELS = {
-    "logistic": "L2-penalised logistic regression (one against the rest, balanced classes)",
-    "logistic_l1": "L1-penalised logistic regression (one against the rest, balanced classes)",
-    "svm": "an L2-penalised linear support vector machine (one against the rest, balanced classes)",
-    "svm_l1": "an L1-penalised linear support vector machine (one against the rest, balanced classes)",
+    "logistic": "L2-penalised logistic regression ({scheme}balanced classes)",
+    "logistic_l1": "L1-penalised logistic regression ({scheme}balanced classes)",
+    "svm": "an L2-penalised linear support vector machine ({scheme}balanced classes)",
+    "svm_l1": "an L1-penalised linear support vector machine ({scheme}balanced classes)",
     "ridge": "ridge regression",
     "lda": "linear discriminant analysis with shrinkage",
     "naive_bayes": "Gaussian naive Bayes",
@@ -37,64 +41,28 @@ _FEATURES = {
 }
 
 
-def methods(result: xr.Dataset, sweep: Mapping[str, list]) -> str:
+def methods(result: xr.Dataset, sweep: Mapping[str, list], used: Used | None) -> str:
     """Of a sweep, `result` is the first combination."""
     spec = result.attrs["spec"]
     own = {"decode": _decoding, "rsa": _rsa, "sequence": _sequence}[spec["kind"]]
-    sentences = [*_data(spec, result), *own(spec, result), *_statistics(spec, result)]
+    sentences = [*data(result, used), *own(spec, result), *_statistics(spec, result)]
     if sweep:
-        keys = _listed(f"{key} ({', '.join(map(str, values))})" for key, values in sweep.items())
+        keys = listed(f"{key} ({', '.join(map(str, values))})" for key, values in sweep.items())
         sentences.append(
             f"This describes the first combination of a sweep over {keys}; each was tested alone."
         )
     return " ".join([*sentences, f"The analysis used megdask {result.attrs['versions']['megdask']}."])
 
 
-def _listed(items: Iterable[object], last: str = "and") -> str:
-    *most, final = map(str, items)
-    return f"{', '.join(most)} {last} {final}" if most else final
-
-
-def _where(where: Mapping[str, list]) -> str:
-    return _listed(f"{key} is {_listed(values, 'or')}" for key, values in where.items())
-
-
-def _data(spec: Spec, result: xr.Dataset) -> Iterator[str]:
-    if result.attrs.get("simulated"):
-        yield "The data were simulated."
-    if spec["where"]:
-        yield f"We used the trials in which {_where(spec['where'])}."
-    if spec["repetitions"] and spec["kind"] != "sequence":
-        yield f"Only each stimulus's first {spec['repetitions']} trials were used."
-    if spec["align"]:
-        yield f"Trials were aligned to {spec['align']}."
-    if "time" in result.dims:
-        yield _windows(spec["window"], result.time.values)
-    if spec["channels"]:
-        channels = _listed(spec["channels"]) if len(spec["channels"]) <= 12 else "chosen by name"
-        yield f"The channels were {channels}."
-    if "roi" in result.dims:
-        atlas = f" of {spec['rois']}" if isinstance(spec["rois"], str) else ""
-        yield f"Each of {result.sizes['roi']} regions{atlas} was analysed alone."
-
-
-def _windows(window: Spec, centres: Any) -> str:
-    width = f"{1000 * window['width']:g} ms (to the nearest sample)" if window["width"] else "one sample"
-    use = ", averaged over time" if window["average"] else ", with every sample as a feature"
-    use = use if window["width"] else ""
-    if len(centres) == 1:
-        return f"There was one window of {width}, centred at {centres[0]:g} s{use}."
-    step = f"every {1000 * (centres[1] - centres[0]):.4g} ms from {centres[0]:.4g} to {centres[-1]:.4g} s"
-    return f"Windows of {width} were centred {step}{use}."
-
-
 def _decoding(spec: Spec, result: xr.Dataset) -> Iterator[str]:
-    target = spec["target"] or f"single words ({_listed(word['label'] for word in spec['words'])})"
-    among = f", among {_listed(spec['classes'])}," if spec["classes"] else ""
-    pairs = " for each pair of classes" * spec["pairwise"]
-    yield f"We decoded {target}{among}{pairs} with {_model(spec['model'])}."
+    target = spec["target"] or f"single words ({listed(word['label'] for word in spec['words'])})"
+    classes = _classes(result)
+    pairs, several = " for each pair of classes" * spec["pairwise"], len(classes) > 2 and not spec["pairwise"]
+    yield f"We decoded {target}{pairs} with {_model(spec['model'], several)}."
+    if classes:
+        yield f"The {len(classes):,} classes were {listed(classes, most=12)}."
     if count := spec["instances"]:
-        yield f"Each stimulus's trials were averaged into {count} instance{'s' * (count > 1)}."
+        yield f"Each stimulus's trials were averaged into {counted(count, 'instance')}."
     if spec["average_test"] or (spec["average_test"] is None and spec["instances"]):
         yield "A held-out stimulus was tested on the mean of all its trials."
     if spec["average_groups"]:
@@ -105,7 +73,7 @@ def _decoding(spec: Spec, result: xr.Dataset) -> Iterator[str]:
     yield from _validation(spec, result)
     if spec["generalize"]:
         yield "Each window's model was also tested on every other window (temporal generalization)."
-    yield f"Scores: {_listed(map(metric_name, spec['metrics']))}."
+    yield f"Scores: {listed(map(metric_name, spec['metrics']))}."
     if spec["contrast"]:
         yield f"Binding is the share of samples whose own label outranked that in {spec['contrast']}."
     if spec["subject_folds"]:
@@ -114,27 +82,40 @@ def _decoding(spec: Spec, result: xr.Dataset) -> Iterator[str]:
         yield "Activation patterns follow Haufe et al. (2014), from one fit on all samples."
 
 
-def _model(model: Spec) -> str:
+def _classes(result: xr.Dataset) -> list[str]:
+    """None in a regression."""
+    names = [name for name in ("true_label", "stimulus_a", "stimulus_b") if name in result.coords]
+    return list(dict.fromkeys(label for name in names for label in result[name].values.tolist()))
+
+
+def _model(model: Spec, several: bool) -> str:
     if model["estimator"]:
         return model["estimator"].rpartition(" #")[0]
-    name, key = _MODELS[model["name"]], PARAMETERS[model["name"]]
+    name = _MODELS[model["name"]].format(scheme="one against the rest, " * several)
+    key = PARAMETERS[model["name"]]
     if model[key] is None:
         return name + " (Ledoit-Wolf)" * (key == "shrinkage")
     values = [f"{value:g}" for value in (model[key] if isinstance(model[key], list) else [model[key]])]
     if len(values) == 1:
         return f"{name}, with {key} = {values[0]}"
     search = f"nested {model['inner_folds']}-fold cross-validation"
-    return f"{name}, with {key} chosen from {_listed(values)} by {search}"
+    return f"{name}, with {key} chosen from {listed(values)} by {search}"
+
+
+def _test_side(spec: Spec, result: xr.Dataset) -> str:
+    test = spec | spec["test"]
+    trials = trials_where(test["where"]) if test["where"] else "all trials"
+    labels = f", labelled by {test['target']}" * (test["target"] != spec["target"])
+    times = result["test_time" if spec["generalize"] else "paired_time"].values
+    when = f"windows centred from {times[0]:.4g} to" if len(times) > 1 else "a window centred at"
+    origin = f" after {test['align']}" if test["align"] else " in the epoch"
+    return f"Models were tested on {trials}{labels}, in {when} {times[-1]:.4g} s{origin}."
 
 
 def _validation(spec: Spec, result: xr.Dataset) -> Iterator[str]:
     cv = spec["cv"]
     if spec["test"]:
-        keys = [
-            f"trials in which {_where(value)}" if key == "where" and value else f"{key} {value}"
-            for key, value in spec["test"].items()
-        ]
-        yield f"The test side had {_listed(keys)}."
+        yield _test_side(spec, result)
     folds = int(result.fold.max()) + 1 if "fold" in result.coords else cv["folds"]
     if spec["test"] and (folds == 1 or "fold" not in result.coords):
         yield "No stimulus was in both the training and the test data of a model."
@@ -154,7 +135,7 @@ def _rsa(spec: Spec, result: xr.Dataset) -> Iterator[str]:
     whose = "The mean RDM over subjects" if spec["subjects"] == "average" else "Each subject's RDM"
     given = ", each given the others (partial correlation)" * spec["partial"]
     method = metric_name(spec["compare"])
-    yield f"{whose} was compared with the models {_listed(spec['models'])} by {method}{given}."
+    yield f"{whose} was compared with the models {listed(spec['models'])} by {method}{given}."
     if "score_half" in result:
         yield "The noise ceiling compares half of the repetitions with the other half, and with all of them."
     elif "ceiling_lower" in result:
@@ -164,18 +145,20 @@ def _rsa(spec: Spec, result: xr.Dataset) -> Iterator[str]:
 
 
 def _sequence(spec: Spec, result: xr.Dataset) -> Iterator[str]:
-    words = f"{len(spec['word_onsets'])} words of {spec['word_duration']:g} s"
-    features = _listed(_FEATURES[name] for name in spec["features"])
+    words = f"{counted(len(spec['word_onsets']), 'word')} of {spec['word_duration']:g} s"
+    features = listed(_FEATURES[name] for name in spec["features"])
     yield f"Each of a sentence's {words} was described by {features}."
     model = "A hidden Markov model" if spec["model"] == "hmm" else "A mixture without transitions"
     if spec["state_columns"]:
-        yield f"{model}, with diagonal Gaussians, learned the states in {_listed(spec['state_columns'])}."
-        tested = f"its first {spec['repetitions']}" if spec["repetitions"] else "all its"
-        yield f"One sentence at a time was left out, and tested on the mean of {tested} trials."
+        yield f"{model}, with diagonal Gaussians, learned the states in {listed(spec['state_columns'])}."
+        tested = (
+            f"its first {counted(spec['repetitions'], 'trial')}" if spec["repetitions"] else "all its trials"
+        )
+        yield f"One sentence at a time was left out, and tested on the mean of {tested}."
     else:
         counts = spec["n_states"] if isinstance(spec["n_states"], list) else [spec["n_states"]]
         method = "Gibbs sampling" if spec["model"] == "hmm" else "expectation maximisation"
-        yield f"{model}, with {_listed(counts, 'or')} diagonal Gaussian states, was fitted by {method}."
+        yield f"{model}, with {listed(counts, 'or')} diagonal Gaussian states, was fitted by {method}."
         yield f"The most likely of {spec['restarts']} restarts was scored."
     if spec["target"]:
         source = f"the state of word {spec['position']}" if spec["position"] else "their states"
@@ -192,6 +175,10 @@ def _statistics(spec: Spec, result: xr.Dataset) -> Iterator[str]:
     within = f" within {spec['permute_within']}" if spec["permute_within"] else ""
     yield f"P-values come from {spec['permutations']:,} permutations of {what}{within} (seed {spec['seed']})."
     yield f"They were corrected by {_CORRECTIONS[spec['correction']]}, at a level of {spec['alpha']:g}."
+    yield from span_caveat(result)
+    if spec.get("contrasts"):
+        pairs = listed(" less ".join(pair) for pair in spec["contrasts"])
+        yield f"The mean difference over subjects of {pairs} was tested by flipping the subjects' signs."
     if spec.get("subject_folds"):
         yield "A significant window also had every subject fold above chance."
     if result.score.sizes.get("subject", 1) > 1:

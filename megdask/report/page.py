@@ -18,13 +18,14 @@ from megdask.analyses.audit import audit
 from megdask.errors import InputError, unknown
 from megdask.figures.canvas import offscreen
 from megdask.report import Place
-from megdask.report.context import find_study, word_onsets
+from megdask.report.context import find_study, used_data, word_onsets
 from megdask.report.gallery import Gallery, Plate
 from megdask.report.methods import methods
-from megdask.report.tables import peak_table
+from megdask.report.tables import as_table, peak_table
 from megdask.runtime.files import write_whole
 from megdask.runtime.provenance import versions
 from megdask.runtime.reading import Results
+from megdask.study.display import study_size, subject_table
 from megdask.study.store import Study
 from megdask.study.zarr_io import read_attrs
 
@@ -57,6 +58,7 @@ def write_report(
     page = _template().render(
         title=results.path.name,
         sections=sections,
+        study=_described(found, origins.values()),
         simulated=any(origin.get("simulated") for origin in origins.values()),
         findings=found and audit(found).findings,
         other_data=found and [name for name, origin in origins.items() if not _is_from(origin, found)],
@@ -65,6 +67,15 @@ def write_report(
     )
     write_whole(path, page.encode())
     return path
+
+
+def _described(study: Study | None, origins: Any) -> dict[str, Any]:
+    """Of a study that was not found, the name that it had."""
+    if study is None:
+        names = dict.fromkeys(Path(origin["study"]).name for origin in origins if "study" in origin)
+        return {"name": ", ".join(names)}
+    subjects = as_table(subject_table(study).reset_index(names="subject"))
+    return {"name": study.path.name, "size": study_size(study), "subjects": subjects}
 
 
 def _stored(given: Any) -> Results:
@@ -126,15 +137,17 @@ def _section(
     parts = list(results.combinations(name, without=(*_UNUSED, "null", "rdm") if swept else _UNUSED))
     own = study if study and _is_from(parts[0].attrs, study) else None
     gallery = Gallery(swept, parts, lambda part: word_onsets(own, part.attrs["spec"]) if own else {}, anatomy)
+    apart = [part for part in parts if part.score.sizes.get("subject", 1) > 1]
     return {
         "name": name,
         "complete": all(part.attrs["complete"] for part in parts),
         "notes": list(dict.fromkeys(note for part in parts for note in _notes(part.attrs))),
         "table": peak_table(parts),
+        "subjects": peak_table(apart, group=False) if apart else None,
         "figures": [
             _drawn(plate, f"{number:02} {name[:50]} {count}", files) for count, plate in enumerate(gallery, 1)
         ],
-        "methods": methods(parts[0], swept),
+        "methods": methods(parts[0], swept, used_data(own, parts[0].attrs["spec"]) if own else None),
     }
 
 

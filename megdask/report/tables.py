@@ -6,28 +6,36 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from megdask.runtime.summary import COLUMNS, peaks
+from megdask.runtime.summary import labels_of, peaks, span_caveat
 
 _ROWS = 100
 _SPANS = 6
 
 
-def peak_table(parts: Sequence[xr.Dataset]) -> dict[str, Any]:
-    """`header`, `rows` of text, and how many lower-scoring rows are `left_out`."""
-    found = [(part, row) for part in parts for row in peaks(part).to_dict("records")]
-    shown = sorted(found, key=lambda own: -own[1]["peak"])[:_ROWS] if len(found) > _ROWS else found
-    table = pd.DataFrame([_labels(part, row) | _figures(row) for part, row in shown])
-    table = table.loc[:, table.notna().any()].fillna("")
-    return {"header": list(table), "rows": table.values.tolist(), "left_out": len(found) - len(shown)}
-
-
-def _labels(part: xr.Dataset, row: Mapping[Any, Any]) -> dict[str, Any]:
-    labels = part.attrs.get("combination", {}) | {
-        key: value for key, value in row.items() if key not in COLUMNS
+def peak_table(parts: Sequence[xr.Dataset], group: bool = True) -> dict[str, Any]:
+    """`header`, `rows` of text, how many lower-scoring rows are `left_out`, and `caveats`."""
+    found = [(part, row) for part in parts for row in peaks(part, group).to_dict("records")]
+    shown = sorted(found, key=lambda own: _rank(own[1]))[:_ROWS] if len(found) > _ROWS else found
+    labels = pd.DataFrame([_labels(part, row) for part, row in shown])
+    table = pd.concat([labels, pd.DataFrame([_figures(row) for _, row in shown])], axis=1)
+    caveats = dict.fromkeys(text for part, row in shown if row["spans"] for text in span_caveat(part))
+    return as_table(table.loc[:, table.notna().any()].fillna("")) | {
+        "left_out": len(found) - len(shown),
+        "caveats": list(caveats),
     }
-    if "pair" in row:
-        labels["pair"] = " vs ".join(part[f"stimulus_{side}"].values[row["pair"]] for side in "ab")
-    return {key: str(value) for key, value in labels.items()}
+
+
+def as_table(frame: pd.DataFrame) -> dict[str, Any]:
+    return {"header": list(frame), "rows": frame.values.tolist()}
+
+
+def _rank(row: dict[Any, Any]) -> tuple[bool, float]:
+    """A contrast is smaller than the scores that it compares, and would be the first to be left out."""
+    return "contrast" not in labels_of(row), -row["peak"]
+
+
+def _labels(part: xr.Dataset, row: dict[Any, Any]) -> dict[str, Any]:
+    return {key: str(value) for key, value in (part.attrs.get("combination", {}) | labels_of(row)).items()}
 
 
 def _figures(row: Mapping[Any, Any]) -> dict[str, str | None]:
@@ -35,13 +43,14 @@ def _figures(row: Mapping[Any, Any]) -> dict[str, str | None]:
     return {
         "peak" if timed else "score": _number(row["peak"], ".3f"),
         "at (s)": _number(row["time"], ".3f"),
+        "tested at (s)": _number(row.get("test_time"), ".3f"),
         "chance": _number(row["chance"], ".3f"),
         "corrected p": _number(row["p"], ".3g"),
         "significant (s)" if timed else "significant": _significant(row),
     }
 
 
-def _number(value: float, form: str) -> str | None:
+def _number(value: Any, form: str) -> str | None:
     return None if pd.isna(value) else format(value, form)
 
 

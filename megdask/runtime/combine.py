@@ -6,6 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+ALL = "all"
+"""The label of a combination that lacks a dimension of names."""
+OWN_KEYS = "combination_keys"
+"""The attribute that lists, for each combination, the keys of its spec that not all share."""
 _STACKED = "_combination"
 
 
@@ -56,7 +60,7 @@ def _same_dims(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
     dims: dict[Hashable, dict[Hashable, Any]] = {}
     for part in parts:
         for name, variable in part.data_vars.items():
-            blanks = {dim: "all" if part[dim].dtype.kind in "OU" else np.nan for dim in variable.dims}
+            blanks = {dim: ALL if part[dim].dtype.kind in "OU" else np.nan for dim in variable.dims}
             fewer, more = sorted((blanks, dims.get(name, {})), key=len)
             dims[name] = more | fewer
     return [_with_dims(part, dims) for part in parts]
@@ -101,10 +105,12 @@ def _stack(variables: Sequence[xr.Variable | None], labels: Mapping[str, np.ndar
 def _attrs(sweep: Mapping[str, list], datasets: Sequence[xr.Dataset]) -> dict[str, Any]:
     attrs = _common([dataset.attrs for dataset in datasets])
     attrs.pop("combination", None)
+    specs, shared = [dataset.attrs.get("spec", {}) for dataset in datasets], attrs.get("spec", {})
     return attrs | {
         "sweep": dict(sweep),
-        "complete": all(dataset.attrs["complete"] for dataset in datasets),
-        "notes": list(dict.fromkeys(note for dataset in datasets for note in dataset.attrs["notes"])),
+        OWN_KEYS: [{k: v for k, v in spec.items() if k not in shared or shared[k] != v} for spec in specs],
+        "complete": all(dataset.attrs.get("complete", True) for dataset in datasets),
+        "notes": list(dict.fromkeys(note for dataset in datasets for note in dataset.attrs.get("notes", ()))),
         "seconds": sum(dataset.attrs.get("seconds", 0.0) for dataset in datasets),
     }
 

@@ -33,7 +33,7 @@ def export(
     path : path
         Ends in `.csv` or `.nc`. In NetCDF, each of several analyses is a group.
     variables : list of str, optional
-        By default all for NetCDF, and for CSV `score` with all that lies on its dimensions.
+        By default all for NetCDF, and for CSV `score` and any contrasts, with all on their dimensions.
     overwrite : bool
         Replace the file if it exists.
 
@@ -99,15 +99,15 @@ def _write_csv(results: Mapping[str, xr.Dataset], variables: Sequence[str], path
     values: dict[Any, None] = {}
     known: set[Any] = set()
     for part in _parts(results):
-        table = _table(part, variables)
-        labels, values = labels | dict.fromkeys(table.coords), values | dict.fromkeys(table.data_vars)
+        for table in _tables(part, variables):
+            labels, values = labels | dict.fromkeys(table.coords), values | dict.fromkeys(table.data_vars)
         known |= set(part.data_vars)
     _check_variables(variables, known)
     columns = list(labels | values)
     with path.open("w", encoding="utf-8", newline="") as file:
         pd.DataFrame(columns=[_text(column) for column in columns]).to_csv(file, index=False)
-        for part in _parts(results):
-            for rows in _rows(_table(part, variables)):
+        for table in (table for part in _parts(results) for table in _tables(part, variables)):
+            for rows in _rows(table):
                 rows.reindex(columns=columns).to_csv(file, index=False, header=False)
 
 
@@ -120,6 +120,13 @@ def _parts(results: Mapping[str, xr.Dataset]) -> Iterator[xr.Dataset]:
             if not part.attrs.get("complete", True):
                 labels["unfinished"] = True
             yield part.assign_coords({"analysis": name, **labels})
+
+
+def _tables(part: xr.Dataset, variables: Sequence[str]) -> Iterator[xr.Dataset]:
+    """By default, the rows of the contrasts follow those of the scores."""
+    yield _table(part, variables)
+    if not variables and {"score", "difference"} <= set(part):
+        yield _table(part, [str(name) for name in part if part[name].dims == part.difference.dims])
 
 
 def _table(part: xr.Dataset, variables: Sequence[str]) -> xr.Dataset:

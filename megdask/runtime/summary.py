@@ -1,32 +1,39 @@
 """A result in a few rows: each time course's peak, and where it is significant."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-COLUMNS = ("peak", "time", "chance", "p", "significant", "spans")
+from megdask.runtime.combine import ALL
+from megdask.runtime.curves import Results, contrasts, diagonal, has_diagonal, named, need, pair_names, tested
+from megdask.runtime.sweeps import combinations, spec_of
+
+COLUMNS = ("peak", "time", "test_time", "chance", "p", "significant", "spans")
+Row = dict[Hashable, Any]
 
 
-def peaks(result: xr.Dataset, group: bool = True) -> pd.DataFrame:
+def peaks(result: Results, group: bool = True) -> pd.DataFrame:
     """Tabulate the peak of each time course, and its significant spans.
 
     Parameters
     ----------
-    result : xarray.Dataset
+    result : xarray.Dataset, or mapping of name to xarray.Dataset
         The result of any analysis, swept or not. Of a generalization matrix the diagonal is used; where
-        the two time axes differ, the best test time.
+        there is none, the best test time.
     group : bool
-        Where there are several subjects, tabulate the group's score in place of each subject's.
+        Where there are several subjects, tabulate their mean in place of each one's score. The mean of a
+        selection of the subjects has no test.
 
     Returns
     -------
     pandas.DataFrame
-        A row per metric or model, ROI and so on, with those labels; then `peak`, its `time`, and `chance`
-        and the corrected `p` there; whether any window is `significant` (None without a test); and `spans`,
-        the first and last window centre of each significant run. Unfinished time courses are left out.
+        A row per analysis, metric, model or contrast, ROI and so on, with those labels; then `peak`, its
+        `time`, its `test_time` where that is another, and `chance` and the corrected `p` there; whether any
+        window is `significant` (None without a test); and `spans`, the first and last window centre of each
+        significant run. Unfinished time courses are left out.
 
     Examples
     --------
@@ -35,44 +42,70 @@ def peaks(result: xr.Dataset, group: bool = True) -> pd.DataFrame:
     >>> md.peaks(md.decode(study, target="verb"))["metric"].tolist()
     ['rank_accuracy']
     """
-    prefix = "group_" if group and "group_score" in result and result.sizes.get("subject", 1) > 1 else ""
-    correction = result.attrs.get("spec", {}).get("correction")
-    names = {"peak": "score", "chance": "chance", "p": f"p_{correction}", "significant": "significant"}
-    found = {column: result[prefix + name] for column, name in names.items() if prefix + name in result}
-    courses = xr.Dataset(found).reset_coords(drop=True).compute()
-    courses = _one_time_axis(courses) if "time" in courses.dims else courses.expand_dims(time=[np.nan])
-    dims = [dim for dim in courses.peak.dims if dim != "time"]
-    arrays = {
-        name: array.broadcast_like(courses.peak).transpose(*dims, "time").values
-        for name, array in courses.items()
-    }
-    labels, times = [courses[dim].values.tolist() for dim in dims], courses.time.values
     rows = [
-        {dim: label[i] for dim, label, i in zip(dims, labels, index, strict=True)}
-        | _row({name: array[index] for name, array in arrays.items()}, times)
-        for index in np.ndindex(*map(len, labels))
-        if not np.isnan(arrays["peak"][index]).all()
+        ({"analysis": name} if name else {}) | row
+        for name, own in named(result).items()
+        for row in _rows(own, group)
     ]
-    return pd.DataFrame(rows, columns=[*dims, *COLUMNS])
+    keys = dict.fromkeys(key for row in rows for key in row)
+    labels = [key for key in keys if key not in COLUMNS]
+    figures = [name for name in COLUMNS if name != "test_time" or name in keys]
+    table = pd.DataFrame(rows, columns=[*labels, *figures])
+    return table.fillna({dim: ALL for dim in ("subject", "roi", "pair") if dim in table})
 
 
-def _one_time_axis(courses: xr.Dataset) -> xr.Dataset:
-    if "test_time" not in courses.dims:
-        return courses
-    times, tested = courses.time.values, courses.test_time.values
-    if len(times) == len(tested) and np.allclose(times, tested):
-        return courses.isel(test_time=xr.DataArray(np.arange(len(times)), dims="time"), drop=True)
-    best = courses.isel(test_time=courses.peak.fillna(-np.inf).argmax("test_time"), drop=True)
-    return best.assign(significant=courses.significant.any("test_time")) if "significant" in best else best
+def labels_of(row: Row) -> Row:
+    """What a row of `peaks` is about."""
+    return {key: value for key, value in row.items() if key not in COLUMNS and not pd.isna(value)}
 
 
-def _row(course: dict[Hashable, np.ndarray], times: np.ndarray) -> dict[Hashable, Any]:
-    # In a sweep, the times that only other combinations have must not break a span.
+def span_caveat(result: xr.Dataset) -> list[str]:
+    """What a reader of this result's significant spans must know, if anything."""
+    spec = spec_of(result)
+    clustered = spec["permutations"] and spec["correction"] in ("cluster", "tfce") and "time" in result.dims
+    caveat = "A cluster test shows that there is an effect; its spans do not locate the onset or the end."
+    return [caveat] if clustered else []
+
+
+def _rows(result: xr.Dataset, group: bool) -> Iterator[Row]:
+    need(result, "score", "an analysis with scores")
+    result = result.drop_vars("null", errors="ignore")
+    for scores in [result, contrasts(result)] if "subject_difference" in result else [result]:
+        for swept, part in combinations(scores):
+            view = tested(part, group and "group_score" in part).compute()
+            yield from (swept | row for row in _part_rows(view))
+
+
+def _part_rows(view: xr.Dataset) -> Iterator[Row]:
+    view = _one_time_axis(view) if "time" in view.dims else view.expand_dims("time").assign(time=[np.nan])
+    dims = [dim for dim in view.score.dims if dim != "time"]
+    labels = [pair_names(view) if dim == "pair" else view[dim].values.tolist() for dim in dims]
+    arrays = {
+        "peak" if name == "score" else name: array.broadcast_like(view.score).transpose(*dims, "time").values
+        for name, array in view.items()
+    }
+    for index in np.ndindex(*map(len, labels)):
+        if not np.isnan(arrays["peak"][index]).all():
+            row = {dim: label[i] for dim, label, i in zip(dims, labels, index, strict=True)}
+            yield row | _row({name: array[index] for name, array in arrays.items()}, view.time.values)
+
+
+def _one_time_axis(view: xr.Dataset) -> xr.Dataset:
+    """`test_time` becomes a variable where it is not the training time."""
+    if "test_time" in view.dims and not has_diagonal(view):
+        best = view.isel(test_time=view.score.fillna(-np.inf).argmax("test_time")).reset_coords("test_time")
+        return best.assign(significant=view.significant.any("test_time")) if "significant" in best else best
+    if "paired_time" in view.coords and (abs(view.paired_time - view.time) > 1e-9).any():
+        return view.assign(test_time=view.paired_time)
+    return diagonal(view)
+
+
+def _row(course: dict[Hashable, np.ndarray], times: np.ndarray) -> Row:
     known = ~np.isnan(course["peak"])
     course, times = {name: values[known] for name, values in course.items()}, times[known]
     best = course["peak"].argmax()
-    row: dict[Hashable, Any] = {
-        name: float(course[name][best]) for name in ("peak", "chance", "p") if name in course
+    row: Row = {
+        name: float(course[name][best]) for name in ("peak", "test_time", "chance", "p") if name in course
     }
     row |= {"time": float(times[best]), "significant": None, "spans": []}
     if "significant" in course and not np.isnan(row.get("p", 0)):

@@ -138,6 +138,21 @@ def test_each_combination_of_a_sweep_is_drawn_on_its_own_times(results):
         np.testing.assert_allclose(spans, part.time[part[f"{prefix}significant"][0]])
 
 
+def test_long_row_names_keep_their_values_whole(results):
+    regions = results["sweep"].drop_vars("null").expand_dims(roi=["caudalanteriorcingulate-lh"])
+    ax = figures.region_map(regions)
+    assert ax.get_yticklabels()[1].get_text() == "0.1, concatenate, caudalanteriorcingulate-lh"
+    assert ax.get_title("left") == "Rows: window.width, subjects, roi"
+    assert_legible(ax.figure)
+
+
+def test_a_selected_combination_has_its_confusions(results):
+    for part in results.combinations("sweep"):
+        chosen = results["sweep"].sel(part.attrs["combination"])
+        drawn, alone = (figures.confusion(own).images[0].get_array() for own in (chosen, part))
+        np.testing.assert_allclose(drawn.filled(np.nan), alone, atol=1e-4)
+
+
 def test_sweep_shows_each_combinations_peak(results):
     marked = [line.get_xdata() for line in figures.sweep(results["sweep"]).lines if line.get_marker() in "os"]
     peaks = [md.peaks(part).peak.item() for part in results.combinations("sweep")]
@@ -172,6 +187,18 @@ def test_the_planted_pattern_lies_on_the_left(results):
         image = ax.images[0].get_array()
         left, right = np.array_split(image, 2, axis=1)
         assert np.nanmean(left) > 1.5 * np.nanmean(right)
+
+
+@pytest.mark.parametrize("label", [None, "$x$"])
+def test_a_sensor_map_stays_within_its_colour_scale(results, label):
+    for ax in figures.patterns(results[ODD_NAME], 0.3, label=label).axes:
+        shares = ax.images[0].norm(np.ma.masked_invalid(ax.images[0].get_array()))
+        assert shares.min() >= -1e-6 and shares.max() <= 1 + 1e-6
+
+
+def test_few_sensors_are_not_spread_over_the_head(results):
+    for ax in figures.patterns(results[ODD_NAME].isel(channel=slice(None, None, 7)), 0.3).axes:
+        assert not ax.images and len(ax.collections[-1].get_offsets()) >= 3
 
 
 def test_rdm_matches_pairs_by_label(results):

@@ -8,10 +8,13 @@ from xml.etree import ElementTree
 import pytest
 
 import megdask as md
+from megdask.analyses.decode.planning import plan
 from megdask.cli.demo import PLANTED, demo
-from megdask.report.context import word_onsets
+from megdask.report.context import used_data, word_onsets
+from megdask.report.methods import methods
 from megdask.runtime.driver import check_job
 from megdask.runtime.store import claim
+from megdask.spec.decode import DecodeSpec
 from megdask.spec.job import load_job
 from tests.figures.zoo import ODD_NAME, zoo
 
@@ -134,14 +137,31 @@ def test_results_that_are_not_begun_or_half_done_are_reported(results, tmp_path)
     batch.survey()
     batch.lay_out()
     page = md.report(batch.root).read_text()
-    assert page.count("Unfinished.") == 4 and "<img" not in page and "<td" not in page
+    assert page.count("Unfinished.") == 4 and "<img" not in page and 'data-heading="peak"' not in page
     for name in (ODD_NAME, "rsa"):
         shutil.copytree(results.path / name / "score", batch.root / name / "score", dirs_exist_ok=True)
     page = md.report(batch.root).read_text()
     texts = " ".join(text for svg in svgs(page) for text in svg.itertext())
     assert (
-        "<td" in page and "corrected p</th>" not in page and "Rank accuracy" in texts and "p ≤" not in texts
+        'data-heading="peak"' in page
+        and "corrected p</th>" not in page
+        and "Rank accuracy" in texts
+        and "p ≤" not in texts
     )
+
+
+@pytest.mark.parametrize(("target", "several"), [("voice", False), ("verb", True)])
+def test_methods_give_the_real_width_and_the_scheme_of_the_classes(tmp_path, target, several):
+    study = md.simulate(tmp_path / "s.zarr", subjects=1, repetitions=1, sensors=12, sfreq=128, rejection=0)
+    spec = DecodeSpec.parse(
+        {"target": target, "times": [0, 0.2], "window": {"width": 0.05}, "repetitions": 1}
+    )
+    keys = spec.model_dump(mode="json")
+    labels = plan(spec, study).labels.assign_attrs(spec=keys, versions={"megdask": "1"})
+    text = methods(labels, {}, used_data(study, keys))
+    assert "46.9 ms (6 samples at 128 Hz)" in text and "1 subject gave 32 trials" in text
+    assert ("one against the rest" in text) == several and "first 1 trial." in text
+    assert "about 50 ms" in methods(labels, {}, None)
 
 
 def test_only_onsets_that_all_trials_share_are_marked(results):

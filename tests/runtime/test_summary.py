@@ -30,11 +30,9 @@ def test_generalization_uses_the_diagonal_or_else_the_best_test_time():
 
 
 def test_the_group_stands_for_its_subjects():
-    subjects = result(
-        score=(("subject", "time"), [SCORE, SCORE[::-1]]), **with_p("time", SCORE / 2, "group_")
-    )
+    subjects = result(score=(("subject", "time"), [SCORE, 0 * SCORE]), **with_p("time", SCORE / 2, "group_"))
     assert md.peaks(subjects)[["peak", "significant"]].values.tolist() == [[0.45, False]]
-    assert md.peaks(subjects, group=False)[["time", "significant"]].values.tolist() == [[4, None], [1, None]]
+    assert md.peaks(subjects, group=False)[["time", "significant"]].values.tolist() == [[4, None], [0, None]]
 
 
 def test_without_a_time_axis_and_unfinished():

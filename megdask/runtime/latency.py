@@ -1,12 +1,14 @@
 """When an effect starts and peaks, with intervals from resampling the subjects."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import xarray as xr
 
-from megdask.analyses.inference import diagonal
 from megdask.errors import InputError
+from megdask.runtime.curves import diagonal, tested
+from megdask.runtime.sweeps import over_sweep
 
 MAX_RESAMPLES = 100_000
 
@@ -19,7 +21,7 @@ def latency(
     Parameters
     ----------
     result
-        A decoding or RSA result. Select its times first to search only those.
+        A decoding or RSA result, swept or not. Select its times first to search only those.
     fraction
         The onset is where the rise to the peak passes this share of the peak's height above chance.
     confidence
@@ -42,15 +44,19 @@ def latency(
     (0.15, 0.2)
     """
     _check(result, fraction, confidence, resamples)
-    curves = result[["score", "chance"]]
-    if "test_time" in curves.dims:
-        curves = curves.isel(test_time=xr.DataArray(list(diagonal(curves)), dims="time"))
+    estimate = partial(_estimate, fraction, confidence, resamples, seed)
+    found = over_sweep(result[["score", "chance"]], partial(_latencies, estimate))
+    found.attrs = {"units": "s", "fraction": fraction, "confidence": confidence, "resamples": resamples}
+    return found
+
+
+def _latencies(estimate: Callable, part: xr.Dataset) -> xr.Dataset:
+    curves = diagonal(tested(part, group=False))
     if "subject" not in curves.dims:
         curves = curves.expand_dims("subject")
     score, chance = xr.broadcast(curves.score.compute(), curves.chance.compute())
-    estimate = partial(_estimate, result.time.values, fraction, confidence, resamples, seed)
     found = xr.apply_ufunc(
-        estimate,
+        partial(estimate, curves.time.values),
         score,
         chance,
         input_core_dims=[["subject", "time"]] * 2,
@@ -60,8 +66,7 @@ def latency(
     )
     names = ["peak", "onset", "peak_low", "onset_low", "peak_high", "onset_high"]
     latencies = found.assign_coords(latency=names).to_dataset("latency")
-    latencies = latencies[names if score.sizes["subject"] > 1 else names[:2]]
-    return latencies.assign_attrs(units="s", fraction=fraction, confidence=confidence, resamples=resamples)
+    return latencies[names if score.sizes["subject"] > 1 else names[:2]]
 
 
 def _check(result: xr.Dataset, fraction: float, confidence: float, resamples: int) -> None:
@@ -81,11 +86,11 @@ def _check(result: xr.Dataset, fraction: float, confidence: float, resamples: in
 
 
 def _estimate(
-    times: np.ndarray,
     fraction: float,
     confidence: float,
     resamples: int,
     seed: int,
+    times: np.ndarray,
     scores: np.ndarray,
     chance: np.ndarray,
 ) -> np.ndarray:

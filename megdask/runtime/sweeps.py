@@ -1,0 +1,79 @@
+"""The way back from `combine`: a swept result, or any selection of one, a combination at a time."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from megdask.runtime.combine import ALL, OWN_KEYS, combine
+
+
+def _sweep_names(result: xr.Dataset) -> list[str]:
+    keys = result.attrs.get("sweep", {})
+    return [f"sweep_{key}" if f"sweep_{key}" in result.coords else key for key in keys]
+
+
+def _swept(result: xr.Dataset) -> dict[str, list]:
+    """The swept keys that are still dimensions, with their values."""
+    return {name: result[name].values.tolist() for name in _sweep_names(result) if name in result.dims}
+
+
+def spec_of(result: xr.Dataset) -> dict[str, Any]:
+    """The keys of a result. Those that a sweep varies are known once one combination is selected."""
+    spec, names = result.attrs.get("spec", {}), _sweep_names(result)
+    if OWN_KEYS not in result.attrs or not all(n in result.coords and result[n].size == 1 for n in names):
+        return spec
+    number = 0
+    for name, values in zip(names, result.attrs["sweep"].values(), strict=True):
+        if result[name].item() not in values:
+            return spec
+        number = number * len(values) + values.index(result[name].item())
+    return spec | result.attrs[OWN_KEYS][number]
+
+
+def combinations(result: xr.Dataset) -> Iterator[tuple[dict[str, Any], xr.Dataset]]:
+    """Each combination's swept values, and its part with its own spec. Without a sweep there is one."""
+    swept = _swept(result)
+    for index in np.ndindex(*map(len, swept.values())):
+        places = dict(zip(swept, index, strict=True))
+        part = result.isel(places)
+        part.attrs = {key: value for key, value in result.attrs.items() if key != OWN_KEYS} | {
+            "spec": spec_of(part)
+        }
+        yield {name: swept[name][place] for name, place in places.items()}, part.drop_vars(list(swept))
+
+
+def over_sweep(result: xr.Dataset, summarise: Callable[[xr.Dataset], xr.Dataset]) -> xr.Dataset:
+    """Summarise each combination, and put the summaries side by side again."""
+    parts, swept = [summarise(part) for _, part in combinations(result)], _swept(result)
+    return combine(swept, parts).drop_vars("seconds") if swept else parts[0]
+
+
+def unpadded(part: xr.Dataset, by: str = "score") -> xr.Dataset:
+    """One combination without the labels, dimensions and variables that only the others have.
+
+    Padding is where the variable `by` has no value. In an unfinished result, gaps stay gaps.
+    """
+    if "sweep" not in part.attrs:
+        return part
+    known, complete = part[by].notnull().compute(), part.attrs.get("complete", True)
+    for dim in known.dims:
+        part = _own_labels(part, dim, known.any(set(known.dims) - {dim}).values, complete)
+    return _own_variables(part) if complete and known.any() else part
+
+
+def _own_labels(part: xr.Dataset, dim: Hashable, filled: np.ndarray, complete: bool) -> xr.Dataset:
+    blank = np.array([label == ALL or pd.isna(label) for label in part[dim].values.tolist()], bool)
+    if blank.any() and not filled[~blank].any():
+        return part.isel({dim: blank.argmax()}, drop=True)
+    kept = filled if complete and filled.any() else filled | ~blank
+    return part if kept.all() else part.isel({dim: kept})
+
+
+def _own_variables(part: xr.Dataset) -> xr.Dataset:
+    absent = [str(name) for name, array in part.items() if not array.chunks and array.isnull().all()]
+    # A boolean is padded with False, so it goes with its p-value.
+    untested = [name.removesuffix("p") + "significant" for name in absent if name.endswith("p")]
+    return part.drop_vars(absent + untested, errors="ignore")
