@@ -54,10 +54,19 @@ class Fold:
         """The sum of squares of `train`."""
         return float(np.vdot(self.train, self.train))
 
-    def single_gram(self) -> np.ndarray:
-        """`gram` in float32."""
-        train = self.train.astype(np.float32)
-        return train @ train.T
+    @property
+    def has_gram(self) -> bool:
+        """Whether `gram` costs next to nothing."""
+        return "gram" in vars(self)
+
+    def is_gentle(self, strength: float) -> bool:
+        """Whether 1 + strength * gram is so well conditioned that iterating costs less than factoring it."""
+        if min(self.shape) < 400 or self.has_gram:
+            return False
+        probe = self.train[0]
+        for _ in range(2):
+            probe = self.train.T @ (self.train @ probe) / (np.linalg.norm(probe) + 1e-300)
+        return 1 + strength * np.linalg.norm(probe) < (min(self.shape) / 250) ** 2
 
     def apply(self, weights: np.ndarray) -> np.ndarray:
         """test @ weights"""
@@ -132,8 +141,8 @@ class ScaledFold(Fold):
     """A fold of raw samples. The test rows may be all windows', so the scaling moves to the weights."""
 
     def __init__(self, samples: np.ndarray, train: np.ndarray, test: TestRows, exact: bool) -> None:
-        self.train, self.mean, self.scale = _standardise(samples, train)
-        test = test if isinstance(test, TestRows) else TestRows(test)  # TEMP
+        self.train = np.empty((len(train), samples.shape[1]))  # NumPy asks for huge pages, and numba does not
+        self.mean, self.scale = _standardise(samples, train, self.train)
         self._test, self.exact = test, exact
         self.shape, self.rows = self.train.shape, len(test.raw)
 
@@ -162,8 +171,9 @@ class _Derived(Fold):
     def trace(self) -> float:
         return float(np.trace(self.gram)) if self.wide else super().trace
 
-    def single_gram(self) -> np.ndarray:
-        return self.gram.astype(np.float32)
+    @property
+    def has_gram(self) -> bool:
+        return True
 
     def combine(self, duals: np.ndarray) -> np.ndarray:
         return self.cross @ duals
@@ -236,8 +246,8 @@ def _scaled_single(values: np.ndarray, scale: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _standardise(samples: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows z-scored, their mean, and 1 / their deviation (0 for a constant feature)."""
+def _standardise(samples: np.ndarray, rows: np.ndarray, scored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fill `scored` with the rows' z-scores. Return their mean, and 1 / their deviation (0 for a constant feature)."""
     count, features = len(rows), samples.shape[1]
     # Sums of differences from one sample: an offset costs no precision, and a constant gives exactly 0.
     first, mean, scale = samples[rows[0]].astype(np.float64), np.zeros(features), np.zeros(features)
@@ -250,8 +260,7 @@ def _standardise(samples: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.
         variance = scale[j] / count - (mean[j] / count) ** 2
         mean[j] = first[j] + mean[j] / count
         scale[j] = 1 / np.sqrt(variance) if variance > (1e-15 * mean[j]) ** 2 else 0.0
-    scored = np.empty((count, features))
     for i, row in enumerate(rows):
         for j in range(features):
             scored[i, j] = (samples[row, j] - mean[j]) * scale[j]
-    return scored, mean, scale
+    return mean, scale

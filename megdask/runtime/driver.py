@@ -16,7 +16,7 @@ import xarray as xr
 
 from megdask.analyses import plan_analysis
 from megdask.analyses.plan import Plan
-from megdask.errors import InputError
+from megdask.errors import InputError, counted
 from megdask.runtime.batch import Batch
 from megdask.runtime.executors import Dask, Executor, Threads, cores
 from megdask.runtime.monitor import Monitor
@@ -128,7 +128,7 @@ def _work(
 ) -> None:
     schedule = monitor.schedule = Schedule(results, scratch)
     schedule.start()
-    monitor.log(f"{schedule.tasks:,} tasks to do in {len(results):,} results.")
+    monitor.log(f"{counted(schedule.tasks, 'task')} to do in {counted(len(results), 'result')}.")
     for result in results:
         if not result.attrs["complete"] and not any(state.missing for state in result.stages):
             result.finish()

@@ -1,5 +1,7 @@
 """The margin solvers reach the optimum on awkward data: low rank, heavy tails, one feature, any C."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
@@ -24,6 +26,7 @@ from tests.references.models import reference_decisions
 )
 @example(samples=16, features=1, rank=1, floor=1, exponent=-2, seed=0)  # conjugate directions run out
 @example(samples=140, features=150, rank=1, floor=0, exponent=0, seed=0)  # float32's errors add up
+@example(samples=140, features=150, rank=1, floor=0, exponent=2, seed=0)
 def test_logistic_agrees_with_scikit_learn(samples, features, rank, floor, exponent, seed):
     rng = np.random.default_rng(seed)
     X = rng.standard_t(4, (samples + 20, rank)) @ rng.normal(size=(rank, features))
@@ -75,3 +78,25 @@ def test_a_labelling_does_not_depend_on_those_beside_it():
     for k in range(0, 90, 7):
         alone = logistic.MODEL.decide(own, labels[:, [k]], 3, values[:, [k]])
         assert disagreement(alone[..., 0], together[..., k]) < 1e-5
+
+
+@pytest.mark.parametrize("name", ["logistic", "svm", "ridge"])
+@pytest.mark.parametrize(
+    "shape, C, signal, gentle",
+    [((600, 450), 1e-5, 0.1, True), ((450, 600), 1e-5, 1, True), ((900, 12), 10, 2, False)],
+)
+def test_shortcuts_on_large_folds(name, shape, C, signal, gentle):
+    """Without a factor, or with one from a sample of the rows."""
+    rng, y = np.random.default_rng(2), np.arange(shape[0] + 30) % 3
+    X = rng.standard_t(3, (len(y), 40)) @ rng.normal(size=(40, shape[1])) / 6 + rng.normal(
+        size=(len(y), shape[1])
+    )
+    X += signal * rng.normal(size=(3, shape[1]))[y] + 0.01
+    own, value = Fold(X[:-30], X[-30:], exact=True), 1 / C if name == "ridge" else C
+    assert own.is_gentle(C) == gentle
+    found = import_module(f"megdask.numerics.models.{name}").MODEL.decide(
+        own, y[:-30, None], 3, np.array([[value]])
+    )
+    assert (
+        disagreement(found[0, :, :, 0], reference_decisions(name, value, own.train, y[:-30], own.test)) < 1e-4
+    )

@@ -46,8 +46,8 @@ def reference_decisions(name, value, X_train, y, X_test):
         problems = np.unique(y)[int(classes == 2) :]
         return np.column_stack([_svm_l1_by_duality(value, X_train, y == k, X_test) for k in problems])
     estimator = reference_estimator(name, value, classes)
-    if name == "svm" and value > 10 and len(X_train) <= X_train.shape[1]:
-        # On wide data with a large C, the primal solver stops short of the optimum.
+    if name == "svm" and len(X_train) * (1 if value > 10 else 100) <= X_train.shape[1]:
+        # On wide data with a large C, and on very wide data, the primal solver stops short of the optimum.
         getattr(estimator, "estimator", estimator).set_params(dual=True, tol=1e-10, max_iter=1_000_000)
     with warnings.catch_warnings(), np.errstate(divide="ignore", invalid="ignore"):
         # Flat features, single samples and line searches at the limit of precision all warn.

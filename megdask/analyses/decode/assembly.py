@@ -17,7 +17,7 @@ from megdask.analyses.features import Space
 from megdask.analyses.plan import Preparation
 from megdask.analyses.reduce import reduce_trials
 from megdask.analyses.selection import stimulus_column
-from megdask.errors import InputError
+from megdask.errors import InputError, counted
 from megdask.spec.decode import DecodeSpec
 from megdask.study.store import Study
 
@@ -142,7 +142,7 @@ def _check_repetitions(segments: pd.DataFrame, instances: int, every: bool, subj
     if counts.min() < instances:
         stimulus, _, subject = counts.idxmin()
         raise InputError(
-            f"Subject {subject!r} has {counts.min()} trials of stimulus {stimulus!r}, too few for "
+            f"Subject {subject!r} has {counted(counts.min(), 'trial')} of stimulus {stimulus!r}, too few for "
             f"'instances: {instances}'. Lower 'instances', or leave the stimulus or the subject out with "
             "'where'."
         )

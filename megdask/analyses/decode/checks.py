@@ -7,7 +7,7 @@ from megdask.analyses.decode.assembly import Assembly
 from megdask.analyses.decode.decoder import load_model
 from megdask.analyses.decode.segments import Side
 from megdask.analyses.decode.units import INDEPENDENT, decides
-from megdask.errors import InputError, listing
+from megdask.errors import InputError, counted, listing
 from megdask.spec.decode import DecodeSpec
 from megdask.study.store import Study
 
@@ -39,8 +39,8 @@ def check_windows(spec: DecodeSpec, study: Study, sides: list[Side]) -> None:
     counts = len(sides[0].times), len(sides[-1].times)
     if counts[0] != counts[1] and (spec.subject_folds or not spec.generalize):
         raise InputError(
-            f"Training has {counts[0]} windows and the test side {counts[1]}. Make 'times' and 'test.times' "
-            "equally long, or set 'generalize: true' without 'subject_folds'."
+            f"Training has {counted(counts[0], 'window')} and the test side {counts[1]}. Make 'times' and "
+            "'test.times' equally long, or set 'generalize: true' without 'subject_folds'."
         )
     if spec.subject_folds and len(rates) < 2:
         raise InputError("'subject_folds' needs at least two subjects. Remove it.")

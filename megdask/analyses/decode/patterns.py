@@ -9,7 +9,7 @@ import xarray as xr
 from megdask.analyses.decode.decoder import Decoder
 from megdask.analyses.plan import Region, Workspace
 from megdask.errors import InputError, unknown
-from megdask.numerics.fold import ScaledFold
+from megdask.numerics.fold import ScaledFold, TestRows
 from megdask.numerics.metrics import per_class
 from megdask.numerics.resampling import dealt_folds
 from megdask.numerics.training import Inner
@@ -37,7 +37,8 @@ def fit_patterns(
         covariances = []
         for values in samples.load(workspace, region["time"], None):
             raw = values.astype(np.float64)
-            decisions = training.fit(ScaledFold(values, np.arange(len(values)), raw, exact=True))[0]
+            fold = ScaledFold(values, np.arange(len(values)), TestRows(values), exact=True)
+            decisions = training.fit(fold)[0]
             decisions = (per_class(decisions) if decoder.classes else decisions)[:, :, 0]
             covariances.append(decisions.T @ (raw - raw.mean(0)) / (len(raw) - 1))
         for columns, (pattern, place) in zip(samples.columns(None), targets, strict=False):

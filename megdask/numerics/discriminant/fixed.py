@@ -10,8 +10,8 @@ classes A is diagonal; otherwise that diagonal preconditions it. By Woodbury's i
 import numpy as np
 
 from megdask.numerics.classes import per_sample
-from megdask.numerics.discriminant.gradients import conjugate_gradients, product
 from megdask.numerics.fold import Basis
+from megdask.numerics.gradients import conjugate_gradients, product
 from megdask.numerics.models.contract import one_vs_rest
 
 # J is a difference, small where classes separate well. By precision: the least J to trust, and X's tolerance.

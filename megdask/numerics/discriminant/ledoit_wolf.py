@@ -8,8 +8,8 @@ import numpy as np
 
 from megdask.numerics.classes import per_sample
 from megdask.numerics.discriminant.covariance import shrunk_covariance
-from megdask.numerics.discriminant.gradients import conjugate_gradients, product
 from megdask.numerics.fold import Fold
+from megdask.numerics.gradients import conjugate_gradients, product
 
 TOLERANCE = 3e-5
 

@@ -1,6 +1,7 @@
 """One-vs-rest fits of a fold: which solver takes which binary problem."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from megdask.numerics.margin.splitting import Splitting
 from megdask.numerics.models.contract import Shape, one_vs_rest
 
 _SINGULAR = 1e13  # beyond this C times the trace, the penalty is lost in the data's rounding
-_SINGLE = 2e5  # the same for float32
+_SINGLE = 4e6  # the same for float32
 
 
 def decide(fold: Fold, labels: np.ndarray, classes: int, values: np.ndarray, hinge: bool) -> np.ndarray:
@@ -35,22 +36,22 @@ def decide(fold: Fold, labels: np.ndarray, classes: int, values: np.ndarray, hin
 
 
 def _together(fold: Fold, positive: np.ndarray, strengths: np.ndarray, hinge: bool) -> np.ndarray:
-    """Each problem goes to the first solver that suits it; Newton's method takes what is left unsolved."""
+    """Each problem goes to the solvers that suit it in turn, and at last to Newton's method."""
     # float32 cannot hold a tiny C's decisions beside the intercept, nor a huge C's slack beside the margin.
     usable = strengths[0] * np.sqrt(fold.trace) >= 1e-3
-    solvers: list[tuple[np.ndarray, Callable]] = []
+    stiffest = 2e4 * len(positive) if hinge else _SINGULAR
+    solvers: list[tuple[np.ndarray, Callable]] = [
+        (usable & (strengths[-1] * fold.trace <= stiffest), partial(_by_gradients, fold, hinge))
+    ]
     if fold.wide and not hinge:
         splitting = Splitting(fold)
-        solvers.append((usable & splitting.suits(strengths[-1]), splitting.solve))
-        usable &= ~solvers[0][0]
-    usable &= strengths[-1] * fold.trace <= (2e4 * len(positive) if hinge else _SINGULAR)
-    solvers.append((usable, partial(_by_gradients, fold, hinge)))
+        solvers.insert(0, (usable & splitting.suits(strengths[-1]), splitting.solve))
     decisions = np.empty((len(strengths), fold.rows, len(usable)), np.float32)
     unsolved = np.ones(len(usable), bool)
     for suited, solve in solvers:
-        if suited.all():
+        if len(own := np.flatnonzero(suited & unsolved)) == len(usable):
             decisions, unsolved = solve(positive, strengths)
-        elif len(own := np.flatnonzero(suited)):
+        elif len(own):
             decisions[:, :, own], unsolved[own] = solve(positive.take(own, 1), strengths.take(own, 1))
     if len(rest := np.flatnonzero(unsolved)):
         decisions[:, :, rest] = _exactly(fold, positive.take(rest, 1), strengths.take(rest, 1), hinge)
@@ -75,14 +76,15 @@ def _by_gradients(
 def _exactly(fold: Fold, positive: np.ndarray, strengths: np.ndarray, hinge: bool) -> np.ndarray:
     if strengths.max() * fold.trace > _SINGULAR:
         train, test, _, penalised = fold.basis(not hinge)
-        return test @ solve_exactly(np.ascontiguousarray(train), penalised, positive, strengths, hinge)
-    if fold.wide:
+        return test @ solve_exactly(np.ascontiguousarray(train), penalised, positive, strengths, hinge, False)
+    gentle = positive.shape[1] <= 4 and fold.is_gentle(strengths.max() * (2 if hinge else 0.25))
+    if dual := fold.wide and not gentle:
         solutions = _duals(fold, positive, strengths, hinge)
     else:
         penalised = np.append(np.ones(fold.shape[1]), hinge)
-        solutions = solve_exactly(with_ones(fold.train), penalised, positive, strengths, hinge)
+        solutions = solve_exactly(with_ones(fold.train), penalised, positive, strengths, hinge, gentle)
     flat = solutions.transpose(1, 0, 2).reshape(solutions.shape[1], -1)
-    if fold.wide:
+    if dual:
         decisions = fold.combine(flat[:-1]) + (flat[:-1].sum(0) if hinge else flat[-1])
     else:
         decisions = fold.apply(flat[:-1]) + flat[-1]
@@ -91,14 +93,27 @@ def _exactly(fold: Fold, positive: np.ndarray, strengths: np.ndarray, hinge: boo
 
 def _duals(fold: Fold, positive: np.ndarray, strengths: np.ndarray, hinge: bool) -> np.ndarray:
     """A large problem spends most of its time on products, so it first tries them in float32."""
-    if fold.shape[0] > 128 and len(strengths) == 1 and strengths.max() * fold.trace < _SINGLE and not hinge:
-        gram = fold.single_gram()
-        solutions = solve_exactly(gram, np.empty(0), positive, strengths, hinge)
-        duals = solutions[0, :-1].astype(np.float32)
-        rounding = 1e-6 * gram.diagonal().max() * np.linalg.norm(duals, axis=0)
-        if (rounding <= 2e-4 * np.ptp(gram @ duals, axis=0)).all():
-            return solutions
-    return solve_exactly(fold.gram + 1 if hinge else fold.gram, np.empty(0), positive, strengths, hinge)
+    large = fold.shape[0] > 128 and not fold.has_gram
+    if large and len(strengths) == 1 and strengths.max() * fold.trace < _SINGLE and not hinge:
+        train = fold.train.astype(np.float32)
+        with suppress(np.linalg.LinAlgError):
+            solutions = solve_exactly(train @ train.T, np.empty(0), positive, strengths, hinge, False)
+            if _is_optimal(fold.train, positive, strengths[0], solutions[0]):
+                return solutions
+    gram = fold.gram + 1 if hinge else fold.gram
+    return solve_exactly(gram, np.empty(0), positive, strengths, hinge, False)
+
+
+def _is_optimal(
+    train: np.ndarray, positive: np.ndarray, strengths: np.ndarray, solutions: np.ndarray
+) -> bool:
+    """Whether each logistic dual is, in float64, what a decision very near its own calls for."""
+    duals, sign = solutions[:-1], np.where(positive, 1, -1)
+    decisions = train @ (train.T @ duals) + solutions[-1]
+    cost = strengths * len(train) / 2 / np.where(positive, positive.sum(0), (~positive).sum(0))
+    slack = 1e-4 * np.ptp(decisions, axis=0)
+    least, most = (cost * np.exp(-np.logaddexp(0, sign * decisions + shift)) for shift in (slack, -slack))
+    return bool((np.abs(sign * duals - np.clip(sign * duals, least, most)) <= slack / train.size).all())
 
 
 def seconds(shape: Shape) -> float:

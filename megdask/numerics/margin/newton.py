@@ -8,17 +8,25 @@ from megdask.numerics.margin.search import next_step
 _TOLERANCE = 3e-7  # of the range of the training decisions
 _STALE = 8.0  # the Hessian is factored again once a decision has moved this far,
 _AGE = 0.2  # counting this much for each step
-_MOST_STEPS = 200
+_MOST_STEPS = 240
+_SHORTCUTS = 40  # steps for which a factor may be left out, or made from a sample of the rows
+_ROWS = 8  # in that sample, per coefficient
 
 
 @kernel
 def solve_exactly(
-    matrix: np.ndarray, penalised: np.ndarray, positive: np.ndarray, strengths: np.ndarray, hinge: bool
+    matrix: np.ndarray,
+    penalised: np.ndarray,
+    positive: np.ndarray,
+    strengths: np.ndarray,
+    hinge: bool,
+    gentle: bool,
 ) -> np.ndarray:
     """(step, coefficient, problem) solutions along each problem's path of C.
 
     `matrix` is the design, with `penalised` 1 or 0 for each column. If `penalised` is empty it is the Gram
-    matrix, and the coefficients are duals followed by the intercept. All vectors are float64.
+    matrix, and the coefficients are duals followed by the intercept. All vectors are float64. A `gentle`
+    design is first tried without a factor.
     """
     samples, problems = positive.shape
     size = len(penalised) if len(penalised) else samples + 1
@@ -35,7 +43,7 @@ def solve_exactly(
             for i in range(samples):
                 share = count if positive[i, problem] else count - samples
                 signed[i] = strengths[step, problem] * samples / (2 * share)
-            _minimise(matrix, penalised, signed, hinge, x, f)
+            _minimise(matrix, penalised, signed, hinge, gentle, x, f)
             for j in range(size):
                 solutions[step, j, problem] = x[j]
     return solutions
@@ -43,7 +51,13 @@ def solve_exactly(
 
 @part
 def _minimise(
-    matrix: np.ndarray, penalised: np.ndarray, signed: np.ndarray, hinge: bool, x: np.ndarray, f: np.ndarray
+    matrix: np.ndarray,
+    penalised: np.ndarray,
+    signed: np.ndarray,
+    hinge: bool,
+    gentle: bool,
+    x: np.ndarray,
+    f: np.ndarray,
 ) -> None:
     """A factor is dear, so an old one serves as the preconditioner of conjugate gradients."""
     samples, size, dual = len(f), len(x), len(penalised) == 0
@@ -52,16 +66,22 @@ def _minimise(
     direction, change, pushed = np.zeros(size), np.zeros(samples), np.zeros(size)
     newton, new_change, new_pushed = np.zeros(size), np.zeros(samples), np.zeros(size)
     _move(f, change, 0.0, signed, hinge, pull, curvature)
-    moved, factor, ones = np.inf, np.empty((0, 0), matrix.dtype), np.empty(0)
-    for _ in range(_MOST_STEPS):
-        fresh = moved > _STALE or hinge
-        if fresh:
-            moved, factor = 0.0, _factor(matrix, penalised, curvature, factored)
+    moved, factor, ones = np.inf, np.empty((0, 0), matrix.dtype), np.ones(0 if dual else samples)
+    for turn in range(_MOST_STEPS):
+        bare = gentle and turn < _SHORTCUTS
+        fresh = turn == 0 if bare else moved > _STALE or hinge or (gentle and turn == _SHORTCUTS)
+        if bare:
+            moved = 0.0
+        elif fresh:
+            rows = samples if hinge or turn >= _SHORTCUTS else _ROWS * size
+            moved, factor = 0.0, _factor(matrix, penalised, curvature, rows, factored)
             ones = _solve(factor, np.ones(samples)) if dual and not hinge else ones
         if dual:
             _dual_step(matrix, factor, ones, factored, pull, x, newton, new_pushed, new_change)
         else:
-            _primal_step(matrix, factor, penalised, pull, x, newton, new_pushed, new_change)
+            _primal_step(
+                matrix, factor, penalised, _dot(curvature, ones), pull, x, newton, new_pushed, new_change
+            )
         overlap = _dot(newton, pushed) + _weighted(new_change, change, curvature)
         last = _dot(direction, pushed) + _weighted(change, change, curvature)
         new = _dot(newton, new_pushed) + _weighted(new_change, new_change, curvature)
@@ -79,7 +99,9 @@ def _minimise(
             largest, extent = max(largest, abs(change[i])), max(extent, abs(f[i] - f[0]))
         # The curvature may have fallen by exp(moved) since it was factored, and the step with it.
         done = largest * max(step, 1) <= _TOLERANCE * extent * min(30 * np.exp(-moved), 1)
-        if hinge:  # it is quadratic while the same samples stay within the margin, so a full step ends it
+        if (
+            hinge and not bare
+        ):  # it is quadratic while the same samples stay within the margin, so a full step ends it
             done = abs(step - 1) < 1e-4
             for i in range(samples):
                 done &= (curvature[i] > 0) == (factored[i] >= abs(signed[i]))
@@ -124,20 +146,24 @@ def _primal_step(
     design: np.ndarray,
     factor: np.ndarray,
     penalised: np.ndarray,
+    total: float,
     pull: np.ndarray,
     x: np.ndarray,
     step: np.ndarray,
     pushed: np.ndarray,
     change: np.ndarray,
 ) -> None:
+    """Without a factor this is the gradient, but for a free intercept, whose curvature is `total`."""
     for j in range(len(x)):
         step[j] = -penalised[j] * x[j]
     for i in range(len(pull)):
         force = pull[i]
         for j in range(len(x)):
             step[j] += force * design[i, j]
-    solution = _solve(factor, step)
+    solution = _solve(factor, step) if len(factor) else step
     for j in range(len(x)):
+        if not (len(factor) or penalised[j]):
+            solution[j] /= total
         step[j], pushed[j] = solution[j], penalised[j] * solution[j]
     for i in range(len(pull)):
         change[i] = _dot(design[i], step)
@@ -210,23 +236,40 @@ def _search(
 
 
 @part
-def _factor(matrix: np.ndarray, penalised: np.ndarray, curvature: np.ndarray, used: np.ndarray) -> np.ndarray:
+def _factor(
+    matrix: np.ndarray, penalised: np.ndarray, curvature: np.ndarray, rows: int, used: np.ndarray
+) -> np.ndarray:
     """The upper Cholesky factor of the Newton system. `used` gets the curvatures that it stands for."""
-    samples, size = matrix.shape
-    system = np.empty_like(matrix)
-    for i in range(samples):
-        weight = curvature[i] if len(penalised) else 1.0
-        used[i] = weight if len(penalised) else max(curvature[i], 1e-10 / (1 + matrix[i, i]))
-        for j in range(size):
-            system[i, j] = matrix[i, j] * weight
     if len(penalised):
-        system = np.dot(matrix.T, system)
-    for j in range(size):
-        if len(penalised):
+        for i in range(len(used)):
+            used[i] = curvature[i]
+        system = _hessian(matrix, curvature, rows)
+        for j in range(len(system)):
             system[j, j] = system[j, j] * (1 + 1e-12) + penalised[j] + 1e-100
-        else:
+    else:
+        system = matrix.copy()
+        for j in range(len(system)):
+            used[j] = max(curvature[j], 1e-10 / (1 + matrix[j, j]))
             system[j, j] += 1 / used[j]
     return np.ascontiguousarray(np.linalg.cholesky(system.T).T)
+
+
+@part
+def _hessian(design: np.ndarray, curvature: np.ndarray, rows: int) -> np.ndarray:
+    """Of the loss. Beyond `rows` samples, each is drawn with a chance in proportion to its curvature."""
+    samples, size = design.shape
+    least = 0.0
+    for i in range(samples if samples > rows else 0):
+        least += curvature[i] / rows
+    drawn, count, due = np.empty((min(samples, rows + 1), size), design.dtype), 0, 0.5
+    for i in range(samples):
+        weight = max(curvature[i], least)
+        due += curvature[i] / weight if weight > 0 else 0.0
+        if due >= 1:
+            for j in range(size):
+                drawn[count, j] = design[i, j] * np.sqrt(weight)
+            count, due = count + 1, due - 1
+    return np.dot(drawn[:count].T, drawn[:count])
 
 
 @part

@@ -14,7 +14,7 @@ from megdask.numerics.fold import Fold, centred, with_ones
 from megdask.numerics.jit import inline, kernel, part
 from megdask.numerics.margin.batched import LANES, balance
 
-_TOLERANCE = 2e-4  # of the duals' length
+_TOLERANCE = 2e-4  # of the length of rho a or of f, whichever is less
 _F = np.float32
 _ZERO, _ONE, _TWO, _TENTH = _F(0), _F(1), _F(2), _F(0.1)
 
@@ -109,8 +109,9 @@ def _turn(by_sample: np.ndarray, by_lane: np.ndarray, active: np.ndarray, limit:
     """One Newton step on every sample's equation and on the intercept. False once no lane is `active`."""
     signed, dual, wave, z = by_sample[0], by_sample[1], by_sample[2], by_sample[5]
     inverse, gaps, damping, mean, level = by_sample[6], by_sample[7], by_sample[8], by_lane[1], by_lane[2]
-    sums = np.zeros((6, LANES), _F)
-    surplus, stiffness, moved, size, falling, moving = sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
+    sums = np.zeros((7, LANES), _F)
+    surplus, stiffness, moved, falling, moving = sums[0], sums[1], sums[2], sums[3], sums[4]
+    size, extent = sums[5], sums[6]
     for i in range(len(signed)):
         for k in range(LANES):
             sign, own = np.copysign(_ONE, signed[i, k]), dual[i, k]
@@ -133,10 +134,11 @@ def _turn(by_sample: np.ndarray, by_lane: np.ndarray, active: np.ndarray, limit:
             dual[i, k], wave[i, k] = own, wave[i, k] + shift
             moved[k] += shift * shift
             size[k] += own * own
+            extent[k] += (z[i, k] + sign * own) * (z[i, k] + sign * own)
             falling[k] += _F(change < _F(-0.3))  # a tiny dual can grow a lot without moving the wave yet
     remaining = 0
     for k in range(LANES):
-        active[k] &= not (moved[k] <= limit * size[k] and falling[k] == 0)
+        active[k] &= not (moved[k] <= limit * min(size[k], extent[k]) and falling[k] == 0)
         remaining += active[k]
     return remaining > 0
 

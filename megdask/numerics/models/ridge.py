@@ -3,6 +3,7 @@
 import numpy as np
 
 from megdask.numerics.fold import Fold, centred
+from megdask.numerics.gradients import conjugate_gradients
 from megdask.numerics.models.contract import Model, Shape, one_vs_rest
 
 
@@ -30,6 +31,10 @@ def _deviations(fold: Fold, alpha: float, targets: np.ndarray) -> np.ndarray:
     if alpha < 1e-11 * fold.trace:
         train, test, squares, _ = fold.basis(free_intercept=True)
         return test[:, :-1] / (squares[:-1] + alpha) @ (train[:, :-1].T @ targets)
+    if fold.exact and targets.shape[1] <= 4 and fold.is_gentle(1 / alpha):
+        weights, solved = _iterate(fold.train, alpha, targets - targets.mean(0))
+        if solved:
+            return fold.apply(weights) - fold.train.mean(0) @ weights
     if fold.wide:
         system, means = centred(fold.gram), fold.gram.mean(0)
         system.flat[:: len(system) + 1] += alpha
@@ -48,6 +53,15 @@ def _deviations(fold: Fold, alpha: float, targets: np.ndarray) -> np.ndarray:
         return fold.apply(weights) - means @ weights
     weights = np.linalg.solve(system, train.T).astype(np.float32) @ targets
     return (fold.test - means).astype(np.float32) @ weights
+
+
+def _iterate(train: np.ndarray, alpha: float, targets: np.ndarray) -> tuple[np.ndarray, bool]:
+    def multiply(weights: np.ndarray) -> np.ndarray:
+        fitted = weights @ train.T
+        return (fitted - fitted.mean(1, keepdims=True)) @ train + alpha * weights
+
+    weights, _, solved = conjugate_gradients(multiply, np.copy, targets.T @ train, 1e-6)
+    return weights.T, bool(solved.all())
 
 
 def seconds(shape: Shape) -> float:
