@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import zarr
-from zarr.codecs import BytesCodec, VLenUTF8Codec, ZstdCodec
+from zarr.codecs import ZstdCodec
 
 from megdask.errors import InputError
 from megdask.runtime.files import write_json
+from megdask.study import zarr_io
 from megdask.study.zarr_io import read_attrs, root_attrs, stamp
 
 RUN = "_run"
@@ -30,20 +30,10 @@ def write_attrs(group: Path, attrs: Mapping[str, Any]) -> None:
 def create_array(
     folder: Path, dims: Sequence[str], shape: Sequence[int], chunks: Sequence[int], dtype: Any, attrs: Mapping
 ) -> zarr.Array:
-    """Describe an array anew. Chunks that are already in its folder stay."""
-    kind = np.dtype(dtype).kind
-    (folder / "zarr.json").unlink(missing_ok=True)
-    return zarr.create_array(
-        folder,
-        shape=tuple(shape),
-        chunks=tuple(max(length, 1) for length in chunks),
-        dtype=str if kind in "OUT" else dtype,
-        fill_value=np.nan if kind == "f" else None,
-        serializer=VLenUTF8Codec() if kind in "OUT" else BytesCodec(endian="little"),
-        compressors=ZstdCodec(**ZSTD),
-        chunk_key_encoding={"name": "default", "separator": "."},
-        dimension_names=tuple(dims),
-        attributes=dict(attrs),
+    """A result's array: compressed, and with all its chunks in one folder."""
+    keys = {"name": "default", "separator": "."}
+    return zarr_io.create_array(
+        folder, dims, shape, chunks, dtype, attrs, compressors=ZstdCodec(**ZSTD), chunk_key_encoding=keys
     )
 
 

@@ -122,7 +122,7 @@ def write_subject(path: Path, name: str, epoched: Epoched) -> None:
         columns[column] = zarr_io.node_name(column, (*_RESERVED, *columns.values()))
     group, chunks = zarr_io.open_group(path), _chunks(shape)
     coordinates = {"coordinates": " ".join([*columns.values(), "channel_type"])}
-    zarr_io.create_array(group, "data", ("trial", "channel", "time"), shape, SAMPLE, chunks, coordinates)
+    zarr_io.create_array(path / "data", ("trial", "channel", "time"), shape, chunks, SAMPLE, coordinates)
     scan = _write_samples(path, Scan(name, epoched.sensors), epoched, chunks)
     retyped = scan.retyped()
     sensors = amended(epoched.sensors, retyped, ())
@@ -135,7 +135,7 @@ def write_subject(path: Path, name: str, epoched: Epoched) -> None:
         "channel_location": (("channel", "location"), sensors.locations),
     }
     for array, (dims, values) in arrays.items():
-        zarr_io.write_array(group, array, dims, values)
+        zarr_io.write_array(path / array, dims, values)
     content = {"sfreq": epoched.sfreq, "bads": sorted(sensors.bads), "columns": columns, "shape": shape}
     notes = {
         "subject": name,
@@ -193,10 +193,10 @@ def write_sources(
     attrs = {"atlas": atlas, "regions": list(operators), "sizes": [len(rows) for rows in operators.values()]}
     fingerprint = digest(attrs, list(channels), operator)
     with _staging(study.path) as folder:
-        group = zarr_io.open_group(folder / "new", {**attrs, **origin, "fingerprint": fingerprint})
-        zarr_io.write_array(group, "sensor", ("sensor",), np.array(channels, object))
+        zarr_io.open_group(folder / "new", {**attrs, **origin, "fingerprint": fingerprint})
+        zarr_io.write_array(folder / "new" / "sensor", ("sensor",), np.array(channels, object))
         chunks = min(256, len(operator)), len(channels)
-        zarr_io.write_array(group, "operator", ("source", "sensor"), operator, chunks=chunks)
+        zarr_io.write_array(folder / "new" / "operator", ("source", "sensor"), operator, chunks=chunks)
         with _exclusive(study.path):
             _swap(folder / "new", study.subjects[subject].group / "sources", folder)
             zarr_io.consolidate(study.path)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.codecs import BytesCodec, VLenUTF8Codec
 
 from megdask.errors import InputError
 
@@ -58,41 +59,34 @@ def open_group(path: Path, attrs: Mapping[str, Any] | None = None) -> zarr.Group
 
 
 def create_array(
-    group: zarr.Group,
-    name: str,
+    folder: Path,
     dims: Sequence[str],
     shape: Sequence[int],
+    chunks: Sequence[int],
     dtype: Any,
-    chunks: Sequence[int] | None = None,
-    attrs: Mapping[str, Any] | None = None,
-    compress: bool = False,
+    attrs: Mapping[str, Any],
+    **encoding: Any,
 ) -> zarr.Array:
-    """An unwritten array, by default of one chunk. Floats read as NaN, and text has variable length."""
+    """Describe an array anew; chunks in its folder stay. Floats read as NaN, and text has variable length."""
     kind = np.dtype(dtype).kind
-    return group.create_array(
-        name,
+    (folder / "zarr.json").unlink(missing_ok=True)
+    return zarr.create_array(
+        folder,
         shape=tuple(shape),
+        chunks=tuple(max(length, 1) for length in chunks),
         dtype=str if kind in "OUT" else dtype,
-        chunks=tuple(max(1, length) for length in chunks or shape),
         fill_value=np.nan if kind == "f" else None,
-        compressors="auto" if compress else None,
+        serializer=VLenUTF8Codec() if kind in "OUT" else BytesCodec(endian="little"),
         dimension_names=tuple(dims),
-        attributes=dict(attrs or {}),
+        attributes=dict(attrs),
         config={"write_empty_chunks": True},
-        overwrite=True,
+        **{"compressors": None} | encoding,
     )
 
 
-def write_array(
-    group: zarr.Group,
-    name: str,
-    dims: Sequence[str],
-    values: np.ndarray,
-    attrs: Mapping[str, Any] | None = None,
-    chunks: Sequence[int] | None = None,
-) -> None:
-    """Store a whole array of numbers or text."""
-    create_array(group, name, dims, values.shape, values.dtype, chunks, attrs)[...] = values
+def write_array(folder: Path, dims: Sequence[str], values: np.ndarray, chunks: Sequence[int] = ()) -> None:
+    """Store a whole array of numbers or text, by default in one chunk."""
+    create_array(folder, dims, values.shape, chunks or values.shape, values.dtype, {})[...] = values
 
 
 def read_array(path: Path, rows: Any = ...) -> np.ndarray:

@@ -65,7 +65,7 @@ def test_every_figure_is_drawn_here():
     assert set(figures.__all__) <= set(DRAWINGS)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:Consolidated metadata")  # catch_warnings races between threads
 @pytest.mark.parametrize("name", DRAWINGS)
 def test_no_label_is_clipped_or_overlaps(name, results, study):
     assert_legible(DRAWINGS[name](results, study).figure)
