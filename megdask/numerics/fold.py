@@ -247,7 +247,7 @@ def _scaled_single(values: np.ndarray, scale: np.ndarray) -> np.ndarray:
 
 @kernel
 def _standardise(samples: np.ndarray, rows: np.ndarray, scored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Fill `scored` with the rows' z-scores. Return their mean, and 1 / their deviation (0 for a constant feature)."""
+    """Fill `scored` with the rows' z-scores. Return their mean, and 1 / their deviation (0 if constant)."""
     count, features = len(rows), samples.shape[1]
     # Sums of differences from one sample: an offset costs no precision, and a constant gives exactly 0.
     first, mean, scale = samples[rows[0]].astype(np.float64), np.zeros(features), np.zeros(features)
