@@ -65,6 +65,7 @@ def create_array(
     chunks: Sequence[int],
     dtype: Any,
     attrs: Mapping[str, Any],
+    compressors: Any = None,
     **encoding: Any,
 ) -> zarr.Array:
     """Describe an array anew; chunks in its folder stay. Floats read as NaN, and text has variable length."""
@@ -80,7 +81,8 @@ def create_array(
         dimension_names=tuple(dims),
         attributes=dict(attrs),
         config={"write_empty_chunks": True},
-        **{"compressors": None} | encoding,
+        compressors=compressors,
+        **encoding,
     )
 
 
