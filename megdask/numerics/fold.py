@@ -8,6 +8,7 @@ import numpy as np
 from megdask.numerics.jit import kernel
 
 _RANK = 1e-13  # eigenvalues below this share of the largest are rounding
+_REGULAR = 0.02  # of the mean eigenvalue
 
 
 class Basis(NamedTuple):
@@ -48,6 +49,16 @@ class Fold:
     def single_cross(self) -> np.ndarray:
         """`cross`, with float32's errors where that is quicker. Only a well-conditioned fit can bear them."""
         return self.cross
+
+    def quick_cross(self) -> np.ndarray:
+        """`single_cross` where no fit to this fold could magnify its errors much, and else `cross`."""
+        if (
+            self.rows <= len(self.gram)
+            or np.linalg.eigvalsh(self.gram)[1] < _REGULAR * self.gram.diagonal().mean()
+        ):
+            return self.cross
+        # Z-scored samples sum to 0. A penalised intercept would magnify what rounding leaves of that sum.
+        return self.single_cross - self.single_cross.mean(1, keepdims=True)
 
     @cached_property
     def trace(self) -> float:

@@ -56,11 +56,17 @@ class Workload:
         """Models per window and labelling, counting the nested search."""
         return int(self.folds * self.repeats * (1 + self.inner_folds * self.steps))
 
-    @property
-    def gram_cost(self) -> Cost:
-        """Of forming one window's Gram matrices."""
-        values = self.features * self.samples
-        return Cost(self.folds * values * (3e-9 + 2e-11 * self.samples), 24 * values + 8 * self.read)
+    def gram_bytes(self, test_times: int) -> int:
+        """Of one window's stored Gram matrices."""
+        return 8 * self.samples * (self.folds * self.samples + test_times * self.tested)
+
+    def gram_cost(self, test_times: int, windows: int) -> Cost:
+        """Of forming some windows' Gram matrices."""
+        values, rows = self.features * self.samples, test_times * self.tested
+        seconds = values * (self.folds * (3e-9 + 2e-11 * self.samples) + 2e-11 * rows)
+        held = 4 * min(windows, test_times) * values + 4 * self.features * rows * (1 + 4 / self.folds)
+        memory = 20 * values + held + 8 * self.read * test_times + windows * self.gram_bytes(test_times)
+        return Cost(windows * seconds + 1e-9 * held, memory)
 
     def cost(self, block: Mapping[str, int]) -> Cost:
         if self.stored:

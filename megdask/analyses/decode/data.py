@@ -1,6 +1,6 @@
 """Where a task gets its folds: from the reduced samples, or from Gram matrices that other analyses share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from megdask.analyses.plan import Cost, Preparation, Region, Workspace
 from megdask.analyses.reduce import content_key
 from megdask.numerics.fold import Fold, GramFold, ScaledFold, TestRows
 
-_SLAB = 8  # windows per file of Gram matrices
+_SLAB = 16  # windows per file of Gram matrices
 
 
 class Data:
@@ -46,23 +46,29 @@ class FromSamples(Data):
 class FromGrams(Data):
     def __init__(self, problem: Problem, workspace: Workspace, region: Region, keys: tuple[str, ...]) -> None:
         super().__init__(problem, region, None)
-        self._products: list[dict[int, np.ndarray]] = []
-        for slab in range(region["time"].start // _SLAB, (region["time"].stop - 1) // _SLAB + 1):
-            with np.load(workspace.path(keys[slab])) as file:
-                stored = {int(fold): products for fold, products in file.items()}
-            windows = range(
-                max(region["time"].start - slab * _SLAB, 0), min(region["time"].stop - slab * _SLAB, _SLAB)
-            )
-            self._products += [{fold: products[w] for fold, products in stored.items()} for w in windows]
+        self._paths = [workspace.path(key) for key in keys]
+        self._times, self._test_times = region["time"], region.get("test_time", slice(0, 1))
 
     def folds(self, split: Split, exact: bool) -> Iterator[Fold]:
         features, samples = self.problem.train.columns(None)[-1].stop, len(split.train)
-        for products in self._products:
-            yield GramFold(products[split.fold][:samples], products[split.fold][samples:], features, exact)
+        rows = slice(
+            *(samples + len(split.test) * end for end in (self._test_times.start, self._test_times.stop))
+        )
+        for window in range(self._times.start, self._times.stop):
+            slab, place = divmod(window, _SLAB)
+            if place == 0 or window == self._times.start:
+                with np.load(self._paths[slab]) as file:
+                    products = file[str(split.fold)]
+            yield GramFold(products[place, :samples], products[place, rows], features, exact)
 
 
 def store_grams(
-    problem: Problem, windows: int, inputs: tuple[Preparation, ...], window_cost: Cost, size: int
+    problem: Problem,
+    windows: int,
+    test_times: int | None,
+    inputs: tuple[Preparation, ...],
+    cost: Callable[[int], Cost],
+    size: int,
 ) -> tuple[Preparation, ...]:
     """The preparations of each fold's `gram` and `cross`. They depend on no label, model or metric."""
     splits = [content_key(own.fold, own.train, own.test) for own in problem.splits(problem.scheme.partition)]
@@ -71,24 +77,35 @@ def store_grams(
         for samples in (problem.train, problem.test)
         for own in samples.readers
     ]
-    key = content_key(splits, readers)
-    cost = Cost(_SLAB * window_cost.seconds, window_cost.memory)
+    key = content_key(splits, readers, test_times)
     slabs = [range(start, min(start + _SLAB, windows)) for start in range(0, windows, _SLAB)]
     return tuple(
         Preparation(
-            "gram", content_key(key, slab), partial(_write, problem, slab), cost, size // len(slabs), inputs
+            "gram",
+            content_key(key, slab),
+            partial(_write, problem, slab, test_times),
+            cost(len(slab)),
+            size * len(slab) // windows,
+            inputs,
         )
         for slab in slabs
     )
 
 
-def _write(problem: Problem, windows: range, workspace: Workspace, path: Path) -> None:
+def _write(
+    problem: Problem, windows: range, test_times: int | None, workspace: Workspace, path: Path
+) -> None:
     splits = list(problem.splits(problem.scheme.partition))
     products: dict[str, list[np.ndarray]] = {str(split.fold): [] for split in splits}
-    for window in windows:
-        data = FromSamples(problem, workspace, {"time": slice(window, window + 1)}, None)
+    regions = (
+        [{"time": slice(windows.start, windows.stop), "test_time": slice(0, test_times)}]
+        if test_times
+        else [{"time": slice(window, window + 1)} for window in windows]
+    )
+    for region in regions:
+        data = FromSamples(problem, workspace, region, None)
         for split in splits:
-            (fold,) = data.folds(split, exact=True)
-            products[str(split.fold)].append(np.concatenate([fold.gram, fold.cross]))
+            for fold in data.folds(split, exact=True):
+                products[str(split.fold)].append(np.concatenate([fold.gram, fold.quick_cross()]))
     with path.open("wb") as file:
         np.savez(file, **products)  # type: ignore[arg-type]

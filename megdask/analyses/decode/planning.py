@@ -28,7 +28,7 @@ from megdask.study.store import Study
 _SPLIT = (*tasks.CELL, "time", "left_out", "permutation", "test_time")
 _DETAILS = ("decision", "confusion", "selected")
 _TEST_SIDE_BYTES = 500e6
-_GRAM_BYTES = 1e9
+_GRAM_BYTES, _GRAM_MEMORY = 2e9, 600e6
 
 
 def plan(spec: DecodeSpec, study: Study) -> Plan:
@@ -60,9 +60,9 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     variables = labelling.variables(spec, labels)
     inputs = tuple({own.key: own for assembly in assemblies for own in assembly.inputs}.values())
     workload = Workload.of(decoder, len(classes))
-    grams = _shared_grams(spec, decoder, workload, labels.sizes["time"], inputs)
-    decoder = replace(decoder, grams=tuple(own.key for own in grams))
     sizes = {str(dim): size for dim, size in labels.sizes.items()}
+    grams = _shared_grams(spec, decoder, workload, sizes, inputs)
+    decoder = replace(decoder, grams=tuple(own.key for own in grams))
     stages = list(_fits(decoder, workload, variables, sizes, inputs, grams))
     if spec.patterns:
         compute = partial(fit_patterns, decoder, places, labels.sizes["channel"])
@@ -73,22 +73,25 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
 
 
 def _shared_grams(
-    spec: DecodeSpec, decoder: Decoder, workload: Workload, windows: int, inputs: tuple[Preparation, ...]
+    spec: DecodeSpec,
+    decoder: Decoder,
+    workload: Workload,
+    sizes: Mapping[str, int],
+    inputs: tuple[Preparation, ...],
 ) -> tuple[Preparation, ...]:
-    """Gram matrices are stored where all labellings have the same folds, and they are few and dear."""
+    """Gram matrices are stored where all labellings have the same folds, and they are few and dear.
+
+    The true labels alone reach other test times more cheaply through their weights.
+    """
     same_folds = workload.repeats == 1 and not (spec.contrast or spec.pairwise)
-    few = len(decoder.problems) == 1 and not (spec.rois or spec.generalize)
-    size = (
-        8
-        * windows
-        * workload.folds
-        * workload.samples
-        * (workload.samples + workload.tested // workload.folds)
-    )
-    dear = workload.features >= 8 * workload.samples and size <= _GRAM_BYTES
+    size = sizes["time"] * workload.gram_bytes(sizes.get("test_time", 1))
+    few = len(decoder.problems) == 1 and not spec.rois and size <= _GRAM_BYTES
+    dear = workload.features >= 8 * workload.samples and (spec.permutations or not spec.generalize)
     if not (workload.model.by_gram and same_folds and few and dear):
         return ()
-    return store_grams(decoder.problems[0], windows, inputs, workload.gram_cost, size)
+    cost = partial(workload.gram_cost, sizes.get("test_time", 1))
+    grams = store_grams(decoder.problems[0], sizes["time"], sizes.get("test_time"), inputs, cost, size)
+    return grams if not spec.generalize or grams[0].cost.memory <= _GRAM_MEMORY else ()
 
 
 def _fits(

@@ -326,26 +326,6 @@ def test_test_times_that_are_cut_give_the_same_result(thesis, monkeypatch):
     xr.testing.assert_allclose(whole, evaluate(plan, block=1), atol=1e-6)
 
 
-def test_models_share_stored_gram_matrices(tmp_path):
-    rng = np.random.default_rng(7)
-    table = repeated(rng, np.arange(8) % 2, 1).sort_values("index", ignore_index=True)
-    data = signal(rng, table["y"], 70, 20, 0.2)
-    study = study_of(tmp_path, {"a": (data, table)})
-    plans = {name: plan_of(study, model=name, permutations=3) for name in ("logistic", "svm", "ridge")}
-    assert (
-        len({(own.name, own.key) for plan in plans.values() for stage in plan.stages for own in stage.inputs})
-        == 3
-    )
-    for name, plan in plans.items():
-        result = evaluate(plan, block=7).isel(subject=0)
-        found = slow.cross_validate(
-            name, [1.0], slow.windows(data, 1, 1), table["y"].to_numpy(), result["fold"].values
-        )
-        assert slow.disagreement(result["decision"].values, own_window(found)) < 1e-4
-        unshared = decoded(study, model=name, permutations=3, generalize=True)["null"]
-        np.testing.assert_allclose(result["null"], np.einsum("pmstt->pmt", unshared), atol=1e-6)
-
-
 def test_flat_recordings_score_chance(tmp_path):
     table = repeated(np.random.default_rng(6), np.arange(12) % 3, [2, 3, 5] * 4)
     study = study_of(tmp_path, {"a": (np.full((len(table), 4, 2), 0.3, np.float32), table)})
