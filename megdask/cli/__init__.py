@@ -1,5 +1,7 @@
 """The command line. Exit status: 0 done, 2 bad input, 130 interrupted, 1 anything else."""
 
+import atexit
+import gc
 import signal
 import sys
 from importlib import import_module
@@ -36,6 +38,9 @@ def _commands() -> None:
 
 
 def main() -> None:
+    # Searching the libraries' objects for garbage, while they load and at exit, is a quarter of a short run.
+    gc.set_threshold(5_000, 20, 20)
+    atexit.register(gc.freeze)
     for name in ("SIGTERM", "SIGHUP"):
         # Under nohup, SIGHUP stays ignored.
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
