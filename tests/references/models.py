@@ -42,7 +42,7 @@ def reference_estimator(name, value, classes, converged=True):
 def reference_decisions(name, value, X_train, y, X_test):
     """Decisions (row, output): one output per class in `y`, but only one for two classes or for floats."""
     classes = 0 if np.asarray(y).dtype.kind == "f" else len(np.unique(y))
-    if name == "svm_l1" and value > 10:
+    if name == "svm_l1" and (value > 10 or value * min(X_train.shape) > 1000):
         problems = np.unique(y)[int(classes == 2) :]
         return np.column_stack([_svm_l1_by_duality(value, X_train, y == k, X_test) for k in problems])
     estimator = reference_estimator(name, value, classes)
