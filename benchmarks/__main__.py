@@ -4,7 +4,7 @@ import os
 import sys
 from importlib import import_module
 
-SUITES = ("decoding", "rsa", "sequence", "ingest", "scaling", "report", "growth", "shapes")
+SUITES = ("thesis", "decoding", "rsa", "sequence", "ingest", "scaling", "report", "growth", "shapes")
 
 
 def main(names):
