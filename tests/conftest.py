@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,3 +15,9 @@ def real_data():
     if not folder.is_dir():
         pytest.skip(f"no real recordings at {folder}; set MEGDASK_TEST_DATA")
     return folder
+
+
+def pytest_configure():
+    """A shell's background jobs ignore Ctrl-C, and so would the drivers that the tests interrupt."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -93,7 +93,7 @@ def _arrange(
             continue
         level = _level(trials[trial], demean)
         for feature in range(len(origin)):
-            rows[row, feature] = trials[trial, feature] - origin[feature] - level
+            rows[row, feature] = np.float64(trials[trial, feature]) - origin[feature] - level
     return origin
 
 
