@@ -94,6 +94,7 @@ class Batch:
             result.survey(seconds, {} if self.overwrite else read_attrs(result.folder))
 
     def lay_out(self) -> None:
+        store.remove_leftovers(self.root)
         store.mark_root(self.root, [analysis.name for analysis in self.analyses])
         for analysis in self.analyses:
             folder, results = self.root / analysis.name, self.of(analysis)

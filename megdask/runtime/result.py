@@ -136,9 +136,7 @@ class Result:
     def _write_labels(self) -> None:
         computed = {name for state in self.stages for name in state.grid.arrays}
         for path in self.folder.iterdir():
-            if path.suffix == ".partial":
-                path.unlink()
-            elif path.name not in computed and (path.name in self.plan.labels or _is_array(path)):
+            if path.name not in computed and (path.name in self.plan.labels or _is_array(path)):
                 shutil.rmtree(path)
         for name, label in self.plan.labels.variables.items():
             _write_label(self.folder / str(name), label)

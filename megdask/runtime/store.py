@@ -11,7 +11,7 @@ import zarr
 from zarr.codecs import ZstdCodec
 
 from megdask.errors import InputError
-from megdask.runtime.files import write_json
+from megdask.runtime.files import read_json, write_json
 from megdask.study import zarr_io
 from megdask.study.zarr_io import read_attrs, root_attrs, stamp
 
@@ -96,6 +96,15 @@ def is_result(group: Path) -> bool:
 def mark_root(root: Path, names: Sequence[str] = ()) -> None:
     listed = [*read_attrs(root).get("analyses", analysis_names(root)), *names]
     write_attrs(root, stamp(_KIND) | {"analyses": list(dict.fromkeys(listed))})
+
+
+def remove_leftovers(group: Path) -> None:
+    """Delete the half-written files that a killed driver left in a group and in those below it."""
+    for path in group.iterdir():
+        if path.is_file() and path.suffix == ".partial":
+            path.unlink()
+        elif read_json(path / "zarr.json").get("node_type") == "group":
+            remove_leftovers(path)
 
 
 def discard(root: Path, group: Path) -> None:

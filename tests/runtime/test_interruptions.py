@@ -85,6 +85,16 @@ def test_a_signal_gives_status_130_and_loses_nothing(start, job_file, calls, out
     assert len([name for name, _ in calls if name != "reduce"]) == len(markers(out)) - done > 0
 
 
+@pytest.mark.filterwarnings("error:Object at")
+def test_half_written_metadata_is_removed(job_file, calls, out):
+    job = job_file("{a: {permutations: 3}}")
+    md.run(job)
+    for group in (out, out / "a"):
+        (group / "zarr.0f.partial").write_text("{")
+    toy.assert_exact(md.run(job)["a"], 3)
+    assert not list(out.rglob("*.partial"))
+
+
 def test_a_second_driver_is_refused_and_a_reader_is_not(start, job_file, calls, out):
     job = job_file("{a: {permutations: 300}}")
     driver = start("run", job, "--workers", "1", TOY_SLEEP="0.3")
