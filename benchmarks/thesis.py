@@ -74,7 +74,7 @@ def thesis_peer_seconds(train, test, verbs, strengths):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return min(
-            timed(lambda solver=solver: fit(solver))[0] for solver in ("lbfgs", "newton-cg", "liblinear")
+            timed(lambda solver=solver: fit(solver), 3)[0] for solver in ("lbfgs", "newton-cg", "liblinear")
         ) / len(windows)
 
 
