@@ -11,6 +11,7 @@ coordinate descent, this is not slowed by correlated features.
 
 import numpy as np
 
+from megdask.numerics.cholesky import dot, upper_factor
 from megdask.numerics.classes import batches
 from megdask.numerics.fold import Fold, with_ones
 from megdask.numerics.jit import kernel
@@ -142,7 +143,7 @@ def _factor(rows: np.ndarray, curvature: np.ndarray, cost: np.ndarray) -> np.nda
     damping = 1e-12 * max(np.trace(hessian) / len(rows), 1e-3)
     for a in range(len(rows)):
         hessian[a, a] += damping + 1e-12 * hessian[a, a]
-    return np.ascontiguousarray(np.linalg.cholesky(hessian).T)
+    return upper_factor(hessian)
 
 
 @kernel
@@ -159,7 +160,7 @@ def _signed_newton(
     while size:
         length, blocked = 1.0, -1
         for a in range(size - 1, -1, -1):
-            direction[a] = (half[a] - _dot(factor[a, a + 1 : size], direction[a + 1 :])) / factor[a, a]
+            direction[a] = (half[a] - dot(factor[a, a + 1 : size], direction[a + 1 :])) / factor[a, a]
             toward, room = -direction[a] * signs[free[a]], abs(start[free[a]] + step[free[a]])
             if toward * length > room:
                 length, blocked = room / toward, a
@@ -190,14 +191,6 @@ def _remove(factor: np.ndarray, half: np.ndarray, column: int, size: int) -> Non
         for b in range(len(upper)):
             upper[b], lower[b] = cos * upper[b] + sin * lower[b], cos * lower[b] - sin * upper[b]
         half[a], half[a + 1] = cos * half[a] + sin * half[a + 1], cos * half[a + 1] - sin * half[a]
-
-
-@kernel
-def _dot(left: np.ndarray, right: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
 
 
 @kernel

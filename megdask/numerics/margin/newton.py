@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from megdask.numerics.cholesky import dot, solve, upper_factor
 from megdask.numerics.jit import kernel, part
 from megdask.numerics.margin.search import next_step
 
@@ -75,23 +76,23 @@ def _minimise(
         elif fresh:
             rows = samples if hinge or turn >= _SHORTCUTS else _ROWS * size
             moved, factor = 0.0, _factor(matrix, penalised, curvature, rows, factored)
-            ones = _solve(factor, np.ones(samples)) if dual and not hinge else ones
+            ones = solve(factor, np.ones(samples)) if dual and not hinge else ones
         if dual:
             _dual_step(matrix, factor, ones, factored, pull, x, newton, new_pushed, new_change)
         else:
             _primal_step(
-                matrix, factor, penalised, _dot(curvature, ones), pull, x, newton, new_pushed, new_change
+                matrix, factor, penalised, dot(curvature, ones), pull, x, newton, new_pushed, new_change
             )
-        overlap = _dot(newton, pushed) + _weighted(new_change, change, curvature)
-        last = _dot(direction, pushed) + _weighted(change, change, curvature)
-        new = _dot(newton, new_pushed) + _weighted(new_change, new_change, curvature)
+        overlap = dot(newton, pushed) + _weighted(new_change, change, curvature)
+        last = dot(direction, pushed) + _weighted(change, change, curvature)
+        new = dot(newton, new_pushed) + _weighted(new_change, new_change, curvature)
         # Made conjugate to a direction that it nearly repeats, a step would be all rounding.
         mix = 0.0 if fresh or overlap**2 >= 0.9 * last * new else -overlap / last
         for j in range(size):
             direction[j], pushed[j] = newton[j] + mix * direction[j], new_pushed[j] + mix * pushed[j]
         for i in range(samples):
             change[i] = new_change[i] + mix * change[i]
-        step = _search(f, change, _dot(x, pushed), _dot(direction, pushed), signed, hinge, pull, curvature)
+        step = _search(f, change, dot(x, pushed), dot(direction, pushed), signed, hinge, pull, curvature)
         largest = extent = 0.0
         for j in range(size):
             x[j] += step * direction[j]
@@ -129,7 +130,7 @@ def _dual_step(
     samples = len(pull)
     for i in range(samples):
         change[i] = (pull[i] - x[i]) / curvature[i]
-    duals = _solve(factor, change)
+    duals = solve(factor, change)
     total = weight = 0.0
     for i in range(len(ones)):
         total, weight = total + duals[i], weight + ones[i]
@@ -137,7 +138,7 @@ def _dual_step(
     for i in range(len(ones)):
         duals[i] -= step[samples] * ones[i]
     for i in range(samples):
-        step[i], pushed[i] = duals[i], _dot(gram[i], duals)
+        step[i], pushed[i] = duals[i], dot(gram[i], duals)
         change[i] = pushed[i] + step[samples]
 
 
@@ -160,21 +161,13 @@ def _primal_step(
         force = pull[i]
         for j in range(len(x)):
             step[j] += force * design[i, j]
-    solution = _solve(factor, step) if len(factor) else step
+    solution = solve(factor, step) if len(factor) else step
     for j in range(len(x)):
         if not (len(factor) or penalised[j]):
             solution[j] /= total
         step[j], pushed[j] = solution[j], penalised[j] * solution[j]
     for i in range(len(pull)):
-        change[i] = _dot(design[i], step)
-
-
-@part
-def _dot(one: np.ndarray, other: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(one)):
-        total += one[i] * other[i]
-    return total
+        change[i] = dot(design[i], step)
 
 
 @part
@@ -223,7 +216,7 @@ def _search(
     curvature: np.ndarray,
 ) -> float:
     """Move to about the minimum along `change`, and return the step."""
-    start = linear - _dot(pull, change)
+    start = linear - dot(pull, change)
     taken, low, high = 0.0, 0.0, np.inf
     step = -start / (quadratic + _weighted(change, change, curvature))
     for _ in range(60 if start < 0 else 0):
@@ -251,7 +244,7 @@ def _factor(
         for j in range(len(system)):
             used[j] = max(curvature[j], 1e-10 / (1 + matrix[j, j]))
             system[j, j] += 1 / used[j]
-    return np.ascontiguousarray(np.linalg.cholesky(system.T).T)
+    return upper_factor(system)
 
 
 @part
@@ -270,19 +263,3 @@ def _hessian(design: np.ndarray, curvature: np.ndarray, rows: int) -> np.ndarray
                 drawn[count, j] = design[i, j] * np.sqrt(weight)
             count, due = count + 1, due - 1
     return np.dot(drawn[:count].T, drawn[:count])
-
-
-@part
-def _solve(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Solve U.T U x = right."""
-    x, size = right.copy(), len(right)
-    # Rows are taken from a multiple of 16, through the zeros before the diagonal, so that they vectorise.
-    for i in range(size):
-        value, row, rest = x[i] / upper[i, i], upper[i, i & -16 :], x[i & -16 :]
-        for j in range(len(rest)):
-            rest[j] -= value * row[j]
-        x[i] = value
-    for i in range(size - 1, -1, -1):
-        value, x[i] = x[i], 0.0
-        x[i] = (value - _dot(upper[i, i & -16 :], x[i & -16 :])) / upper[i, i]
-    return x
