@@ -1,6 +1,7 @@
 """What every benchmark shares. Both sides run on one core: pass `workers=1`."""
 
 import multiprocessing
+import os
 import re
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -35,6 +36,7 @@ def ratio(name, peer, ours, **rest):
 
 def timed(function, repeats=1):
     """The best time of some calls, and the last result."""
+    os.sync()  # neither side pays for writing the simulated data to disk
     best = float("inf")
     for _ in range(repeats):
         start = time.perf_counter()

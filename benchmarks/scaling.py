@@ -91,9 +91,9 @@ def planning_rows(study):
     )
 
 
-def worker_rows(study):
+def worker_rows(study, times, label, must):
     keys = DECODE | AFTER | {"target": "verb", "generalize": True}
-    job = write_job(study, "verb", {"verb": keys | {"times": [0.5, 1.2]}})
+    job = write_job(study, "verb", {"verb": keys | {"times": times}})
     local = job.with_name("local.yaml")
     local.write_text("{kind: local, dashboard_port: 0}")
     seconds, scores = {}, {}
@@ -112,7 +112,9 @@ def worker_rows(study):
         f"whole process: {seconds[1]:.0f} s and {seconds[2]:.0f} s",
         np.abs(scores[1] - scores[2]).max(),
     )
-    yield Row("two workers against one", seconds[1] / seconds[2], must=1.8, detail=detail, error=error)
+    yield Row(
+        f"two workers against one, {label}", seconds[1] / seconds[2], must=must, detail=detail, error=error
+    )
     files = sum(path.is_file() for path in job.with_suffix(".zarr").rglob("*"))
     yield Row(
         "files in that store", files, "files", 9_999, at_most=True, detail=f"{count_files(job)} counted"
@@ -145,4 +147,5 @@ def rows():
         yield from overhead_rows(Path(name))
         study = md.simulate(Path(name, "study.zarr"), subjects=20)
         yield from planning_rows(study)
-        yield from worker_rows(study)
+        yield from worker_rows(study, AFTER["times"], "the thesis's analysis", must=1.8)
+        yield from worker_rows(study, [0.5, 1.2], "a third of it, where start-up shows", must=None)
