@@ -20,9 +20,7 @@ def upper_factor(system: np.ndarray) -> np.ndarray:
         for i in range(top, min(top + 4, size)):
             row = _tail(system[i], i)
             for k in range(done, i):
-                value, earlier = system[k, i], _tail(system[k], i)
-                for j in range(len(row)):
-                    row[j] -= value * earlier[j]
+                subtract(row, system[k, i], _tail(system[k], i))
             if not system[i, i] > 0:
                 raise np.linalg.LinAlgError("The matrix is not positive definite.")
             root = np.sqrt(system[i, i])
@@ -68,9 +66,8 @@ def solve(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Solve U.T U x = right."""
     x, size = right.copy(), len(right)
     for i in range(size):
-        value, row, rest = x[i] / upper[i, i], _tail(upper[i], i), _tail(x, i)
-        for j in range(len(rest)):
-            rest[j] -= value * row[j]
+        value = x[i] / upper[i, i]
+        subtract(_tail(x, i), value, _tail(upper[i], i))
         x[i] = value
     for i in range(size - 1, -1, -1):
         value, x[i] = x[i], 0.0
@@ -85,3 +82,10 @@ def dot(one: np.ndarray, other: np.ndarray) -> float:
     for i in range(len(one)):
         total += one[i] * other[i]
     return total
+
+
+@inline
+def subtract(target: np.ndarray, multiple: float, values: np.ndarray) -> None:
+    """`target -= multiple * values`, without a temporary array."""
+    for i in range(len(target)):
+        target[i] -= multiple * values[i]

@@ -11,7 +11,7 @@ coordinate descent, this is not slowed by correlated features.
 
 import numpy as np
 
-from megdask.numerics.cholesky import dot, upper_factor
+from megdask.numerics.cholesky import dot, subtract, upper_factor
 from megdask.numerics.classes import batches
 from megdask.numerics.fold import Fold, with_ones
 from megdask.numerics.jit import kernel
@@ -156,7 +156,7 @@ def _signed_newton(
     half, direction = descent.copy(), np.empty(size)
     for a in range(size):
         half[a] /= factor[a, a]
-        _subtract(half[a + 1 :], half[a], factor[a, a + 1 :])
+        subtract(half[a + 1 :], half[a], factor[a, a + 1 :])
     while size:
         length, blocked = 1.0, -1
         for a in range(size - 1, -1, -1):
@@ -191,12 +191,6 @@ def _remove(factor: np.ndarray, half: np.ndarray, column: int, size: int) -> Non
         for b in range(len(upper)):
             upper[b], lower[b] = cos * upper[b] + sin * lower[b], cos * lower[b] - sin * upper[b]
         half[a], half[a + 1] = cos * half[a] + sin * half[a + 1], cos * half[a + 1] - sin * half[a]
-
-
-@kernel
-def _subtract(target: np.ndarray, multiple: float, values: np.ndarray) -> None:
-    for i in range(len(target)):
-        target[i] -= multiple * values[i]
 
 
 @kernel
