@@ -13,8 +13,8 @@ import yaml
 
 import megdask as md
 from benchmarks.harness import Row, peak_gib, timed
-from megdask.analyses.plan import Cost, Plan, Stage, Variable
 from megdask.cli.jobs import plan
+from megdask.plan.stages import Cost, Plan, Stage, Variable
 from megdask.runtime.clusters import launch
 from megdask.runtime.driver import check_job, run_plan
 from megdask.spec.cluster import LocalSpec

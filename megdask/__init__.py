@@ -27,11 +27,11 @@ _HOMES = {
     "from_rsatoolbox": "rdms",
     "run": "api",
     "open_results": "api",
-    "latency": "runtime.latency",
+    "latency": "results.latency",
     "confirm": "api",
     "RunError": "runtime.driver",
-    "export": "runtime.export",
-    "peaks": "runtime.summary",
+    "export": "results.export",
+    "peaks": "results.summary",
 }
 __all__ = ["InputError", "report"]
 __all__ += list(_HOMES)

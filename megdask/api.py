@@ -8,9 +8,9 @@ from typing import Any
 import xarray as xr
 
 from megdask.errors import InputError
+from megdask.results.reading import Results
 from megdask.runtime.confirmation import plan_confirmation
 from megdask.runtime.driver import Where, check_job, plan_batch, run_batch, run_one
-from megdask.runtime.reading import Results
 from megdask.spec.job import load_job
 from megdask.spec.sweep import parse_analysis
 from megdask.study.given import as_study

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from megdask.analyses.plan import Plan
+from megdask.plan.stages import Plan
 from megdask.spec.analysis import AnalysisSpec
 from megdask.study.store import Study
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from megdask.analyses.selection import select_trials
+from megdask.design.selection import select_trials
 from megdask.errors import listing
 from megdask.spec.analysis import AnalysisSpec
 from megdask.study import display

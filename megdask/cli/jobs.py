@@ -77,8 +77,8 @@ def status(
 ) -> None:
     """Show a run's progress, time left, workers, failures and dashboard."""
     from megdask.cli.text import status_lines
+    from megdask.results.reading import Results
     from megdask.runtime.clusters.driver import is_queued, waiting
-    from megdask.runtime.reading import Results
     from megdask.runtime.status import read_status
 
     report = read_status(results) | {"complete": Results(results).completeness(), "waiting": waiting(results)}
@@ -97,8 +97,8 @@ def confirm(
     only: Only = None,
 ) -> None:
     """Run stored analyses, unchanged, on another study."""
+    from megdask.results.reading import Results
     from megdask.runtime.confirmation import plan_confirmation
-    from megdask.runtime.reading import Results
     from megdask.study.store import open_study
 
     config, explored = read_config(cluster, workers), Results(results).only(only or ())
@@ -115,8 +115,8 @@ def export(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the file.")] = False,
 ) -> None:
     """Write results as a tidy CSV table or as NetCDF."""
-    from megdask.runtime.export import export
-    from megdask.runtime.reading import Results
+    from megdask.results.export import export
+    from megdask.results.reading import Results
 
     print(f"Wrote {export(Results(results).only(only or ()), out, variable or (), overwrite)}")
 

@@ -8,10 +8,10 @@ import pandas as pd
 from rich.filesize import decimal
 
 from megdask.errors import counted
+from megdask.results.reading import Results
+from megdask.results.summary import labels_of, peaks, span_caveat
 from megdask.runtime.estimate import Estimate, Share
 from megdask.runtime.progress import describe, duration
-from megdask.runtime.reading import Results
-from megdask.runtime.summary import labels_of, peaks, span_caveat
 
 _ROWS = 12
 _SPANS = 4

@@ -22,8 +22,8 @@ from megdask.figures.scores import (
     score_name,
 )
 from megdask.figures.surfaces import Parcellation, draw_hemisphere, hemisphere
-from megdask.runtime.curves import Results, named, need
-from megdask.runtime.sweeps import spec_of
+from megdask.results.curves import Results, named, need
+from megdask.results.sweeps import spec_of
 
 When = float | Sequence[float] | None
 _MAX_OVERLAID = 3

@@ -20,8 +20,8 @@ from megdask.figures.scores import (
     time_name,
     variable,
 )
-from megdask.runtime.curves import Results, named
-from megdask.runtime.sweeps import spec_of, unpadded
+from megdask.results.curves import Results, named
+from megdask.results.sweeps import spec_of, unpadded
 
 MAX_LINES = 16
 _BAND_PERMUTATIONS = 1000

@@ -19,7 +19,7 @@ from megdask.figures.scores import (
     time_name,
     value_of,
 )
-from megdask.runtime.curves import Results, named, need
+from megdask.results.curves import Results, named, need
 
 MAX_ROWS = 2000
 _NAMED_ROWS = 80

@@ -13,8 +13,8 @@ from matplotlib.colors import ListedColormap
 from megdask.errors import unknown
 from megdask.figures import canvas
 from megdask.figures.scores import any_diagonal, around, at_time, only, score_name, scores, variable
-from megdask.runtime.curves import need
-from megdask.runtime.sweeps import spec_of
+from megdask.results.curves import need
+from megdask.results.sweeps import spec_of
 
 _WRITTEN = 8
 """Up to this many columns, each cell's number is written in it."""

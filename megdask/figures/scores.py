@@ -8,8 +8,8 @@ from matplotlib.colors import Normalize
 
 from megdask.errors import InputError, listing
 from megdask.figures.canvas import literal
-from megdask.runtime.curves import diagonal, has_diagonal, need, pair_names, tested
-from megdask.runtime.sweeps import over_sweep, spec_of, unpadded
+from megdask.results.curves import diagonal, has_diagonal, need, pair_names, tested
+from megdask.results.sweeps import over_sweep, spec_of, unpadded
 
 METRIC_NAMES = {
     "auc": "ROC AUC",

@@ -10,7 +10,7 @@ from megdask.errors import InputError, unknown
 from megdask.figures import canvas
 from megdask.figures.courses import MAX_LINES, significance_name
 from megdask.figures.scores import any_diagonal, cells, other_dims, score_name, scores
-from megdask.runtime.curves import need
+from megdask.results.curves import need
 
 _MAX_ROWS = 40
 _SEARCHED = ("time", "test_time", "roi", "pair")

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from megdask.analyses.features import select_features
-from megdask.analyses.reduce import segments
-from megdask.analyses.selection import select_trials
-from megdask.analyses.windows import Windows, onsets_from, place_windows
+from megdask.design.selection import onsets_from, select_trials
 from megdask.errors import InputError, counted, listing
+from megdask.features.reduce import segments
+from megdask.features.spaces import select_features
+from megdask.features.windows import Windows, place_windows
 from megdask.figures import canvas
 from megdask.figures.canvas import Onsets
 from megdask.figures.sensors import display_unit

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from megdask.analyses.features import select_features, usable_subjects
-from megdask.analyses.selection import Tables, first_repetitions, select_trials, stimulus_column, texts
+from megdask.design.selection import Tables, first_repetitions, select_trials, stimulus_column, texts
 from megdask.errors import InputError
+from megdask.features.spaces import select_features, usable_subjects
 from megdask.report import Place
 from megdask.spec.analysis import AnalysisSpec
 from megdask.study.store import Study, open_study

@@ -11,8 +11,8 @@ import xarray as xr
 from megdask import figures
 from megdask.figures.scores import first_metric, other_dims, scores, value_name
 from megdask.report import Place
-from megdask.runtime.combine import combine
-from megdask.runtime.curves import contrasts, has_diagonal
+from megdask.results.combine import combine
+from megdask.results.curves import contrasts, has_diagonal
 
 _LINES = 8
 _DETAILED = 4

@@ -9,7 +9,7 @@ from megdask.errors import counted
 from megdask.figures.scores import metric_name
 from megdask.report.context import Used
 from megdask.report.materials import data, listed, trials_where
-from megdask.runtime.summary import span_caveat
+from megdask.results.summary import span_caveat
 from megdask.spec.decode import PARAMETERS
 
 Spec = Mapping[str, Any]

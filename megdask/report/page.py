@@ -22,9 +22,9 @@ from megdask.report.context import find_study, used_data, word_onsets
 from megdask.report.gallery import Gallery, Plate
 from megdask.report.methods import methods
 from megdask.report.tables import as_table, peak_table
-from megdask.runtime.files import write_whole
+from megdask.results.files import write_whole
+from megdask.results.reading import Results
 from megdask.runtime.provenance import versions
-from megdask.runtime.reading import Results
 from megdask.study.display import study_size, subject_table
 from megdask.study.store import Study
 from megdask.study.zarr_io import read_attrs

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from megdask.runtime.summary import labels_of, peaks, span_caveat
+from megdask.results.summary import labels_of, peaks, span_caveat
 
 _ROWS = 100
 _SPANS = 6

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from megdask.analyses.plan import Plan
 from megdask.errors import InputError
-from megdask.runtime import store
+from megdask.plan.stages import Plan
+from megdask.results import store
 from megdask.runtime.blocks import task_seconds
 from megdask.runtime.provenance import changes
 from megdask.runtime.result import Result

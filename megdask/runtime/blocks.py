@@ -4,10 +4,9 @@ import math
 import os
 from collections.abc import Mapping
 
-from megdask.analyses.plan import Stage
+from megdask.plan.axes import GROWING
+from megdask.plan.stages import Stage
 
-GROWING = "permutation"
-"""The one dimension along which a result can be extended."""
 MEMORY = 600e6
 LONGEST = 120.0
 _SHORTEST, _USUAL = 0.05, 4.0

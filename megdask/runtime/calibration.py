@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from megdask.analyses.plan import Preparation, Region
+from megdask.plan.stages import Preparation, Region
+from megdask.results.files import digest
 from megdask.runtime.blas import one_thread
 from megdask.runtime.blocks import sample
-from megdask.runtime.files import digest
 from megdask.runtime.result import Result
 from megdask.runtime.schedule import Node
 from megdask.runtime.temporary import TemporaryFolder

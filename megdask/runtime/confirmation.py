@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from megdask.errors import InputError
+from megdask.results.files import digest
+from megdask.results.reading import Results
 from megdask.runtime import provenance
 from megdask.runtime.batch import Batch
 from megdask.runtime.driver import plan_batch
-from megdask.runtime.files import digest
-from megdask.runtime.reading import Results
 from megdask.spec.analysis import AnalysisSpec
 from megdask.spec.sweep import Analysis, spec_class
 from megdask.study.store import Study

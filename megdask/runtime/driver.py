@@ -15,17 +15,17 @@ from typing import Any
 import xarray as xr
 
 from megdask.analyses import plan_analysis
-from megdask.analyses.plan import Plan
 from megdask.errors import InputError, counted
+from megdask.plan.stages import Plan
+from megdask.results.reading import Results
 from megdask.runtime.batch import Batch
 from megdask.runtime.executors import Dask, Executor, Threads, cores
 from megdask.runtime.monitor import Monitor
-from megdask.runtime.reading import Results, read_temporary
 from megdask.runtime.result import Result
 from megdask.runtime.schedule import Failure, Schedule
 from megdask.runtime.status import STOP, locked
 from megdask.runtime.tasks import Scratch
-from megdask.runtime.temporary import TemporaryFolder
+from megdask.runtime.temporary import TemporaryFolder, read_temporary
 from megdask.spec.analysis import AnalysisSpec
 from megdask.spec.job import Job
 from megdask.spec.sweep import Analysis

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
-from megdask.analyses.inference_tasks import FAMILY
+from megdask.plan.axes import family_dims
+from megdask.results.store import RUN
 from megdask.runtime.batch import Batch
 from megdask.runtime.calibration import Calibration
 from megdask.runtime.result import Result
 from megdask.runtime.schedule import SCRATCH_BYTES, Node, Schedule
-from megdask.runtime.store import RUN
 from megdask.runtime.tasks import Scratch
 
 _PROCESS_BYTES = 300e6
@@ -110,7 +110,7 @@ def smallest_p(result: Result) -> SmallestP | None:
     if not spec["permutations"]:
         return None
     dims = next(stage.writes["score"].dims for stage in result.plan.stages if "score" in stage.writes)
-    tests = math.prod(sizes[dim] for dim in dims if dim in FAMILY) if spec["correction"] == "fdr" else 1
+    tests = math.prod(sizes[dim] for dim in family_dims(dims)) if spec["correction"] == "fdr" else 1
     needed = math.ceil(round(tests / spec["alpha"], 6)) - 1
     return SmallestP(min(tests / (1 + spec["permutations"]), 1.0), spec["alpha"], spec["correction"], needed)
 

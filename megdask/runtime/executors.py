@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 import cloudpickle
 
-from megdask.runtime.files import write_whole
+from megdask.results.files import write_whole
 from megdask.runtime.tasks import Call, TaskFailed, run_call
 
 _UNSAFE = re.compile(r"[^\w ]")

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numcodecs import Zstd
 
-from megdask.analyses.plan import Region
-from megdask.runtime.blocks import GROWING
-from megdask.runtime.files import checksum, read_json, write_json, write_whole
-from megdask.runtime.store import ZSTD
+from megdask.plan.axes import GROWING
+from megdask.plan.stages import Region
+from megdask.results.files import checksum, read_json, write_json, write_whole
+from megdask.results.store import ZSTD
 
 Index = tuple[int, ...]
 Marker = dict[str, Any]

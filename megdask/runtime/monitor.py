@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from megdask.runtime.files import write_json
+from megdask.results.files import write_json
 from megdask.runtime.progress import Display, describe
 from megdask.runtime.schedule import Schedule
 from megdask.runtime.status import STATUS, this_driver

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from megdask.analyses.plan import Cost, Plan, Stage
+from megdask.plan.axes import GROWING
+from megdask.plan.stages import Cost, Plan, Stage
+from megdask.results.files import checksum, digest
+from megdask.results.store import create_array, write_attrs
 from megdask.runtime import provenance
-from megdask.runtime.blocks import GROWING, cut
-from megdask.runtime.files import checksum, digest
+from megdask.runtime.blocks import cut
 from megdask.runtime.grid import Array, Grid, Index, Marker
-from megdask.runtime.store import create_array, write_attrs
 from megdask.spec.analysis import AnalysisSpec
 from megdask.study.zarr_io import FORMAT_VERSION, read_attrs
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from megdask.analyses.plan import Preparation
 from megdask.errors import InputError
+from megdask.plan.stages import Preparation
 from megdask.runtime.executors import Executor, Task
 from megdask.runtime.result import Result, StageState
 from megdask.runtime.tasks import Fill, Prepare, Scratch, WorkerError

@@ -12,8 +12,8 @@ import psutil
 from filelock import FileLock, Timeout
 
 from megdask.errors import InputError
-from megdask.runtime.files import read_json
-from megdask.runtime.store import RUN, claim, store_attrs
+from megdask.results.files import read_json
+from megdask.results.store import RUN, claim, store_attrs
 
 STATUS = "status.json"
 STOP = "stop"

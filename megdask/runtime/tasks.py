@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 import zarr
 
-from megdask.analyses.plan import Region, Workspace
 from megdask.errors import InputError
+from megdask.plan.stages import Region, Workspace
+from megdask.results.files import checksum, digest, partial_path, read_json, write_json
 from megdask.runtime.blas import one_thread
-from megdask.runtime.files import checksum, digest, partial_path, read_json, write_json
 from megdask.runtime.grid import Grid, Index, Marker, chunk_path
 
 

@@ -1,10 +1,16 @@
-"""A folder that lives as long as something refers to it."""
+"""A run without an output: its folder lives as long as something refers to it."""
 
 import shutil
 import tempfile
 import weakref
 from pathlib import Path
 from typing import Self
+
+import xarray as xr
+
+from megdask.results import reading
+from megdask.results.combine import combine
+from megdask.runtime.batch import Batch
 
 
 class TemporaryFolder:
@@ -14,3 +20,15 @@ class TemporaryFolder:
 
     def __deepcopy__(self, _memo: dict) -> Self:
         return self
+
+
+def read_temporary(batch: Batch, owner: object) -> xr.Dataset:
+    """The labels are still in memory. A variable that stays on disk keeps the folder's `owner` alive."""
+    datasets = []
+    for result in batch.results:
+        names = [name for stage in result.plan.stages for name in stage.writes]
+        large = reading.LARGE / len(batch.results)
+        variables = {name: reading.read_variable(result.folder / name, large, owner) for name in names}
+        attrs = {key: value for key, value in result.attrs.items() if key != "study"}
+        datasets.append(reading.with_attrs(result.plan.labels.assign(variables), attrs))
+    return combine(batch.analyses[0].sweep, datasets)

@@ -11,8 +11,8 @@ from mne.stats.cluster_level import _find_clusters
 from scipy import stats
 from scipy.ndimage import gaussian_filter
 
-from megdask.analyses import inference_tiles
-from megdask.analyses.inference import inference_stages
+from megdask.inference import tiles as inference_tiles
+from megdask.inference.stages import inference_stages
 from megdask.numerics.clusters import TFCE_STEP, THRESHOLD
 from megdask.spec.analysis import AnalysisSpec
 from tests.noise import TESTS, assert_holds_level

@@ -12,7 +12,7 @@ import xarray as xr
 from distributed import Client, Security
 
 from megdask import InputError
-from megdask.analyses.plan import Cost, Plan, Stage, Variable
+from megdask.plan.stages import Cost, Plan, Stage, Variable
 from megdask.runtime.clusters import ClusterError, launch
 from megdask.runtime.driver import run_plan
 from megdask.spec.cluster import LocalSpec, parse_cluster

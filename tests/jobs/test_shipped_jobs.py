@@ -11,7 +11,7 @@ import pytest
 
 import megdask as md
 from megdask.figures.scores import scores
-from megdask.runtime.curves import diagonal
+from megdask.results.curves import diagonal
 from megdask.study.simulation.design import stimulus_table
 
 JOBS = Path(__file__).parents[2] / "jobs"

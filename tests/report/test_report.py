@@ -12,8 +12,8 @@ from megdask.analyses.decode.planning import plan
 from megdask.cli.demo import PLANTED, demo
 from megdask.report.context import used_data, word_onsets
 from megdask.report.methods import methods
+from megdask.results.store import claim
 from megdask.runtime.driver import check_job
-from megdask.runtime.store import claim
 from megdask.spec.decode import DecodeSpec
 from megdask.spec.job import load_job
 from tests.figures.zoo import ODD_NAME, zoo

@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from megdask.analyses.plan import Cost, Stage
+from megdask.plan.stages import Cost, Stage
 from megdask.runtime.blocks import MEMORY, cut, task_seconds
 from megdask.runtime.grid import Grid
 

@@ -9,7 +9,8 @@ import pytest
 import xarray as xr
 
 import megdask as md
-from megdask.runtime import export, monitor
+from megdask.results import export
+from megdask.runtime import monitor
 from tests.runtime import toy
 
 

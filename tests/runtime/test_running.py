@@ -10,8 +10,9 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import megdask as md
-from megdask.analyses.plan import Cost, Preparation
-from megdask.runtime import driver, reading, schedule
+from megdask.plan.stages import Cost, Preparation
+from megdask.results import reading
+from megdask.runtime import driver, schedule
 from megdask.runtime.executors import Threads
 from megdask.runtime.status import read_status
 from megdask.spec.decode import DecodeSpec

@@ -2,7 +2,7 @@ import numpy as np
 import xarray as xr
 
 import megdask as md
-from megdask.runtime.combine import combine
+from megdask.results.combine import combine
 from tests.runtime import toy
 
 

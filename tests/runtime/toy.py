@@ -12,8 +12,8 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from megdask.analyses.plan import Cost, Plan, Preparation, Stage, Variable
 from megdask.errors import InputError
+from megdask.plan.stages import Cost, Plan, Preparation, Stage, Variable
 
 SUBJECTS = ["a", "b", "c"]
 CALLS = []

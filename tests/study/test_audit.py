@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.stats import contingency
 
 import megdask as md
-from megdask.analyses.selection import select_trials
+from megdask.design.selection import select_trials
 from megdask.study.audit.attributes import Design, cramers_v
 from megdask.study.audit.design import attribute_findings, target_findings
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from megdask.analyses.decode.assembly import Assembly
-from megdask.analyses.decode.decoder import load_model
-from megdask.analyses.decode.segments import Side
-from megdask.analyses.decode.units import INDEPENDENT, decides
+from megdask.design.assembly import Assembly
+from megdask.design.segments import Side
+from megdask.design.units import INDEPENDENT, decides
 from megdask.errors import InputError, counted, listing
+from megdask.fitting.decoder import load_model
 from megdask.spec.decode import DecodeSpec
 from megdask.study.store import Study
 
@@ -65,8 +65,8 @@ def contrast_classes(segments: pd.DataFrame, spec: DecodeSpec, classes: list[str
 
 def check_folds(assembly: Assembly, spec: DecodeSpec, classes: list[str]) -> None:
     """Each training fold needs every class, and for AUC so does each test fold."""
-    problem = assembly.problem
-    train, test = (labels[:, 0] for labels in problem.labellings(None))
+    design = assembly.design
+    train, test = (labels[:, 0] for labels in design.labellings(None))
     if spec.regression and (np.ptp(train) == 0 or np.ptp(test) == 0):
         raise InputError(f"{spec.target!r} is constant in {assembly.name}. Widen 'where' or change 'target'.")
     for label in _lacking(train, classes):
@@ -74,10 +74,10 @@ def check_folds(assembly: Assembly, spec: DecodeSpec, classes: list[str]) -> Non
             f"There is no trial of class {classes[label]!r} in {assembly.name}. Leave the class or the "
             "subject out with 'where'."
         )
-    for _, _, partition in problem.scheme.partitions(None):
-        for split in problem.splits(partition):
+    for _, _, partition in design.scheme.partitions(None):
+        for split in design.splits(partition):
             for label in _lacking(train[split.train], classes):
-                raise _untrained(assembly, classes[label], problem.train.cases[train == label])
+                raise _untrained(assembly, classes[label], design.train.cases[train == label])
             if len(split.train) < 2:
                 raise InputError(
                     f"A fold of {assembly.name} leaves under two samples to train on. Change 'cv'."

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from megdask.analyses.decode.decoder import Decoder
-from megdask.analyses.plan import Region, Workspace
 from megdask.errors import InputError, unknown
+from megdask.fitting.decoder import Decoder
 from megdask.numerics.fold import ScaledFold, TestRows
 from megdask.numerics.metrics import per_class
 from megdask.numerics.resampling import dealt_folds
 from megdask.numerics.training import Inner
+from megdask.plan.stages import Region, Workspace
 from megdask.study.given import as_study
 
 if TYPE_CHECKING:
@@ -30,18 +30,18 @@ def fit_patterns(
     )
     targets = iter(zip(patterns, places[subjects], strict=True))
     for problem in decoder.problems[region.get("subject", slice(None))]:
-        scheme, samples = problem.scheme, problem.train
+        scheme, samples = problem.design.scheme, problem.design.train
         folds = dealt_folds(scheme.classes, scheme.partition.folds, decoder.model.inner_folds)
         inner = Inner(folds[scheme.units[samples.items]], samples.weights)
-        training = decoder.training(problem.labellings(None)[0], inner)
+        training = decoder.training(problem.design.labellings(None)[0], inner)
         covariances = []
-        for values in samples.load(workspace, region["time"], None):
+        for values in problem.train.load(workspace, region["time"], None):
             raw = values.astype(np.float64)
             fold = ScaledFold(values, np.arange(len(values)), TestRows(values), exact=True)
             decisions = training.fit(fold)[0]
             decisions = (per_class(decisions) if decoder.classes else decisions)[:, :, 0]
             covariances.append(decisions.T @ (raw - raw.mean(0)) / (len(raw) - 1))
-        for columns, (pattern, place) in zip(samples.columns(None), targets, strict=False):
+        for columns, (pattern, place) in zip(problem.train.columns(None), targets, strict=False):
             own = np.stack([covariance[:, columns] for covariance in covariances], axis=-1)
             pattern[:, place] = own.reshape(len(own), -1, len(place), windows).mean(1)
     return {"pattern": patterns}

@@ -8,20 +8,21 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from megdask.analyses.decode import labels as labelling
-from megdask.analyses.decode import tasks
-from megdask.analyses.decode.assembly import assemble
+from megdask.analyses.decode import coordinates
 from megdask.analyses.decode.checks import check_folds, check_model, check_windows, contrast_classes
-from megdask.analyses.decode.costs import Workload
-from megdask.analyses.decode.data import store_grams
-from megdask.analyses.decode.decoder import Decoder
-from megdask.analyses.decode.equalize import equalize
 from megdask.analyses.decode.patterns import fit_patterns
-from megdask.analyses.decode.segments import gather
-from megdask.analyses.features import select_features, source_identity
-from megdask.analyses.inference import inference_stages
-from megdask.analyses.plan import Cost, Plan, Preparation, Stage, Variable
+from megdask.design.assembly import assemble
+from megdask.design.equalize import equalize
+from megdask.design.segments import gather
+from megdask.features.spaces import select_features, source_identity
+from megdask.fitting import tasks
+from megdask.fitting.costs import Workload
+from megdask.fitting.data import store_grams
+from megdask.fitting.decoder import Decoder
+from megdask.fitting.problem import pose
+from megdask.inference.stages import inference_stages
 from megdask.numerics.metrics import METRICS
+from megdask.plan.stages import Cost, Plan, Preparation, Stage, Variable
 from megdask.spec.decode import DecodeSpec
 from megdask.study.store import Study
 
@@ -40,25 +41,26 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     subjects = list(sides[0].windows)
     rois, spaces = select_features(spec, [study.subjects[name] for name in subjects])
     contrast = contrast_classes(segments, spec, classes)
-    assemblies = assemble(equalize(segments, spec, notes), spec, study, sides, spaces, notes)
+    assemblies = assemble(equalize(segments, spec, notes), spec, study, notes)
     for assembly in assemblies:
         check_folds(assembly, spec, classes)
+    posed = [pose(assembly, study, sides, spaces) for assembly in assemblies]
     decoder = Decoder(
         model=spec.model,
         metrics=tuple(spec.metrics),
         classes=2 if spec.pairwise else len(classes),
         contrast=contrast,
-        problems=tuple(assembly.problem for assembly in assemblies),
+        problems=tuple(problem for problem, _ in posed),
         pairs=np.transpose(np.triu_indices(len(classes), 1)) if spec.pairwise else None,
         rois=tuple(rois),
     )
-    coords = labelling.axes(spec, classes, rois, sides)
+    coords = coordinates.axes(spec, classes, rois, sides)
     if not spec.pairwise and len(sides[0].times) == len(sides[-1].times):
-        coords |= labelling.samples(spec, assemblies, classes)
-    channels, places = labelling.channels(study, spaces) if spec.patterns else ({}, [])
+        coords |= coordinates.samples(spec, assemblies, classes)
+    channels, places = coordinates.channels(study, spaces) if spec.patterns else ({}, [])
     labels = xr.Dataset(coords=coords | channels, attrs={"notes": list(dict.fromkeys(notes))})
-    variables = labelling.variables(spec, labels)
-    inputs = tuple({own.key: own for assembly in assemblies for own in assembly.inputs}.values())
+    variables = coordinates.variables(spec, labels)
+    inputs = tuple({own.key: own for _, preparations in posed for own in preparations}.values())
     workload = Workload.of(decoder, len(classes))
     sizes = {str(dim): size for dim, size in labels.sizes.items()}
     grams = _shared_grams(spec, decoder, workload, sizes, inputs)

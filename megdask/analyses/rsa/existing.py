@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from megdask.analyses.plan import Cost, Plan, Workspace
-from megdask.analyses.rsa.labels import label_rdms
+from megdask.analyses.rsa.coordinates import label_rdms
 from megdask.analyses.rsa.models import from_square
 from megdask.analyses.rsa.stages import comparison_plan
 from megdask.analyses.rsa.stimuli import Stimuli, in_order
 from megdask.errors import InputError, listing
+from megdask.plan.stages import Cost, Plan, Workspace
 from megdask.spec.rsa import RsaSpec
 from megdask.study.store import digest
 from megdask.study.tables import Table, label, read_square_table, read_table

@@ -5,18 +5,18 @@ import math
 import numpy as np
 import pandas as pd
 
-from megdask.analyses.features import Space, select_features, source_identity, usable_subjects
-from megdask.analyses.plan import Plan, Preparation
-from megdask.analyses.reduce import reduce_trials
 from megdask.analyses.rsa import repetitions, scaling
-from megdask.analyses.rsa.labels import label_rdms
+from megdask.analyses.rsa.coordinates import label_rdms
 from megdask.analyses.rsa.recordings import Recordings, Responses
 from megdask.analyses.rsa.stages import comparison_plan
 from megdask.analyses.rsa.stimuli import find_stimuli
-from megdask.analyses.selection import Tables, first_repetitions, select_trials, stimulus_column
-from megdask.analyses.windows import Windows, onsets_from, place_windows
+from megdask.design.selection import Tables, first_repetitions, onsets_from, select_trials, stimulus_column
 from megdask.errors import InputError
+from megdask.features.reduce import reduce_trials
+from megdask.features.spaces import Space, select_features, source_identity, usable_subjects
+from megdask.features.windows import Windows, place_windows
 from megdask.numerics.rsa.halves import draw_splits
+from megdask.plan.stages import Plan, Preparation
 from megdask.spec.analysis import Window
 from megdask.spec.rsa import RsaSpec
 from megdask.study.store import Study, Subject

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from megdask.analyses.plan import Cost, Workspace
-from megdask.analyses.reduce import Reduced
 from megdask.analyses.rsa.repetitions import Repetitions
 from megdask.analyses.rsa.scaling import Unscaled
+from megdask.features.reduce import Reduced
 from megdask.numerics.rsa.distances import subset_rdms
 from megdask.numerics.rsa.halves import Halves, suits_gram
+from megdask.plan.stages import Cost, Workspace
 
 _READ = 2**18  # numbers: small windows are read several at once, as long as they stay in the cache
 

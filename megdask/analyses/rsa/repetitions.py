@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from megdask.analyses.selection import repetition_numbers
+from megdask.design.selection import repetition_numbers
 from megdask.errors import InputError, counted
 from megdask.spec.rsa import RsaSpec
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from megdask.analyses.features import Space
-from megdask.analyses.plan import Cost, Preparation, Workspace
-from megdask.analyses.reduce import Reduced, content_key, segments
+from megdask.features.reduce import Reduced, content_key, segments
+from megdask.features.spaces import Space
 from megdask.numerics.rsa.distances import reciprocal
+from megdask.plan.stages import Cost, Preparation, Workspace
 
 Projection = Callable[[np.ndarray], np.ndarray]
 """(..., channel) -> (..., feature)"""

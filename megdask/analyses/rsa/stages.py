@@ -8,16 +8,16 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from megdask.analyses.inference import inference_stages
-from megdask.analyses.plan import Cost, Plan, Preparation, Stage, Variable
 from megdask.analyses.rsa import tasks
-from megdask.analyses.rsa.labels import label_models
+from megdask.analyses.rsa.coordinates import label_models
 from megdask.analyses.rsa.models import build_models
 from megdask.analyses.rsa.stimuli import Stimuli
 from megdask.analyses.rsa.tasks import Comparison, Source
 from megdask.errors import InputError
+from megdask.inference.stages import inference_stages
 from megdask.numerics.rsa.compare import KENDALL
 from megdask.numerics.rsa.mantel import BATCH
+from megdask.plan.stages import Cost, Plan, Preparation, Stage, Variable
 from megdask.spec.rsa import RsaSpec
 from megdask.study.store import digest
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from megdask.analyses.selection import Tables, texts
+from megdask.design.selection import Tables, texts
 from megdask.errors import InputError, listing, unknown
 from megdask.study.tables import find_column
 

@@ -6,12 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
-from megdask.analyses.plan import Cost, Region, Workspace
 from megdask.numerics.resampling import shuffles
 from megdask.numerics.rsa.ceilings import split_half_ceiling, subject_ceiling
 from megdask.numerics.rsa.compare import compare, encode, similarity
 from megdask.numerics.rsa.mantel import mantel_null
 from megdask.numerics.rsa.partial import partial_correlations, partial_null, partial_statistics
+from megdask.plan.stages import Cost, Region, Workspace
 
 Arrays = dict[str, np.ndarray]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from megdask.analyses.plan import Cost, Region, Stage, Variable, Workspace
+from megdask.plan.stages import Cost, Region, Stage, Variable, Workspace
 from megdask.spec.sequence import SequenceSpec
 
 Arrays = Mapping[str, Any]

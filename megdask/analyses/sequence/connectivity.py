@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from megdask.analyses.plan import Cost, Region, Stage, Variable, Workspace
 from megdask.analyses.sequence.cells import Arrays, cell_stage
 from megdask.analyses.sequence.words import Prepared, Words
+from megdask.plan.stages import Cost, Region, Stage, Variable, Workspace
 from megdask.spec.sequence import SequenceSpec
 
 _WORD = ("subject", "stimulus", "word")

@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from megdask.analyses.features import select_features
-from megdask.analyses.inference import inference_stages
-from megdask.analyses.plan import Plan
 from megdask.analyses.sequence.connectivity import connectivity_stages
 from megdask.analyses.sequence.sentences import Truth, choose_trials, read_truth
 from megdask.analyses.sequence.supervised import supervised_stages
 from megdask.analyses.sequence.unsupervised import state_cells, unsupervised_stages
 from megdask.analyses.sequence.words import prepare_words
+from megdask.features.spaces import select_features
+from megdask.inference.stages import inference_stages
 from megdask.numerics.sequence.chain import chain_from_counts, count_steps
+from megdask.plan.stages import Plan
 from megdask.spec.sequence import SequenceSpec
 from megdask.study.store import Study
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from megdask.analyses.selection import Tables, first_repetitions, select_trials, stimulus_column, texts
+from megdask.design.selection import Tables, first_repetitions, select_trials, stimulus_column, texts
 from megdask.errors import InputError, counted, listing
 from megdask.numerics.resampling import shuffles
 from megdask.spec.sequence import MAX_STATES, SequenceSpec

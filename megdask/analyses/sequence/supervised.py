@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from megdask.analyses.plan import Cost, Region, Stage, Workspace
 from megdask.analyses.sequence.cells import Arrays, cell_stage, null_variables, score_variables
 from megdask.analyses.sequence.sentences import Truth, pair_rank
 from megdask.analyses.sequence.words import Observations, Prepared, standardise
 from megdask.numerics.sequence.scores import class_credit, mean_rank
 from megdask.numerics.sequence.supervised import decode_held_out
+from megdask.plan.stages import Cost, Region, Stage, Workspace
 from megdask.spec.sequence import SequenceSpec
 
 CELLS = ("subject",)

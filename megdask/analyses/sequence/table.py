@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from megdask.analyses.selection import select_trials
 from megdask.analyses.sequence.sentences import SENTENCE, name_sentences, of_sentences
+from megdask.design.selection import select_trials
 from megdask.errors import InputError
 from megdask.study.store import open_study
 

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from megdask.analyses.plan import Cost, Preparation, Region, Stage, Variable, Workspace
-from megdask.analyses.reduce import content_key
 from megdask.analyses.sequence.cells import Arrays, cell_stage, null_variables, score_variables
 from megdask.analyses.sequence.sentences import Truth, pair_rank
 from megdask.analyses.sequence.words import Observations, Prepared, standardise
+from megdask.features.reduce import content_key
 from megdask.numerics.sequence.scores import cluster_accuracy, cluster_sentences, mean_rank
 from megdask.numerics.sequence.unsupervised import (
     Fit,
@@ -19,6 +18,7 @@ from megdask.numerics.sequence.unsupervised import (
     principal_components,
     starting_states,
 )
+from megdask.plan.stages import Cost, Preparation, Region, Stage, Variable, Workspace
 from megdask.spec.sequence import MAX_STATES, SequenceSpec
 
 # What each restart leaves under `restart_<name>`, and the most likely one under the name alone.

@@ -9,13 +9,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from megdask.analyses.plan import Cost, Preparation, Workspace
-from megdask.analyses.reduce import Reduced, content_key, reduce_trials
 from megdask.analyses.sequence.sentences import SENTENCE
-from megdask.analyses.windows import Windows, onsets_from, place_windows
+from megdask.design.selection import onsets_from
 from megdask.errors import InputError, counted
+from megdask.features.reduce import Reduced, content_key, reduce_trials
+from megdask.features.windows import Windows, place_windows
 from megdask.numerics.sequence.cgp import fit_cgp
 from megdask.numerics.sequence.features import fit_scaling, unit_channels, xcorr
+from megdask.plan.stages import Cost, Preparation, Workspace
 from megdask.spec.analysis import Window
 from megdask.spec.sequence import SequenceSpec
 from megdask.study.store import Study

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from megdask.errors import InputError
+from megdask.results.files import write_json
+from megdask.results.store import RUN
 from megdask.runtime.clusters.janitor import RECORD, clean_up, new_record, read_record
 from megdask.runtime.clusters.systems import LOGIN_HOST, ClusterError, Queue, job_log
-from megdask.runtime.files import write_json
 from megdask.runtime.status import locked, read_status, request_stop
-from megdask.runtime.store import RUN
 from megdask.spec.cluster import BatchSpec
 
 if TYPE_CHECKING:

@@ -19,8 +19,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from megdask.results.files import read_json, write_json
 from megdask.runtime.clusters.systems import ClusterError, Queue
-from megdask.runtime.files import read_json, write_json
 
 RECORD = "workers.json"
 _KEYS = ".megdask-keys-"

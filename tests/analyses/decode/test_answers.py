@@ -55,8 +55,8 @@ def thesis(tmp_path_factory):
 
 def nested_reference(study, keys, features, name, values, subjects="abc", labels=None):
     (problem,) = problems_of(study, **keys)
-    splits = {split.fold: split for split in problem.splits(problem.scheme.partition)}
-    folds = problem.scheme.partition.folds[problem.scheme.units[problem.test.items]]
+    splits = {split.fold: split for split in problem.design.splits(problem.design.scheme.partition)}
+    folds = problem.design.scheme.partition.folds[problem.design.scheme.units[problem.design.test.items]]
     labels = np.arange(16) % 4 if labels is None else labels
     train, test = features(2, subjects), features(1, subjects)
     return slow.cross_validate(
@@ -81,7 +81,7 @@ def test_thesis_design_with_nested_search_and_generalization(thesis, cv, model):
 def test_null_is_the_whole_analysis_under_each_permutation(thesis):
     study, keys, features = thesis
     keys = keys | {"cv": 4, "model": {"C": [1e-3, 1.0]}, "generalize": True, "permutations": 3}
-    labellings = problems_of(study, **keys)[0].labellings(range(3))[1].T.astype(int)
+    labellings = problems_of(study, **keys)[0].design.labellings(range(3))[1].T.astype(int)
     for null, labels in zip(decoded(study, **keys)["null"], labellings, strict=True):
         found = nested_reference(study, keys, features, "logistic", [1e-3, 1.0], labels=labels)
         np.testing.assert_allclose(null[0], ranks(found, labels), atol=1e-6)
@@ -105,7 +105,7 @@ def test_sixteen_classes_of_two_stimuli(tmp_path):
     study = study_of(tmp_path, {"a": (data, table)})
     keys = {"instances": 1, "cv": "leave-one-out", "model": {"name": "ridge", "alpha": [1e3, 1.0]}}
     (problem,) = problems_of(study, **keys)
-    inner = {split.fold: split.inner for split in problem.splits(problem.scheme.partition)}
+    inner = {split.fold: split.inner for split in problem.design.splits(problem.design.scheme.partition)}
     result = decoded(study, **keys).isel(subject=0)
     X = slow.averages(slow.windows(data, 1, 1), table["stimulus"].to_numpy(), 1)
     found = slow.cross_validate(
@@ -164,8 +164,8 @@ def test_metrics_under_generalization_and_permutations(trials, cv):
         (None, result[["score", "confusion_score"]]),
         (range(8, 9), result[["null", "confusion_null"]].isel(permutation=8)),
     ):
-        y, scores, confusions = problem.labellings(which)[0][:, 0].astype(int), [], []
-        for _, _, partition in problem.scheme.partitions(which):
+        y, scores, confusions = problem.design.labellings(which)[0][:, 0].astype(int), [], []
+        for _, _, partition in problem.design.scheme.partitions(which):
             values = slow.cross_validate("ridge", [1.0], X, y, partition.folds)[0, 2]
             scores.append([sklearn_scores(values, y, partition.folds)[name] for name in names])
             confusions.append(metrics.confusion_matrix(y, values.argmax(1), normalize="true"))

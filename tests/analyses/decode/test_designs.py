@@ -70,8 +70,8 @@ def check_splits(study, keys):
         return set(units[samples.any(0)])
 
     for which in (None, range(2)):
-        for _, _, partition in problem.scheme.partitions(which):
-            for split in problem.splits(partition):
+        for _, _, partition in problem.design.scheme.partitions(which):
+            for split in problem.design.splits(partition):
                 assert held(test[split.test]) and not held(train[split.train]) & held(test[split.test])
                 first, second = (held(train[split.train[split.inner == fold]]) for fold in (0, 1))
                 assert first and second and not first & second
@@ -79,22 +79,22 @@ def check_splits(study, keys):
 
 def test_a_permutation_depends_on_its_number_alone_and_is_shared(marked):
     first, second = problems_of(marked, instances=1, permutations=9)
-    whole = first.labellings(range(9))[0]
-    np.testing.assert_array_equal(whole[:, 4:7], first.labellings(range(4, 7))[0])
-    np.testing.assert_array_equal(whole, second.labellings(range(9))[0])
+    whole = first.design.labellings(range(9))[0]
+    np.testing.assert_array_equal(whole[:, 4:7], first.design.labellings(range(4, 7))[0])
+    np.testing.assert_array_equal(whole, second.design.labellings(range(9))[0])
     assert len(np.unique(whole, axis=1).T) == 9
 
 
 def test_a_varying_target_moves_within_stimuli(marked):
     problem = problems_of(marked, target="response", permutations=5)[0]
-    true, permuted = problem.labellings(None)[0], problem.labellings(range(5))[0]
+    true, permuted = problem.design.labellings(None)[0], problem.design.labellings(range(5))[0]
     assert (permuted != true).any()
-    assert (pd.DataFrame(permuted - true).groupby(problem.train.cases).sum() == 0).all(axis=None)
+    assert (pd.DataFrame(permuted - true).groupby(problem.design.train.cases).sum() == 0).all(axis=None)
 
 
 def test_both_labels_of_a_stimulus_move_together(marked):
     problem = problems_of(marked, test={"target": "z"}, instances=1, permutations=20)[0]
-    train, test = problem.labellings(range(20))
+    train, test = problem.design.labellings(range(20))
     assert all((np.bincount(pairs) == 4).all() for pairs in (2 * train + test).T)
 
 

@@ -10,8 +10,8 @@ from scipy.spatial.distance import pdist
 from sklearn.covariance import ledoit_wolf
 
 import megdask as md
-from megdask.analyses import reduce
 from megdask.analyses.rsa.repetitions import arrange
+from megdask.features import reduce
 from megdask.spec.rsa import RsaSpec
 from tests.analyses.rsa.designs import MODELS, NAMES, TYPES, rsa, small_study
 from tests.references import rsa as slow

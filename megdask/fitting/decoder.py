@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from megdask.analyses.decode.binding import balanced_splits
-from megdask.analyses.decode.data import Data, FromGrams, FromSamples
-from megdask.analyses.decode.problem import Problem, Split
-from megdask.analyses.decode.scheme import Partition
-from megdask.analyses.plan import Region, Workspace
+from megdask.design.binding import balanced_splits
+from megdask.design.design import Split
+from megdask.design.scheme import Partition
+from megdask.fitting.data import Data, FromGrams, FromSamples
+from megdask.fitting.problem import Problem
 from megdask.numerics.fold import Fold
 from megdask.numerics.metrics import Truth
 from megdask.numerics.models.contract import Model
 from megdask.numerics.training import Inner, Training
+from megdask.plan.stages import Region, Workspace
 from megdask.spec.decode import ModelSpec
 
 
@@ -80,11 +81,11 @@ class Decoder:
     def rounds(self, data: Data, which: range | None) -> Iterator[Round]:
         """The partitions of some permutations, or with None of the true labels."""
         problem = data.problem
-        train_labels, test_labels = problem.labellings(which)
-        exact = which is None or problem.scheme.repeats > 1
-        for repeat, lanes, partition in problem.scheme.partitions(which):
+        train_labels, test_labels = problem.design.labellings(which)
+        exact = which is None or problem.design.scheme.repeats > 1
+        for repeat, lanes, partition in problem.design.scheme.partitions(which):
             truth = Truth.pooled(
-                test_labels.take(lanes, 1), problem.test.weights, self.classes, self.contrast
+                test_labels.take(lanes, 1), problem.design.test.weights, self.classes, self.contrast
             )
             yield Round(
                 repeat, lanes, truth, self._steps(data, partition, train_labels.take(lanes, 1), truth, exact)
@@ -97,7 +98,7 @@ class Decoder:
     def _steps(
         self, data: Data, partition: Partition, labels: np.ndarray, truth: Truth, exact: bool
     ) -> Iterator[Step]:
-        weights = data.problem.train.weights
+        weights = data.problem.design.train.weights
         for split, lanes in self._splits(data.problem, partition, labels):
             training = self.training(
                 labels[split.train].take(lanes, 1), Inner(split.inner, weights[split.train])
@@ -109,8 +110,8 @@ class Decoder:
     def _splits(
         self, problem: Problem, partition: Partition, labels: np.ndarray
     ) -> Iterator[tuple[Split, np.ndarray]]:
-        for split in problem.splits(partition):
+        for split in problem.design.splits(partition):
             if self.contrast is None:
                 yield split, np.arange(labels.shape[1])
             else:
-                yield from balanced_splits(split, problem.train.cases, labels, self.contrast)
+                yield from balanced_splits(split, problem.design.train.cases, labels, self.contrast)

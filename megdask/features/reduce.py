@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from megdask.analyses.plan import Cost, Preparation, Workspace
-from megdask.analyses.windows import Windows
+from megdask.features.windows import Windows
 from megdask.numerics.pooling import add_moments, add_samples, window_means
+from megdask.plan.stages import Cost, Preparation, Workspace
 from megdask.study.store import Subject
 
 _SUM_BYTES = 400e6

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from megdask.analyses.decode.decoder import Decoder, load_model
-from megdask.analyses.decode.tasks import CELL
-from megdask.analyses.plan import Cost
+from megdask.fitting.decoder import Decoder, load_model
+from megdask.fitting.tasks import CELL
 from megdask.numerics.models.contract import Model, Shape
+from megdask.plan.stages import Cost
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Workload:
     def of(cls, decoder: Decoder, classes: int) -> Self:
         problem = max(decoder.problems, key=lambda problem: len(problem.train.rows))
         share = 1 if decoder.pairs is None else 2 / classes
-        partition, steps = problem.scheme.partition, len(decoder.model.values)
+        partition, steps = problem.design.scheme.partition, len(decoder.model.values)
         return cls(
             model=load_model(decoder.model),
             samples=math.ceil(share * len(problem.train.rows)),
@@ -43,7 +43,7 @@ class Workload:
                 own.reduced.rows * own.reduced.channels * own.reduced.width for own in problem.train.readers
             ),
             folds=min(partition.folds.max() + 1, math.ceil(share * len(problem.test.rows))),
-            repeats=problem.scheme.repeats,
+            repeats=problem.design.scheme.repeats,
             inner_folds=partition.inner_folds if steps > 1 else 0,
             steps=steps,
             value=decoder.model.values[-1],

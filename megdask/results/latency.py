@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from megdask.errors import InputError
-from megdask.runtime.curves import diagonal, tested
-from megdask.runtime.sweeps import over_sweep
+from megdask.results.curves import diagonal, tested
+from megdask.results.sweeps import over_sweep
 
 MAX_RESAMPLES = 100_000
 

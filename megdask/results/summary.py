@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from megdask.runtime.combine import ALL
-from megdask.runtime.curves import Results, contrasts, diagonal, has_diagonal, named, need, pair_names, tested
-from megdask.runtime.sweeps import combinations, spec_of
+from megdask.results.combine import ALL
+from megdask.results.curves import Results, contrasts, diagonal, has_diagonal, named, need, pair_names, tested
+from megdask.results.sweeps import combinations, spec_of
 
 COLUMNS = ("peak", "time", "test_time", "chance", "p", "significant", "spans")
 Row = dict[Hashable, Any]

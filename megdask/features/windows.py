@@ -1,12 +1,11 @@
 """Where in each trial an analysis's windows lie."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 
 import numpy as np
 
-from megdask.analyses.selection import Tables, numbers
 from megdask.errors import InputError, counted
 from megdask.spec.analysis import Window
 from megdask.study.store import Study, Subject
@@ -46,14 +45,9 @@ class _Grid:
         return self.first + (self.count - 1) / self.sfreq
 
 
-def onsets_from(tables: Tables, align: str | None) -> Mapping[str, np.ndarray | None]:
-    """Per subject, each trial's time that becomes 0."""
-    return {subject: None if align is None else numbers(table, align) for subject, table in tables.items()}
-
-
 def place_windows(
     study: Study,
-    tables: Tables,
+    tables: Mapping[str, Sized],
     onsets: Mapping[str, np.ndarray | None],
     times: tuple[float | None, float | None] | None,
     window: Window,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from megdask.runtime.combine import ALL, OWN_KEYS, combine
+from megdask.results.combine import ALL, OWN_KEYS, combine
 
 
 def _sweep_names(result: xr.Dataset) -> list[str]:

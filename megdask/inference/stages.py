@@ -6,9 +6,9 @@ from functools import partial
 
 import xarray as xr
 
-from megdask.analyses.inference_tasks import FAMILY, Inference, group_results, own_results
-from megdask.analyses.inference_tiles import BATCH
-from megdask.analyses.plan import Cost, Stage, Variable
+from megdask.inference.tasks import FAMILY, Inference, group_results, own_results
+from megdask.inference.tiles import BATCH
+from megdask.plan.stages import Cost, Stage, Variable
 from megdask.spec.analysis import AnalysisSpec
 
 P_VALUES = {

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from megdask.analyses.decode.problem import Split
+from megdask.design.design import Split
 
 
 def balanced_splits(

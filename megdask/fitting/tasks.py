@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from megdask.analyses.decode.data import Data
-from megdask.analyses.decode.decoder import Decoder, Step
-from megdask.analyses.plan import Region, Variable, Workspace
+from megdask.fitting.data import Data
+from megdask.fitting.decoder import Decoder, Step
 from megdask.numerics.fold import Fold, FoldWithout
 from megdask.numerics.metrics import Tally, Truth, per_class
+from megdask.plan.stages import Region, Variable, Workspace
 
 CELL = ("subject", "pair", "roi")
 Parts = dict[str, np.ndarray]
@@ -63,7 +63,7 @@ class _Scores:
 
     def add(self, tallies: list[Tally], lanes: np.ndarray) -> None:
         for metric, tally in zip(self.metrics, tallies, strict=True):
-            scores = tally.scores() / self._data.problem.scheme.repeats
+            scores = tally.scores() / self._data.problem.design.scheme.repeats
             if metric not in self._means:
                 self._means[metric] = np.zeros((self._labellings, *scores.shape[1:]))
             self._means[metric][lanes] += scores
@@ -100,7 +100,7 @@ def observe(decoder: Decoder, data: Data, region: Region, writes: Mapping[str, V
     """The scores of the true labels, and what each window's model says of its own window."""
     scores = _Scores(decoder.metrics + (("confusion",) if "confusion_score" in writes else ()), data, 1)
     own = _Scores(("confusion",) if "confusion" in writes else (), data, 1)
-    scheme, windows = data.problem.scheme, data.windows
+    scheme, windows = data.problem.design.scheme, data.windows
     decision = np.empty(
         (scheme.repeats, len(data.problem.test.rows), max(decoder.classes, 1), windows), np.float32
     )

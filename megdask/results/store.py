@@ -11,7 +11,7 @@ import zarr
 from zarr.codecs import ZstdCodec
 
 from megdask.errors import InputError
-from megdask.runtime.files import read_json, write_json
+from megdask.results.files import read_json, write_json
 from megdask.study import zarr_io
 from megdask.study.zarr_io import read_attrs, root_attrs, stamp
 

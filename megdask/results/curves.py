@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from megdask.errors import InputError
-from megdask.runtime.sweeps import spec_of, unpadded
+from megdask.results.sweeps import spec_of, unpadded
 
 Results = xr.Dataset | Mapping[str, xr.Dataset]
 

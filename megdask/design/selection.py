@@ -99,6 +99,11 @@ def _check_values(tables: Tables, name: str, wanted: list) -> None:
             raise InputError(f"where.{name} matches no trial. {unknown('value', value, map(label, values))}")
 
 
+def onsets_from(tables: Tables, align: str | None) -> Mapping[str, np.ndarray | None]:
+    """Per subject, each trial's time that becomes 0."""
+    return {subject: None if align is None else numbers(table, align) for subject, table in tables.items()}
+
+
 def repetition_numbers(stimuli: np.ndarray) -> np.ndarray:
     """For each trial, how many earlier trials had its stimulus."""
     return pd.Series(stimuli).groupby(stimuli).cumcount().to_numpy()

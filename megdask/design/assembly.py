@@ -1,22 +1,18 @@
-"""From segments to problems: one for each subject, or one for their concatenation."""
+"""From segments to designs: one for each subject, or one for their concatenation."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from zlib import crc32
 
 import numpy as np
 import pandas as pd
 
-from megdask.analyses.decode.drawing import draw_scheme, group_trials
-from megdask.analyses.decode.equalize import absence_tells_class
-from megdask.analyses.decode.problem import Problem, Reader, Samples
-from megdask.analyses.decode.scheme import Scheme
-from megdask.analyses.decode.segments import Side
-from megdask.analyses.decode.units import INDEPENDENT, codes, decides, find_units, sides_of
-from megdask.analyses.features import Space
-from megdask.analyses.plan import Preparation
-from megdask.analyses.reduce import reduce_trials
-from megdask.analyses.selection import stimulus_column
+from megdask.design.design import Design, Samples
+from megdask.design.equalize import absence_tells_class
+from megdask.design.folds import draw_scheme, group_trials
+from megdask.design.scheme import Scheme
+from megdask.design.selection import stimulus_column
+from megdask.design.units import INDEPENDENT, codes, decides, find_units, sides_of
 from megdask.errors import InputError, counted
 from megdask.spec.decode import DecodeSpec
 from megdask.study.store import Study
@@ -26,25 +22,35 @@ _MOST_SAMPLES = 100_000
 
 
 @dataclass(frozen=True)
+class Pooling:
+    """How one subject's trials on one side become rows. `trials`, `origins` and `rows` run in step.
+
+    `averages` has (sample, row) weights where a sample is the mean of several rows.
+    """
+
+    subject: str
+    side: int
+    trials: np.ndarray
+    origins: np.ndarray
+    rows: np.ndarray
+    averages: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
 class Assembly:
-    """A problem, whose it is, what it reads, and a table of its test samples."""
+    """A design, whose it is, the trials of its samples, and a table of its test samples."""
 
     name: str
-    problem: Problem
-    inputs: tuple[Preparation, ...]
+    design: Design
+    train: tuple[Pooling, ...]
+    test: tuple[Pooling, ...]
     tested: pd.DataFrame
 
 
-def assemble(
-    segments: pd.DataFrame,
-    spec: DecodeSpec,
-    study: Study,
-    sides: list[Side],
-    spaces: Mapping[str, Space],
-    notes: list[str],
-) -> list[Assembly]:
-    """Every problem of an analysis, in the order of the subjects."""
+def assemble(segments: pd.DataFrame, spec: DecodeSpec, study: Study, notes: list[str]) -> list[Assembly]:
+    """Every design of an analysis, in the order of the subjects."""
     has_stimuli = stimulus_column(spec, study) is not None
+    sides = segments["side"].max() + 1
     _check_averaging(segments, spec, has_stimuli)
     assemblies = []
     for shared, seed in _sharing(segments, spec, has_stimuli, notes):
@@ -59,8 +65,8 @@ def assemble(
         )
         common = len(owners) > 1 and _labels_are_common(shared, spec, notes)
         for own in owners:
-            labels = _label_table(shared if common else own, spec, len(sides), len(scheme.units))
-            assemblies.append(_assemble(own, scheme, labels, spec, study, sides, spaces))
+            labels = _label_table(shared if common else own, spec, sides, len(scheme.units))
+            assemblies.append(_assemble(own, scheme, labels, spec))
     return assemblies
 
 
@@ -85,7 +91,7 @@ def _labels_are_common(segments: pd.DataFrame, spec: DecodeSpec, notes: list[str
 def _label_table(
     segments: pd.DataFrame, spec: DecodeSpec, sides: int, items: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A problem's `labels` and `kinds`."""
+    """A design's `labels` and `kinds`."""
     labels = np.zeros((sides, items), float if spec.regression else np.int16)
     labels[segments["side"], segments["item"]] = segments["label"]
     return labels, sides_of(segments, "item", items)
@@ -149,40 +155,33 @@ def _check_repetitions(segments: pd.DataFrame, instances: int, every: bool, subj
 
 
 def _assemble(
-    segments: pd.DataFrame,
-    scheme: Scheme,
-    labels: tuple[np.ndarray, np.ndarray],
-    spec: DecodeSpec,
-    study: Study,
-    sides: list[Side],
-    spaces: Mapping[str, Space],
+    segments: pd.DataFrame, scheme: Scheme, labels: tuple[np.ndarray, np.ndarray], spec: DecodeSpec
 ) -> Assembly:
-    samples, inputs = [], []
-    for number, side in enumerate(sides):
-        own = _with_rows(segments[segments["side"] == number], spec)
-        readers = []
-        for subject, part in own.groupby("subject", sort=False):
-            windows = replace(side.windows[subject], origins=part["origin"].to_numpy())
-            trials, rows = part["trial"].to_numpy(), part["row"].to_numpy()
-            preparation, reduced = reduce_trials(
-                study.subjects[subject], trials, rows, spaces[subject].channels, windows
-            )
-            readers.append(Reader(reduced, spaces[subject]))
-            inputs.append(preparation)
-        samples.append(_samples(own, readers))
-    test = samples[-1]
+    samples, poolings = [], []
+    for side in range(segments["side"].max() + 1):
+        own = _with_rows(segments[segments["side"] == side], spec)
+        parts = [part for _, part in own.groupby("subject", sort=False)]
+        poolings.append(tuple(_pooling(part, side) for part in parts))
+        samples.append(_samples(own))
+    test, test_poolings = samples[-1], poolings[-1]
     average_test = spec.instances is not None if spec.average_test is None else spec.average_test
     if average_test and own["case"].max() < own["row"].max():
-        parts = [part for _, part in own.groupby("subject", sort=False)]
-        own = own.assign(row=own["case"])
-        test = _samples(
-            own, [replace(r, averages=_averages(part)) for r, part in zip(readers, parts, strict=True)]
+        test_poolings = tuple(
+            replace(pooling, averages=_averages(part))
+            for pooling, part in zip(test_poolings, parts, strict=True)
         )
+        own = own.assign(row=own["case"])
+        test = _samples(own)
     tested = own.drop_duplicates("row").sort_values("row")
     if own.duplicated("row").any():
         tested["trial"] = -1
     name = "the concatenation" if spec.subjects == "concatenate" else f"subject {own['subject'].iloc[0]!r}"
-    return Assembly(name, Problem(scheme, samples[0], test, *labels), tuple(inputs), tested)
+    return Assembly(name, Design(scheme, samples[0], test, *labels), poolings[0], test_poolings, tested)
+
+
+def _pooling(segments: pd.DataFrame, side: int) -> Pooling:
+    trials, origins, rows = (segments[name].to_numpy() for name in ("trial", "origin", "row"))
+    return Pooling(segments["subject"].iloc[0], side, trials, origins, rows)
 
 
 def _with_rows(segments: pd.DataFrame, spec: DecodeSpec) -> pd.DataFrame:
@@ -202,9 +201,9 @@ def _with_rows(segments: pd.DataFrame, spec: DecodeSpec) -> pd.DataFrame:
     return segments.assign(row=rows)
 
 
-def _samples(segments: pd.DataFrame, readers: list[Reader]) -> Samples:
+def _samples(segments: pd.DataFrame) -> Samples:
     firsts = np.unique(segments["row"], return_index=True)[1]
-    return Samples(tuple(readers), *(segments[name].to_numpy()[firsts] for name in ("row", "item", "case")))
+    return Samples(*(segments[name].to_numpy()[firsts] for name in ("row", "item", "case")))
 
 
 def _averages(segments: pd.DataFrame) -> np.ndarray:

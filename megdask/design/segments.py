@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from megdask.analyses.features import usable_subjects
-from megdask.analyses.selection import (
+from megdask.design.selection import (
     Tables,
     column,
     first_repetitions,
@@ -20,8 +19,9 @@ from megdask.analyses.selection import (
     stimulus_column,
     texts,
 )
-from megdask.analyses.windows import Windows, place_windows
 from megdask.errors import InputError, listing, unknown
+from megdask.features.spaces import usable_subjects
+from megdask.features.windows import Windows, place_windows
 from megdask.spec.decode import DecodeSpec, Word
 from megdask.study.audit.design import target_findings
 from megdask.study.store import Study

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from megdask.analyses.decode.assembly import Assembly
-from megdask.analyses.decode.segments import Side
-from megdask.analyses.features import Space
-from megdask.analyses.plan import Variable
+from megdask.design.assembly import Assembly
+from megdask.design.segments import Side
+from megdask.features.spaces import Space
+from megdask.plan.stages import Variable
 from megdask.spec.decode import PARAMETERS, DecodeSpec
 from megdask.study.store import Study
 
@@ -45,10 +45,10 @@ def axes(spec: DecodeSpec, classes: list[str], rois: list[str], sides: list[Side
 
 def samples(spec: DecodeSpec, assemblies: list[Assembly], classes: list[str]) -> Coordinates:
     """What each held-out sample is. Subjects with fewer samples than others are padded with "", -1 or NaN."""
-    length, repeats = max(len(own.tested) for own in assemblies), assemblies[0].problem.scheme.repeats
+    length, repeats = max(len(own.tested) for own in assemblies), assemblies[0].design.scheme.repeats
     folds = np.full((len(assemblies), repeats, length), -1)
     for own, assembly in zip(folds, assemblies, strict=True):
-        for repeat, _, partition in assembly.problem.scheme.partitions(None):
+        for repeat, _, partition in assembly.design.scheme.partitions(None):
             own[repeat, : len(assembly.tested)] = partition.folds[assembly.tested["unit"]]
 
     def column(name: str, fill: object, convert: Any) -> xr.Variable:
@@ -68,7 +68,7 @@ def samples(spec: DecodeSpec, assemblies: list[Assembly], classes: list[str]) ->
         if absent
     }
     ranges = {"sample": length, "repeat": repeats if repeats > 1 else 0}
-    ranges["split"] = max(own.problem.scheme.partition.folds.max() + 1 for own in assemblies) * (
+    ranges["split"] = max(own.design.scheme.partition.folds.max() + 1 for own in assemblies) * (
         len(spec.model.values) > 1
     )
     coords = {name: variable.isel(single, missing_dims="ignore") for name, variable in coords.items()}

@@ -11,8 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from megdask.errors import InputError, unknown
-from megdask.runtime.files import partial_path
-from megdask.runtime.reading import Results
+from megdask.results.files import partial_path
+from megdask.results.reading import Results
 
 _ROWS = 500_000
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)(\s*[=+@-]|[\t\r\n])")

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from megdask.analyses.decode.problem import Problem, Split
-from megdask.analyses.plan import Cost, Preparation, Region, Workspace
-from megdask.analyses.reduce import content_key
+from megdask.design.design import Split
+from megdask.features.reduce import content_key
+from megdask.fitting.problem import Problem
 from megdask.numerics.fold import Fold, GramFold, ScaledFold, TestRows
+from megdask.plan.stages import Cost, Preparation, Region, Workspace
 
 _SLAB = 16  # windows per file of Gram matrices
 
@@ -71,7 +72,10 @@ def store_grams(
     size: int,
 ) -> tuple[Preparation, ...]:
     """The preparations of each fold's `gram` and `cross`. They depend on no label, model or metric."""
-    splits = [content_key(own.fold, own.train, own.test) for own in problem.splits(problem.scheme.partition)]
+    splits = [
+        content_key(own.fold, own.train, own.test)
+        for own in problem.design.splits(problem.design.scheme.partition)
+    ]
     readers = [
         content_key(own.reduced.key, own.reduced.starts, own.reduced.width, own.averages, samples.rows)
         for samples in (problem.train, problem.test)
@@ -95,7 +99,7 @@ def store_grams(
 def _write(
     problem: Problem, windows: range, test_times: int | None, workspace: Workspace, path: Path
 ) -> None:
-    splits = list(problem.splits(problem.scheme.partition))
+    splits = list(problem.design.splits(problem.design.scheme.partition))
     products: dict[str, list[np.ndarray]] = {str(split.fold): [] for split in splits}
     regions = (
         [{"time": slice(windows.start, windows.stop), "test_time": slice(0, test_times)}]

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from megdask.analyses.decode.scheme import TRAIN_ONLY, Partition, Scheme
-from megdask.analyses.decode.segments import in_order
-from megdask.analyses.decode.units import INDEPENDENT, codes, decides, sides_of, with_items
+from megdask.design.scheme import TRAIN_ONLY, Partition, Scheme
+from megdask.design.segments import in_order
+from megdask.design.units import INDEPENDENT, codes, decides, sides_of, with_items
 from megdask.errors import InputError
 from megdask.numerics.resampling import stratified_folds
 from megdask.spec.decode import DecodeSpec

@@ -3,19 +3,16 @@
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 import zarr
 
 from megdask.errors import InputError, unknown
-from megdask.runtime.combine import combine
-from megdask.runtime.store import analysis_names, store_attrs
+from megdask.results.combine import combine
+from megdask.results.store import analysis_names, store_attrs
 from megdask.study.zarr_io import read_attrs
-
-if TYPE_CHECKING:
-    from megdask.runtime.batch import Batch
 
 LARGE = 100e6
 """Bytes, over all combinations of a sweep, above which a variable stays on disk."""
@@ -85,25 +82,13 @@ def _read_group(group: Path, large: float, without: Sequence[str]) -> xr.Dataset
     try:
         folders = sorted(path.parent for path in group.glob("*/zarr.json") if path.parent.name not in without)
         folders.sort(key=lambda folder: folder.name != "score")
-        dataset = xr.Dataset({folder.name: _read_variable(folder, large) for folder in folders})
+        dataset = xr.Dataset({folder.name: read_variable(folder, large) for folder in folders})
     except (ValueError, RuntimeError) as error:
         raise InputError(f"{group} is damaged ({error}). Run the job again to repair it.") from None
-    return _with_attrs(dataset.set_coords(attrs.get("coordinates", "").split()), attrs)
+    return with_attrs(dataset.set_coords(attrs.get("coordinates", "").split()), attrs)
 
 
-def read_temporary(batch: "Batch", owner: object) -> xr.Dataset:
-    """The labels are still in memory. A variable that stays on disk keeps the folder's `owner` alive."""
-    datasets = []
-    for result in batch.results:
-        names = [name for stage in result.plan.stages for name in stage.writes]
-        large = LARGE / len(batch.results)
-        variables = {name: _read_variable(result.folder / name, large, owner) for name in names}
-        attrs = {key: value for key, value in result.attrs.items() if key != "study"}
-        datasets.append(_with_attrs(result.plan.labels.assign(variables), attrs))
-    return combine(batch.analyses[0].sweep, datasets)
-
-
-def _read_variable(folder: Path, large: float, owner: object = None) -> xr.Variable:
+def read_variable(folder: Path, large: float, owner: object = None) -> xr.Variable:
     array: Any = zarr.open_array(folder, mode="r", zarr_format=3)
     dims, attrs = array.metadata.dimension_names or (), dict(array.attrs)
     if array.dtype.kind in "OT":
@@ -116,6 +101,6 @@ def _read_variable(folder: Path, large: float, owner: object = None) -> xr.Varia
     return xr.Variable(dims, dask.array.from_array(array, array.chunks, name=False), attrs)
 
 
-def _with_attrs(dataset: xr.Dataset, attrs: Mapping[str, Any]) -> xr.Dataset:
+def with_attrs(dataset: xr.Dataset, attrs: Mapping[str, Any]) -> xr.Dataset:
     dataset.attrs = {key: value for key, value in attrs.items() if key not in _BOOKKEEPING}
     return dataset

@@ -8,11 +8,11 @@ from itertools import product
 import numpy as np
 import xarray as xr
 
-from megdask.analyses.inference_tiles import tiles
-from megdask.analyses.plan import Region, Workspace
+from megdask.inference.tiles import tiles
 from megdask.numerics.clusters import cluster_mass, tfce
 from megdask.numerics.group import prevalence, signed_ranks, subject_mean
 from megdask.numerics.significance import Enhance, Tile, permutation_test
+from megdask.plan.stages import Region, Workspace
 
 NEIGHBOURS = ("time", "test_time")
 FAMILY = ("roi", "pair", "n_states", *NEIGHBOURS)

@@ -1,0 +1,1 @@
+"""Who is compared with whom: samples, folds and the null."""

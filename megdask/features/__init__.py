@@ -1,0 +1,1 @@
+"""What is measured: channels, windows and their transforms."""

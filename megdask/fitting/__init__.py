@@ -1,0 +1,1 @@
+"""A model, cross-validated over features under a design."""

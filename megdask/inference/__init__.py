@@ -1,0 +1,1 @@
+"""From scores and their null to p-values."""

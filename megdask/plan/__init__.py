@@ -1,0 +1,1 @@
+"""What an analysis hands to the runtime: axes, variables and stages."""

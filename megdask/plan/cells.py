@@ -1,0 +1,56 @@
+"""The one loop over cells. A cell is one position along each of some dimensions: a subject's ROI, say."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from megdask.plan.stages import Region, Variable, Workspace
+
+
+def each_cell(region: Region, dims: Iterable[str]) -> Iterator[dict[str, slice]]:
+    """The parts of a region that have length one along `dims`. The last of those runs fastest."""
+    dims = tuple(dims)
+    for positions in itertools.product(*(range(region[dim].start, region[dim].stop) for dim in dims)):
+        yield {**region, **{dim: slice(at, at + 1) for dim, at in zip(dims, positions, strict=True)}}
+
+
+@dataclass(frozen=True)
+class CellByCell:
+    """A stage's `compute`, made from that of one cell.
+
+    `compute` gives each variable without the axes of `dims`. Where a part is shorter than `sizes` says, as
+    for a subject with fewer samples than another, the rest is NaN. `whole` names dimensions that the stage
+    does not cut, but that `compute` wants to find in its region.
+    """
+
+    compute: Callable[[Workspace, Region], Mapping[str, Any]]
+    dims: tuple[str, ...]
+    writes: Mapping[str, Variable]
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    whole: tuple[str, ...] = ()
+
+    def __call__(self, workspace: Workspace, region: Region) -> dict[str, np.ndarray]:
+        region = {**{dim: slice(0, self.sizes[dim]) for dim in self.whole}, **region}
+        lengths = {**self.sizes, **{dim: part.stop - part.start for dim, part in region.items()}}
+        arrays: dict[str, np.ndarray] = {}
+        for cell in each_cell(region, self.dims):
+            parts = self.compute(workspace, cell)
+            positions = {dim: cell[dim].start - region[dim].start for dim in self.dims}
+            for name, variable in self.writes.items():
+                part = np.asarray(parts[name])
+                inner = dict(
+                    zip((dim for dim in variable.dims if dim not in positions), part.shape, strict=True)
+                )
+                if name not in arrays:
+                    arrays[name] = _blank(variable, inner | lengths)
+                index = [positions[dim] if dim in positions else slice(inner[dim]) for dim in variable.dims]
+                arrays[name][*index] = part
+        return arrays
+
+
+def _blank(variable: Variable, lengths: Mapping[str, int]) -> np.ndarray:
+    fill = np.nan if np.dtype(variable.dtype).kind == "f" else 0
+    return np.full([lengths[dim] for dim in variable.dims], fill, variable.dtype)

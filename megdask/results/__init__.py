@@ -1,0 +1,1 @@
+"""The result store, and what is read from it."""
