@@ -46,6 +46,11 @@ def study_sections(study: "Study") -> list[Section]:
     ]
 
 
+def subject_sections(subject: "Subject") -> list[Section]:
+    facts = [f"{name}: {value}" for name, value in _subject_row(subject).items()]
+    return [f"Subject {subject.name!r}", [*facts, f"columns: {listing(subject.trials.columns) or 'none'}"]]
+
+
 def study_size(study: "Study") -> str:
     trials = pd.concat([subject.trials for subject in study.subjects.values()])
     stimuli = "each trial stands alone"

@@ -1,7 +1,7 @@
 """One subject's trials on their way into a study, from MNE, NumPy or xarray."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from megdask.errors import InputError, counted, listing
+from megdask.study.history import History
 from megdask.study.sensors import Sensors, from_info, unplaced
 from megdask.study.tables import read_table
 
@@ -32,6 +33,7 @@ class Epoched:
     files: tuple[Path, ...] = ()
     before_drops: tuple[Numbering, Numbering] | None = None
     """Among the events that were to be epoched, and among all events."""
+    history: History = field(default_factory=History)
 
     @property
     def numberings(self) -> tuple[Numbering, ...]:

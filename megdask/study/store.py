@@ -13,6 +13,7 @@ import pandas as pd
 
 from megdask.errors import InputError, unknown
 from megdask.study import display
+from megdask.study.history import History, event_table
 from megdask.study.sensors import DATA_TYPES, Sensors, to_info
 from megdask.study.zarr_io import read_array, read_attrs, root_attrs
 
@@ -143,6 +144,16 @@ class Subject:
         return self._read("trial_digest")
 
     @cached_property
+    def recording_fingerprint(self) -> str:
+        """Changes with the samples, times, channel names and trial order, and with no table or position."""
+        return digest(self.sfreq, self.times, list(self.sensors.names), self.trial_digests)
+
+    @cached_property
+    def history(self) -> History:
+        """What ingest did: its steps, the fate of each event, and what it assumed."""
+        return History(**self.attrs.get("history", {}))
+
+    @cached_property
     def sensors(self) -> Sensors:
         names, types = self._read("channel").tolist(), self._read("channel_type").tolist()
         placement = self._read("channel_location"), self.attrs["coils"], self.attrs["device_to_head"]
@@ -174,6 +185,9 @@ class Subject:
         """The channels as MNE's measurement info, for topographies and `mne.Evoked`."""
         return to_info(self.sensors, self.sfreq)
 
+    def __repr__(self) -> str:
+        return display.as_text(display.subject_sections(self))
+
 
 @dataclass(frozen=True, repr=False)
 class Study:
@@ -200,6 +214,17 @@ class Study:
     def fingerprint(self) -> str:
         """Changes with any sample, table, channel or subject, and not with the study's place or sources."""
         return digest(self.stimulus, [(name, subject.fingerprint) for name, subject in self.subjects.items()])
+
+    @property
+    def participants(self) -> pd.DataFrame:
+        """The participants' table, indexed by subject. Without one it has no columns."""
+        rows = [subject.history.participant for subject in self.subjects.values()]
+        return pd.DataFrame(rows, pd.Index(list(self.subjects), name="subject"))
+
+    @property
+    def event_counts(self) -> pd.DataFrame:
+        """Events per subject and condition: those stored, and those left out for each reason."""
+        return event_table({name: subject.history for name, subject in self.subjects.items()})
 
     def __fspath__(self) -> str:
         return str(self.path)

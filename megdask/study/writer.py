@@ -1,10 +1,12 @@
 """Write a study, one subject and one chunk at a time, so that a failure leaves what was there."""
 
 import math
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -117,18 +119,32 @@ def write_subject(path: Path, name: str, epoched: Epoched) -> None:
     shape = len(epoched.trials), len(epoched.sensors.names), len(epoched.times)
     if 0 in shape:
         raise InputError(f"Subject {name!r} has no trials or no samples. Check its events and rejection.")
-    columns: dict[str, str] = {}
-    for column in epoched.trials:
-        columns[column] = zarr_io.node_name(column, (*_RESERVED, *columns.values()))
-    group, chunks = zarr_io.open_group(path), _chunks(shape)
-    coordinates = {"coordinates": " ".join([*columns.values(), "channel_type"])}
-    zarr_io.create_array(path / "data", ("trial", "channel", "time"), shape, chunks, SAMPLE, coordinates)
+    chunks = _chunks(shape)
     scan = _write_samples(path, Scan(name, epoched.sensors), epoched, chunks)
     retyped = scan.retyped()
     sensors = amended(epoched.sensors, retyped, ())
+    notes = {
+        "subject": name,
+        "chunks": chunks,
+        "not_finite": np.array(sensors.names)[~scan.finite].tolist(),
+        "retyped": list(retyped),
+        "files": [origins.describe(file) for file in epoched.files],
+    }
+    describe_subject(path, replace(epoched, sensors=sensors), scan.digests(), notes)
+
+
+def describe_subject(path: Path, epoched: Epoched, trial_digests: np.ndarray, notes: dict[str, Any]) -> None:
+    """Write all of a subject but the samples."""
+    sensors, shape = epoched.sensors, (len(epoched.trials), len(epoched.sensors.names), len(epoched.times))
+    columns: dict[str, str] = {}
+    for column in epoched.trials:
+        columns[column] = zarr_io.node_name(column, (*_RESERVED, *columns.values()))
+    group, chunks = zarr_io.open_group(path), notes["chunks"]
+    coordinates = {"coordinates": " ".join([*columns.values(), "channel_type"])}
+    zarr_io.create_array(path / "data", ("trial", "channel", "time"), shape, chunks, SAMPLE, coordinates)
     arrays = {
         **{array: (("trial",), _storable(epoched.trials[column])) for column, array in columns.items()},
-        "trial_digest": (("trial",), scan.digests()),
+        "trial_digest": (("trial",), trial_digests),
         "time": (("time",), np.asarray(epoched.times, float)),
         "channel": (("channel",), np.array(sensors.names, object)),
         "channel_type": (("channel",), np.array(sensors.types, object)),
@@ -137,17 +153,38 @@ def write_subject(path: Path, name: str, epoched: Epoched) -> None:
     for array, (dims, values) in arrays.items():
         zarr_io.write_array(path / array, dims, values)
     content = {"sfreq": epoched.sfreq, "bads": sorted(sensors.bads), "columns": columns, "shape": shape}
-    notes = {
-        "subject": name,
+    described = {
         "fingerprint": digest(content, *(v.tolist() if v.dtype == object else v for _, v in arrays.values())),
-        "chunks": chunks,
-        "not_finite": np.array(sensors.names)[~scan.finite].tolist(),
-        "retyped": list(retyped),
-        "files": [origins.describe(file) for file in epoched.files],
         "coils": sensors.coils,
         "device_to_head": sensors.device_to_head,
+        "history": epoched.history.as_json(),
     }
-    group.update_attributes(content | notes)
+    group.update_attributes(notes | content | described)
+
+
+def rewrite_subjects(path: Path, change: Callable[[Study, Subject], tuple[Epoched, dict[str, Any]]]) -> Study:
+    """Describe every subject anew, all or none. `change` gives the description and any new attributes."""
+    root = path.expanduser().resolve()
+    with _staging(root) as folder, _exclusive(root):
+        study, new = open_study(root), folder / "new"
+        shutil.copytree(root, new, copy_function=_link_or_copy)
+        for subject in study.subjects.values():
+            epoched, attrs = change(study, subject)
+            group = new / subject.group.name
+            for array in subject.attrs["columns"].values():
+                shutil.rmtree(group / array)
+            describe_subject(group, epoched, subject.trial_digests, subject.attrs | attrs)
+        zarr_io.consolidate(new)
+        _swap(new, root, folder)
+        return open_study(root)
+
+
+def _link_or_copy(source: str, copy: str) -> None:
+    """Samples are never written again, so both versions can share them where the file system has links."""
+    if Path(source).match("data/c/*/0/0"):
+        with suppress(OSError):
+            return Path(copy).hardlink_to(source)
+    shutil.copy2(source, copy)
 
 
 def _chunks(shape: tuple[int, int, int]) -> tuple[int, int, int]:

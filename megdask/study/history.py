@@ -1,0 +1,76 @@
+"""What ingest did to a subject: its steps, the fate of each event, and where each column came from."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import pandas as pd
+
+STORED = "stored"
+NOT_CHOSEN = "not chosen"
+OUTSIDE = "outside the recording"
+BAD_SPAN = "bad span"
+BOUNDARY = "boundary"
+AMPLITUDE = "amplitude"
+DUPLICATE = "duplicate"
+EARLIER = "dropped before ingest"
+FATES = (STORED, NOT_CHOSEN, OUTSIDE, BAD_SPAN, BOUNDARY, AMPLITUDE, DUPLICATE, EARLIER)
+"""An event is stored as a trial, or has one of these reasons."""
+
+Counts = dict[str, dict[str, int]]
+"""Fate -> condition -> events. The condition of an event without a name is ""."""
+
+
+@dataclass(frozen=True)
+class History:
+    """All of it is empty for a subject that was simulated, or stored before histories were kept."""
+
+    processing: dict[str, Any] = field(default_factory=dict)
+    """The steps that were applied: `filter`, `epoch`, `projectors`, `reference`, `baseline`, `reject` and
+    `resample`. One that was not applied is absent."""
+    events: Counts = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    """What was assumed, and what MNE warned of."""
+    participant: dict[str, Any] = field(default_factory=dict)
+    """The subject's row of the participants' table."""
+    tables: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For `trials`, `stimuli` and `participants`: the `columns` that the table brought, and its `file`."""
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def of_runs(cls, runs: list[Self]) -> Self:
+        return cls(
+            {step: value for run in runs for step, value in run.processing.items()},
+            added(run.events for run in runs),
+            list(dict.fromkeys(note for run in runs for note in run.notes)),
+        )
+
+
+def count_events(conditions: pd.Series, fates: pd.Series) -> Counts:
+    names = conditions.astype(object).fillna("")
+    return {str(fate): group.value_counts(sort=False).to_dict() for fate, group in names.groupby(fates)}
+
+
+def added(several: Iterable[Counts]) -> Counts:
+    total: Counts = {}
+    for counts in several:
+        for fate, by_condition in counts.items():
+            for condition, count in by_condition.items():
+                sums = total.setdefault(fate, {})
+                sums[condition] = sums.get(condition, 0) + count
+    return total
+
+
+def event_table(subjects: Mapping[str, History]) -> pd.DataFrame:
+    """Events per subject and condition (rows) and fate (columns)."""
+    rows = [
+        (subject, condition, fate, count)
+        for subject, history in subjects.items()
+        for fate, by_condition in history.events.items()
+        for condition, count in by_condition.items()
+    ]
+    counts = pd.DataFrame(rows, columns=["subject", "condition", "fate", "events"])
+    table = counts.pivot(index=["subject", "condition"], columns="fate", values="events")
+    return table.reindex(columns=list(FATES)).fillna(0).astype(int).rename_axis(columns=None)
