@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.noise import assert_pool_holds_level
+
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -15,6 +17,12 @@ def real_data():
     if not folder.is_dir():
         pytest.skip(f"no real recordings at {folder}; set MEGDASK_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="module", autouse=True)
+def pooled_false_positives():
+    yield
+    assert_pool_holds_level()
 
 
 def pytest_configure():

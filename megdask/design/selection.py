@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from megdask.errors import InputError, listing, unknown
-from megdask.spec.analysis import AnalysisSpec, Where
+from megdask.design.matching import matcher
+from megdask.errors import InputError, unknown
+from megdask.spec.analysis import AnalysisSpec
+from megdask.spec.where import Where
 from megdask.study.store import Study, Subject
 from megdask.study.tables import find_column, label
 
@@ -62,41 +64,40 @@ def select_trials(
 
     Subjects without such trials are left out. `notes` is told how many trials lack a value.
     """
-    tables = {subject.name: subject.trials.assign(subject=subject.name) for subject in subjects}
+    notes = [] if notes is None else notes
+    every = {subject.name: subject.trials.assign(subject=subject.name) for subject in subjects}
+    tables: Tables = every
     for name in sorted(where, key=lambda name: name != "subject"):
-        _check_values(tables, name, where[name])
-        tables = _kept(
-            {key: table[_matches(column(table, name), where[name])] for key, table in tables.items()}
-        )
-    for name in required:
-        chosen = sum(map(len, tables.values()))
-        tables = _kept({key: table[column(table, name).notna()] for key, table in tables.items()})
+        condition = where[name]
+        if isinstance(condition, Mapping) and {"min", "max"} & set(condition):
+            tables = _with_value(tables, name, notes)
+        known = pd.concat([column(every[subject], name) for subject in tables]).dropna().drop_duplicates()
+        matches = matcher(name, condition, known, tagged=is_tagged(tables, name))
+        tables = _kept({subject: table[matches(column(table, name))] for subject, table in tables.items()})
         if not tables:
-            raise InputError(f"No chosen trial has a value in {name!r}. Change 'where' or the column.")
-        if notes is not None and (empty := chosen - sum(map(len, tables.values()))):
-            notes.append(f"Trials with an empty {name!r} are left out: {empty:,} of {chosen:,}.")
+            raise InputError(f"where.{name} matches no trial among those chosen so far. Widen 'where'.")
+    for name in required:
+        tables = _with_value(tables, name, notes)
+    return tables
+
+
+def is_tagged(tables: Tables, name: str) -> bool:
+    """Whether the column holds MNE's event names, whose parts between slashes are tags."""
+    return column(next(iter(tables.values())), name).name == "condition"
+
+
+def _with_value(tables: Tables, name: str, notes: list[str]) -> Tables:
+    chosen = sum(map(len, tables.values()))
+    tables = _kept({subject: table[column(table, name).notna()] for subject, table in tables.items()})
+    if not tables:
+        raise InputError(f"No chosen trial has a value in {name!r}. Change 'where' or the column.")
+    if empty := chosen - sum(map(len, tables.values())):
+        notes.append(f"Trials with an empty {name!r} are left out: {empty:,} of {chosen:,}.")
     return tables
 
 
 def _kept(tables: Tables) -> dict[str, pd.DataFrame]:
     return {subject: table for subject, table in tables.items() if len(table)}
-
-
-def _matches(values: pd.Series, wanted: Iterable[object]) -> pd.Series:
-    if pd.api.types.is_bool_dtype(values):
-        return values.astype(str).str.lower().isin([str(value).lower() for value in wanted])
-    if pd.api.types.is_numeric_dtype(values):
-        return values.isin(pd.to_numeric(pd.Series(list(wanted)), errors="coerce").dropna())
-    return values.isin([label(value) for value in wanted])
-
-
-def _check_values(tables: Tables, name: str, wanted: list) -> None:
-    values = pd.concat([column(table, name) for table in tables.values()]).dropna().drop_duplicates()
-    if not wanted:
-        raise InputError(f"where.{name} lists no value. Choices: {listing(values)}.")
-    for value in wanted:
-        if not _matches(values, [value]).any():
-            raise InputError(f"where.{name} matches no trial. {unknown('value', value, map(label, values))}")
 
 
 def onsets_from(tables: Tables, align: str | None) -> Mapping[str, np.ndarray | None]:

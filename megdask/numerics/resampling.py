@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from megdask.numerics.streams import lots
+
 
 def stratified_folds(classes: np.ndarray, folds: int) -> np.ndarray:
     """Each thing's fold: contiguous within its class, as in an unshuffled StratifiedKFold.
@@ -24,10 +26,10 @@ def dealt_folds(classes: np.ndarray, groups: np.ndarray, folds: int) -> np.ndarr
 
 def shuffles(cells: np.ndarray, seed: tuple[int, ...], which: range) -> np.ndarray:
     """(permutation, thing) indices that move things within cells. Row i depends on the seed and i alone."""
-    stream = np.random.PCG64(seed).advance(which.start * len(cells))
-    lots = np.random.Generator(stream).random((len(which), len(cells)))
-    result = np.empty(lots.shape, np.intp)
-    result[:, np.argsort(cells, kind="stable")] = np.argsort(cells + lots * (1 - 1e-9), axis=1)
+    result = np.empty((len(which), len(cells)), np.intp)
+    result[:, np.argsort(cells, kind="stable")] = np.argsort(
+        cells + lots(seed, which, len(cells)) * (1 - 1e-9), axis=1
+    )
     return result
 
 

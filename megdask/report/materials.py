@@ -16,8 +16,16 @@ def listed(items: Iterable[object], last: str = "and", most: int | None = None) 
     return f"{', '.join(first)} {last} {final}" if first else final
 
 
-def trials_where(where: Mapping[str, list]) -> str:
-    return "the trials in which " + listed(f"{key} is {listed(own, 'or')}" for key, own in where.items())
+def trials_where(where: Mapping[str, list | Mapping]) -> str:
+    return "the trials in which " + listed(f"{key} is {_wanted(own)}" for key, own in where.items())
+
+
+def _wanted(condition: list | Mapping) -> str:
+    if not isinstance(condition, Mapping):
+        return listed(condition, "or")
+    bounds = {"min": "at least", "max": "at most"}
+    parts = [f"{words} {condition[key]:g}" for key, words in bounds.items() if key in condition]
+    return listed([*parts, f"not {listed(condition['not'], 'or')}"] if "not" in condition else parts)
 
 
 def data(result: xr.Dataset, used: Used | None) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from megdask.spec.base import NULLS, OneOrMore, Spec
+from megdask.spec.where import Where
 
 MAX_PERMUTATIONS = 1_000_000
 
@@ -26,7 +27,6 @@ def _truth(value: Any) -> Any:
     return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
 
 
-Where = dict[str, Annotated[list[str | bool | int | float], OneOrMore]]
 Span = Annotated[tuple[float, float], BeforeValidator(_two_ends), AfterValidator(_in_order)]
 _End = Annotated[float | None, BeforeValidator(lambda end: None if str(end) in NULLS else end)]
 Times = Annotated[tuple[_End, _End], BeforeValidator(_two_ends), AfterValidator(_in_order)]
@@ -50,7 +50,7 @@ class AnalysisSpec(Spec):
     kind: str
     """`decode`, `rsa` or `sequence`."""
     where: Where = Field(default_factory=dict)
-    """`{column: value or list}`: the trials to use. The column `subject` picks subjects."""
+    """The trials to use: `{column: value or list}`, `{column: {min, max}}` or `{column: {not: values}}`."""
     align: str | None = None
     """Column that holds, per trial, the time in seconds that becomes 0."""
     times: Times | None = None

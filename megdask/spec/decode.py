@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal, Self
 import cloudpickle
 from pydantic import Field, PositiveInt, field_serializer, model_serializer, model_validator
 
-from megdask.spec.analysis import AnalysisSpec, Times, Where
+from megdask.spec.analysis import Times
 from megdask.spec.base import OneOrMore, Spec
+from megdask.spec.design import CrossValidatedSpec
+from megdask.spec.where import Where
 
 Metric = Literal["rank_accuracy", "accuracy", "balanced_accuracy", "auc", "f1", "binding", "r", "r2"]
 Strengths = Annotated[list[Annotated[float, Field(ge=1e-20, le=1e20)]], OneOrMore, Field(min_length=1)]
@@ -75,33 +77,6 @@ class ModelSpec(Spec):
         return f"{estimator!r} #{hashlib.sha256(cloudpickle.dumps(clone(estimator))).hexdigest()[:12]}"
 
 
-class CrossValidation(Spec):
-    """Folds: these keys, a bare number of folds, or `leave-one-out`."""
-
-    folds: Annotated[int, Field(ge=2)] | None = None
-    """Stratified folds; by default 5, or fewer if a class is smaller."""
-    repeats: int = Field(default=1, ge=1, le=1000)
-    """Number of random partitions to average over."""
-    column: str | None = None
-    """Leave one value of this column out, such as a run."""
-    leave_one_out: bool = False
-    """Leave one stimulus out."""
-
-    @classmethod
-    def expand(cls, short: Any) -> Any:
-        if str(short).isdigit():
-            return {"folds": short}
-        if short != "leave-one-out":
-            raise ValueError(f"got {short!r}. Write leave-one-out, {{folds: 5}} or {{column: run}}.")
-        return {"leave_one_out": True}
-
-    @model_validator(mode="after")
-    def _one_scheme(self) -> Self:
-        if (self.folds is not None or self.repeats > 1) + (self.column is not None) + self.leave_one_out > 1:
-            raise ValueError("give only one of: folds and repeats, column, leave-one-out.")
-        return self
-
-
 class Word(Spec):
     """One word of each sentence."""
 
@@ -131,7 +106,7 @@ class TestSide(Spec):
         return {key: value for key, value in dump(self).items() if key in self.model_fields_set}
 
 
-class DecodeSpec(AnalysisSpec):
+class DecodeSpec(CrossValidatedSpec):
     """Keys of `kind: decode`."""
 
     kind: Literal["decode"] = "decode"
@@ -141,25 +116,17 @@ class DecodeSpec(AnalysisSpec):
     words: Annotated[list[Word], Field(min_length=1)] | None = None
     """`[{onset, label}, ...]`: single words as samples, in place of `target`."""
     classes: Annotated[list[str], Field(min_length=2)] | None = None
-    """Decode only these labels, such as two of the `words`."""
+    """Decode only these labels, such as two of the `words`, or these tags of `condition`."""
     subjects: Literal["separate", "concatenate"] = "separate"
     """One model per subject, or subjects side by side as features."""
-    instances: PositiveInt | None = None
-    """Averages made per stimulus; by default single trials."""
-    average_test: bool | None = None
-    """Test on the mean of all trials of a held-out stimulus; by default so with `instances`."""
     average_groups: Annotated[int, Field(ge=2)] | None = None
     """Average random groups of this many trials within class and fold."""
     model: ModelSpec = ModelSpec()
     """The model."""
-    cv: CrossValidation = CrossValidation()
-    """The folds."""
     metrics: Annotated[list[Metric], OneOrMore, Field(min_length=1)] = ["rank_accuracy"]
     """What to score. `r` and `r2` make it a regression."""
     contrast: str | None = None
     """For `binding`: column with the label that the true one should outrank."""
-    blocks: str | None = "auto"
-    """Trials that stay together because they share drift: `auto`, a column, or `null`."""
     pairwise: bool = False
     """Decode every pair of classes."""
     generalize: bool = False

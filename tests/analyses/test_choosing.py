@@ -1,12 +1,13 @@
 """What every kind of analysis says of the trials and windows that it takes."""
 
-from importlib import import_module
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import megdask as md
+from megdask.analyses import plan_analysis
+from megdask.design.selection import select_trials
+from megdask.report.materials import trials_where
 from megdask.spec.sweep import spec_class
 
 WORDS = {"word_onsets": [0, 0.5], "word_duration": 0.5, "n_states": 2}
@@ -21,7 +22,7 @@ def study(tmp_path_factory):
 
 
 def plan(study, kind, **keys):
-    return import_module(f"megdask.analyses.{kind}.planning").plan(spec_class(kind).parse(keys), study)
+    return plan_analysis(spec_class(kind).parse(keys), study)
 
 
 @pytest.mark.parametrize(
@@ -43,3 +44,68 @@ def test_a_stride_in_milliseconds_is_refused(study):
     assert (
         plan(study, "decode", target="verb", times=[0, 0.5], window={"stride": 1}).labels.sizes["time"] == 1
     )
+
+
+EVENTS = ["aud/left", "aud/right", "vis/left", "vis/right", "left"]
+
+
+@pytest.fixture(scope="module")
+def tagged(tmp_path_factory):
+    table = pd.DataFrame({"condition": EVENTS * 8, "rt": [*np.arange(39) / 10, np.nan]})
+    table["key"] = ["1", "2", "3", "none"] * 10
+    recording = {
+        name: md.from_array(np.random.default_rng(int(name)).normal(size=(40, 2, 1)), table, 10)
+        for name in ("03", "04")
+    }
+    return md.ingest(recording, tmp_path_factory.mktemp("tagged") / "study.zarr")
+
+
+def chosen(study, where, notes=None):
+    spec = spec_class("decode").parse({"target": "condition", "where": where})
+    stored = spec.model_dump(mode="json")["where"]
+    assert stored == spec.where
+    return pd.concat(select_trials(study.subjects.values(), stored, notes=notes).values())
+
+
+@pytest.mark.parametrize(
+    ("where", "column", "values"),
+    [
+        ({"rt": {"min": 0.2, "max": "0.4"}}, "rt", {0.2, 0.3, 0.4}),
+        ({"rt": {"min": 3.6, "not": 3.7}}, "rt", {3.6, 3.8}),
+        ({"key": {"max": 2, "not": "none"}}, "key", {"1", "2"}),
+        ({"subject": {"not": ["04"]}}, "subject", {"03"}),
+        ({"condition": "aud"}, "condition", {"aud/left", "aud/right"}),
+        ({"condition": "right/vis"}, "condition", {"vis/right"}),
+        ({"condition": "left"}, "condition", {"left"}),
+        ({"rt": {"max": 0.3}, "condition": {"not": "left"}}, "condition", set(EVENTS[:4])),
+        ({"condition": {"not": ["aud", "right"]}}, "condition", {"vis/left", "left"}),
+    ],
+)
+def test_where_takes_ranges_exclusions_and_tags(tagged, where, column, values):
+    assert set(chosen(tagged, where)[column]) == values
+
+
+def test_a_range_counts_the_trials_without_a_value(tagged):
+    notes = []
+    assert len(chosen(tagged, {"rt": {"min": 0}}, notes)) == 78
+    assert notes == ["Trials with an empty 'rt' are left out: 2 of 80."]
+    assert trials_where({"rt": {"min": 0.2, "not": [1]}}).endswith("rt is at least 0.2 and not 1")
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ({"rt": {"min": 200}}, "run from 0 to 3.8"),
+        ({"rt": {"min": 2, "max": 1}}, "lies above"),
+        ({"rt": {"mni": 2}}, "Did you mean 'min'"),
+        ({"rt": {"min": "2 s"}}, "where.rt.min: got '2 s'"),
+        ({"rt": {}}, "give 'min', 'max' or 'not'"),
+        ({"key": {"min": 2}}, "holds 'none'"),
+        ({"subject": {"not": "4"}}, "Unknown value '4'"),
+        ({"subject": {"not": ["03", "04"]}}, "matches no trial"),
+        ({"condition": "au"}, "Unknown value 'au'"),
+    ],
+)
+def test_where_refuses(tagged, where, message):
+    with pytest.raises(md.InputError, match=message):
+        chosen(tagged, where)

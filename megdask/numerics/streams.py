@@ -1,0 +1,37 @@
+"""Every random choice has a stream of its own, so that no two share numbers under one seed."""
+
+from enum import IntEnum
+
+import numpy as np
+
+Seed = tuple[int, ...]
+
+
+class Stream(IntEnum):
+    """A number is part of the results: never change one, and give a new choice the next free one.
+
+    Kinds of analysis never meet in one result, so the first numbers serve more than one kind.
+    """
+
+    EQUALIZING = 1
+    STIMULUS_ORDER = 2
+    UNIT_SHUFFLES = 3
+    ITEM_SHUFFLES = 4
+    REPEATED_FOLDS = 5
+    TRIAL_GROUPS = 6
+    TRIALS_PER_CLASS = 7
+    LIKE_SEQUENCES = 8
+
+    RSA_TRIAL_ORDER = 1
+    RSA_HALVES = 2
+    RSA_SIGN_FLIPS = 4
+
+
+def generator(seed: Seed, stream: Stream, *parts: int) -> np.random.Generator:
+    """`parts` tell apart the uses of one stream, such as subjects or repeats."""
+    return np.random.default_rng((*seed, stream, *parts))
+
+
+def lots(seed: Seed, which: range, count: int) -> np.ndarray:
+    """(draw, count) numbers in [0, 1). Row i depends on the seed and i alone, however draws are cut."""
+    return np.random.Generator(np.random.PCG64(seed).advance(which.start * count)).random((len(which), count))

@@ -1,0 +1,48 @@
+"""The keys that say how samples are made and held out, for every analysis that cross-validates a model."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from megdask.spec.analysis import AnalysisSpec
+from megdask.spec.base import Spec
+
+
+class CrossValidation(Spec):
+    """Folds: these keys, a bare number of folds, or `leave-one-out`."""
+
+    folds: Annotated[int, Field(ge=2)] | None = None
+    """Stratified folds; by default 5, or fewer if a class is smaller."""
+    repeats: int = Field(default=1, ge=1, le=1000)
+    """Number of random partitions to average over."""
+    column: str | None = None
+    """Leave one value of this column out, such as a run."""
+    leave_one_out: bool = False
+    """Leave one stimulus out."""
+
+    @classmethod
+    def expand(cls, short: Any) -> Any:
+        if str(short).isdigit():
+            return {"folds": short}
+        if short != "leave-one-out":
+            raise ValueError(f"got {short!r}. Write leave-one-out, {{folds: 5}} or {{column: run}}.")
+        return {"leave_one_out": True}
+
+    @model_validator(mode="after")
+    def _one_scheme(self) -> Self:
+        if (self.folds is not None or self.repeats > 1) + (self.column is not None) + self.leave_one_out > 1:
+            raise ValueError("give only one of: folds and repeats, column, leave-one-out.")
+        return self
+
+
+class CrossValidatedSpec(AnalysisSpec):
+    """Keys of every analysis that tests a model on held-out samples."""
+
+    instances: PositiveInt | None = None
+    """Averages made per stimulus; by default single trials."""
+    average_test: bool | None = None
+    """Test on the mean of all trials of a held-out stimulus; by default so with `instances`."""
+    cv: CrossValidation = CrossValidation()
+    """The folds."""
+    blocks: str | None = "auto"
+    """Trials that stay together because they share drift: `auto`, a column, or `null`."""
