@@ -11,12 +11,13 @@ import xarray as xr
 from megdask.analyses.rsa.coordinates import label_rdms
 from megdask.analyses.rsa.models import from_square
 from megdask.analyses.rsa.stages import comparison_plan
-from megdask.analyses.rsa.stimuli import Stimuli, in_order
+from megdask.analyses.rsa.stimuli import check_number
 from megdask.errors import InputError, listing
+from megdask.features.stimuli import in_order, read_stimuli
 from megdask.plan.stages import Cost, Plan, Workspace
 from megdask.spec.rsa import RsaSpec
 from megdask.study.store import digest
-from megdask.study.tables import Table, label, read_square_table, read_table
+from megdask.study.tables import Table, label, read_square_table
 
 DIMS = ("subject", "roi", "time", "pair")
 
@@ -64,6 +65,7 @@ def in_standard_order(rdms: xr.DataArray) -> tuple[xr.DataArray, pd.Index]:
 def plan_existing(spec: RsaSpec, rdms: xr.DataArray, table: Table | None) -> Plan:
     """`table` has a row of attributes for each stimulus, named in its column `stimulus`."""
     rdms, names = in_standard_order(rdms)
+    check_number(names)
     rdms = rdms.squeeze([dim for dim in rdms.dims if dim not in DIMS and rdms.sizes[dim] == 1], drop=True)
     if extra := set(rdms.dims) - set(DIMS):
         raise InputError(f"RDMs may have the dimensions {listing(DIMS)}. Select or average {listing(extra)}.")
@@ -78,14 +80,5 @@ def plan_existing(spec: RsaSpec, rdms: xr.DataArray, table: Table | None) -> Pla
     labels = label_rdms(subjects, rois, times, names)
     identity = {"the RDMs": digest(rdms.values, subjects, rois, times, names.tolist())}
     source = Stored(np.moveaxis(rdms.values if rois else rdms.values[:, None], 0, 2))
-    return comparison_plan(spec, _stimuli(names, table), labels, source, (), identity)
-
-
-def _stimuli(names: pd.Index, table: Table | None) -> Stimuli:
-    frame = pd.DataFrame({"stimulus": names}) if table is None else read_table(table, text=["stimulus"])
-    if "stimulus" not in frame:
-        raise InputError(f"'stimuli' needs a column 'stimulus'; it has {listing(frame.columns)}.")
-    frame = frame.set_axis(frame["stimulus"].map(label).to_numpy())
-    if len(missing := names.difference(frame.index)):
-        raise InputError(f"'stimuli' has no row for {listing(missing)}. Add them.")
-    return Stimuli(names, frame)
+    stimuli = read_stimuli(pd.DataFrame({"stimulus": names}) if table is None else table, names)
+    return comparison_plan(spec, stimuli, labels, source, (), identity)

@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from megdask.analyses.rsa.stimuli import Stimuli
-from megdask.analyses.rsa.vectors import read_vectors
 from megdask.errors import InputError, listing
+from megdask.features.stimuli import Stimuli
 from megdask.numerics.rsa.compare import merge_ties
 from megdask.numerics.rsa.distances import upper_triangle
 from megdask.numerics.rsa.partial import collinear
@@ -116,20 +115,7 @@ def _from_columns(columns: list[pd.Series], metric: str) -> np.ndarray:
 
 def _from_words(model: RdmModel, stimuli: Stimuli) -> np.ndarray:
     assert model.vectors
-    columns = [_words(stimuli, name) for name in model.words or model.roles or ()]
-    bags = [[word for cell in cells for word in cell] for cells in zip(*columns, strict=True)]
-    if empty := [stimulus for stimulus, bag in zip(stimuli.labels, bags, strict=True) if not bag]:
-        raise InputError(f"The stimuli {listing(empty)} have no word. Add a column that has theirs.")
-    vectors = read_vectors(model.vectors, frozenset(word for bag in bags for word in bag))
-    parts = [bags] if model.words else [cells for cells in columns if any(cells)]
-    return np.mean([_distances(_mean_vectors(cells, vectors), model.metric) for cells in parts], axis=0)
-
-
-def _words(stimuli: Stimuli, name: str) -> list[list[str]]:
-    return [[] if pd.isna(cell) else label(cell).split() for cell in stimuli.attribute(name, gaps=True)]
-
-
-def _mean_vectors(cells: list[list[str]], vectors: dict[str, np.ndarray]) -> np.ndarray:
-    """Each cell's mean vector. An empty cell stands as the mean of the distinct words in the others."""
-    distinct = sorted({word for cell in cells for word in cell})
-    return np.array([np.mean([vectors[word] for word in cell or distinct], axis=0) for cell in cells])
+    if model.words:
+        return _distances(stimuli.word_vectors(model.words, model.vectors), model.metric)
+    roles = stimuli.role_vectors(model.roles or (), model.vectors)
+    return np.mean([_distances(vectors, model.metric) for vectors in roles], axis=0)

@@ -11,9 +11,9 @@ import xarray as xr
 from megdask.analyses.rsa import tasks
 from megdask.analyses.rsa.coordinates import label_models
 from megdask.analyses.rsa.models import build_models
-from megdask.analyses.rsa.stimuli import Stimuli
 from megdask.analyses.rsa.tasks import Comparison, Source
 from megdask.errors import InputError
+from megdask.features.stimuli import Stimuli
 from megdask.inference.stages import inference_stages
 from megdask.numerics.rsa.compare import KENDALL
 from megdask.numerics.rsa.mantel import BATCH

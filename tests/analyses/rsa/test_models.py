@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist
 import megdask as md
 from megdask.analyses.rsa.models import build_models
 from megdask.analyses.rsa.planning import plan
-from megdask.analyses.rsa.stimuli import Stimuli
+from megdask.features.stimuli import Stimuli
 from megdask.spec.rsa import RsaSpec
 from tests.analyses.rsa.designs import JOBS, MODELS, NAMES, SENTENCE_MODELS, rsa, small_study, square
 

@@ -8,8 +8,9 @@ import numpy as np
 from megdask.errors import InputError, listing
 
 
-def read_vectors(path: Path, words: frozenset[str]) -> dict[str, np.ndarray]:
+def read_vectors(path: Path, bags: list[list[str]]) -> dict[str, np.ndarray]:
     """Each word's vector. Models and sweep combinations with the same words share one pass."""
+    words = frozenset(word for bag in bags for word in bag)
     if not path.is_file():
         raise InputError(f"The word vectors {path} do not exist. Check the path.")
     vectors = _scan(path, path.stat().st_mtime_ns, words)
@@ -23,6 +24,12 @@ def read_vectors(path: Path, words: frozenset[str]) -> dict[str, np.ndarray]:
         found = ", ".join(f"{word!r} has {size}" for size, word in sizes.items())
         raise InputError(f"The vectors in {path} differ in length: {found}. Copy the file again.")
     return vectors
+
+
+def mean_vectors(bags: list[list[str]], vectors: dict[str, np.ndarray]) -> np.ndarray:
+    """Each bag's mean vector. An empty bag stands as the mean of the distinct words in the others."""
+    distinct = sorted({word for bag in bags for word in bag})
+    return np.array([np.mean([vectors[word] for word in bag or distinct], axis=0) for bag in bags])
 
 
 @lru_cache(8)
