@@ -8,6 +8,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import xarray as xr
 
+from megdask.plan.reuse import Reuse, Revision
+
 Region = Mapping[str, slice]
 """Dimension -> a range of it, with start and stop set. A dimension that is left out is taken whole."""
 
@@ -64,7 +66,8 @@ class Stage:
 
     `compute` returns each variable's part for any region, and no number may depend on how the regions were
     cut. It must pickle small. `split` names the dimensions that may be cut, first the one where cutting
-    loses least; every variable has them all. `cost` takes a block's length along each of those.
+    loses least; every variable has them all. `cost` takes a block's length along each of those. Stored values
+    of another `variant` are computed anew without asking, as when a solver is chosen by `permutations`.
     """
 
     name: str
@@ -75,6 +78,7 @@ class Stage:
     inputs: tuple[Preparation, ...] = ()
     reads: tuple[str, ...] = ()
     fits: int = 0
+    variant: str = ""
 
 
 @dataclass(frozen=True)
@@ -82,11 +86,13 @@ class Plan:
     """One analysis, checked and ready to run.
 
     `labels` has a coordinate for every dimension of the stages' variables, any variables that are known
-    beforehand, and JSON attributes (`notes` is a list of sentences for the user). Only `permutation` may
-    grow when a result is extended. `identity` names what the numbers depend on besides the spec and the
-    study, such as a model table's digest.
+    beforehand, and JSON attributes (`notes` is a list of sentences for the user). `identity` names what all
+    the numbers depend on besides the spec and the study, such as a model table's digest. Without `reuse`,
+    only `permutation` may grow when a result is extended. `revisions` are the changed methods that it uses.
     """
 
     labels: xr.Dataset
     stages: tuple[Stage, ...]
     identity: Mapping[str, str] = field(default_factory=dict)
+    reuse: Reuse | None = None
+    revisions: tuple[Revision, ...] = ()
