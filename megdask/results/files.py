@@ -1,11 +1,16 @@
 """Small files that are whole or absent, whenever their writer is killed."""
 
+import errno
 import hashlib
 import json
+import os
+import time
 import uuid
 import zlib
 from pathlib import Path
 from typing import Any
+
+_STALE_PAUSES = (0.0, 0.1, 0.5, 2.0)
 
 
 def partial_path(path: Path) -> Path:
@@ -26,10 +31,27 @@ def write_json(path: Path, content: Any) -> None:
     write_whole(path, json.dumps(content).encode())
 
 
+def refresh(folder: Path) -> None:
+    """Make this host forget which files it saw in a folder. NFS asks its server whenever one is opened."""
+    os.scandir(folder).close()
+
+
+def read_whole(path: Path) -> bytes:
+    """A file that another host replaces just then leaves a stale handle, and is opened again."""
+    for pause in _STALE_PAUSES:
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+        time.sleep(pause)
+    return path.read_bytes()
+
+
 def read_json(path: Path) -> dict[str, Any]:
     """Empty where the file is missing or damaged."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(read_whole(path))
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
     return content if isinstance(content, dict) else {}
@@ -45,6 +67,11 @@ def checksum(path: Path) -> list[int] | None:
     except FileNotFoundError:
         return None
     return [size, crc]
+
+
+def checksum_of(content: bytes) -> list[int]:
+    """What `checksum` gives for a file of this content."""
+    return [len(content), zlib.crc32(content)]
 
 
 def digest(*parts: Any) -> str:

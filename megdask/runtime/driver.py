@@ -23,8 +23,8 @@ from megdask.runtime.executors import Dask, Executor, Threads, cores
 from megdask.runtime.monitor import Monitor
 from megdask.runtime.result import Result
 from megdask.runtime.schedule import Failure, Schedule
-from megdask.runtime.status import STOP, locked
-from megdask.runtime.tasks import Scratch
+from megdask.runtime.scratch import Scratch
+from megdask.runtime.status import locked, stop_requested
 from megdask.runtime.temporary import TemporaryFolder, read_temporary
 from megdask.spec.analysis import AnalysisSpec
 from megdask.spec.job import Job
@@ -78,9 +78,7 @@ def run_batch(batch: Batch, where: Where) -> Results:
     """Compute what the store lacks."""
     with _explaining_full_disk(batch.root), locked(batch.root) as folder:
         batch.compare()
-        with Monitor(folder) as monitor:
-            scratch = Scratch(folder / "scratch", uuid.uuid4().hex)
-            scratch.open()
+        with Monitor(folder) as monitor, Scratch(folder / "scratch", uuid.uuid4().hex) as scratch:
             batch.survey()
             batch.lay_out()
             try:
@@ -98,10 +96,11 @@ def run_one(make: Callable[[Path], Batch], output: str | Path | None, where: Whe
     folder = TemporaryFolder()
     batch = make(folder.path / "results")
     batch.survey(where.workers or cores() if where.client is None else None)
-    with _explaining_full_disk(folder.path), Monitor(None) as monitor:
+    scratch = Scratch(folder.path / "scratch", "temporary", durable=False)
+    with _explaining_full_disk(folder.path), Monitor(None) as monitor, scratch:
         for result in batch.results:
             result.create_variables()
-        _work(batch.results, Scratch(folder.path / "scratch", "temporary", durable=False), where, monitor)
+        _work(batch.results, scratch, where, monitor)
     return read_temporary(batch, folder)
 
 
@@ -135,7 +134,7 @@ def _work(
     if schedule.tasks:
         with _executor(where, schedule, monitor) as (executor, tend):
             _drive(schedule, executor, tend, monitor, publish)
-    schedule.end()
+    scratch.clear()
     _raise_failures(schedule.failures, monitor)
 
 
@@ -148,7 +147,7 @@ def _executor(where: Where, schedule: Schedule, monitor: Monitor) -> Iterator[tu
             monitor.announce(cluster.dashboard, cluster.tunnel)
         elif client is not None:
             monitor.status["dashboard"] = client.dashboard_link or None
-        executor = Threads(where.workers) if client is None else Dask(client, schedule.scratch.folder)
+        executor = Threads(where.workers) if client is None else Dask(client, schedule.scratch.staging)
         with closing(executor):
             yield executor, cluster.tend if cluster else lambda _: None
 
@@ -160,7 +159,7 @@ def _drive(
     publish_at, unpublished = time.monotonic() + 5, False
     while not schedule.over:
         if time.monotonic() - tended >= 1:
-            if (schedule.scratch.folder.parent / STOP).exists():
+            if stop_requested(schedule.scratch.folder.parent):
                 raise KeyboardInterrupt
             tend(schedule.tasks_left)
             monitor.status["workers"] = threads = executor.threads()

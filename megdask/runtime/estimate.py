@@ -16,7 +16,7 @@ from megdask.runtime.batch import Batch
 from megdask.runtime.calibration import Calibration
 from megdask.runtime.result import Result
 from megdask.runtime.schedule import SCRATCH_BYTES, Node, Schedule
-from megdask.runtime.tasks import Scratch
+from megdask.runtime.scratch import Scratch
 
 _PROCESS_BYTES = 300e6
 _LAYOUT_SECONDS = 0.1

@@ -12,7 +12,7 @@ from numcodecs import Zstd
 
 from megdask.plan.axes import GROWING
 from megdask.plan.stages import Region
-from megdask.results.files import checksum, read_json, write_json, write_whole
+from megdask.results.files import checksum, checksum_of, read_json, read_whole, refresh
 from megdask.results.store import ZSTD
 
 Index = tuple[int, ...]
@@ -73,9 +73,10 @@ class Grid:
             for name, array in self.arrays.items()
         ]
 
-    def write(self, index: Index, region: Region, parts: Mapping[str, np.ndarray]) -> None:
-        """Encode the chunks as `create_array` declares them. A write through zarr takes milliseconds."""
+    def encode(self, index: Index, region: Region, parts: Mapping[str, np.ndarray]) -> dict[Path, bytes]:
+        """The chunks' files, as `create_array` declares them. A write through zarr takes milliseconds."""
         origin, codec = self.region(index), Zstd(**ZSTD)
+        files = {}
         within = {
             dim: slice(p.start - origin[dim].start, p.stop - origin[dim].start) for dim, p in region.items()
         }
@@ -83,7 +84,8 @@ class Grid:
             dtype = np.dtype(array.dtype).newbyteorder("<")
             chunk = np.full(array.chunk, np.nan if dtype.kind == "f" else 0, dtype)
             if region != origin:
-                codec.decode(path.read_bytes(), out=chunk)
+                refresh(path.parent)
+                codec.decode(read_whole(path), out=chunk)
             place: Any = (*(within.get(dim, slice(None)) for dim in array.dims), ...)
             part = chunk[place]
             if np.shape(parts[name]) != part.shape:
@@ -92,12 +94,12 @@ class Grid:
                 )
             part[...] = parts[name]
             if chunk.size:
-                write_whole(path, codec.encode(chunk.reshape(-1).view(np.uint8)))
+                files[path] = codec.encode(chunk.reshape(-1).view(np.uint8))
+        return files
 
-    def mark(self, index: Index, seconds: float) -> None:
-        chunks = [checksum(path) for path in self.chunk_paths(index)]
-        marker = {"stamp": self.stamp, "filled": self.filled(index), "seconds": seconds, "chunks": chunks}
-        write_json(self.marker_path(index), marker)
+    def marker(self, index: Index, files: Mapping[Path, bytes], seconds: float) -> Marker:
+        chunks = [checksum_of(files[path]) if path in files else None for path in self.chunk_paths(index)]
+        return {"stamp": self.stamp, "filled": self.filled(index), "seconds": seconds, "chunks": chunks}
 
     def markers(self) -> dict[Index, Marker]:
         """The markers of this very stage whose chunks are still as they were written."""

@@ -9,10 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+from megdask.lock import is_held_here
 from megdask.results.files import write_json
 from megdask.runtime.progress import Display, describe
 from megdask.runtime.schedule import Schedule
-from megdask.runtime.status import STATUS, this_driver
+from megdask.runtime.status import LOCK, STATUS, this_driver
 
 LOG = "log.txt"
 _EVENTS = logging.getLogger("megdask.runtime.clusters")
@@ -107,7 +108,8 @@ class Monitor(logging.Handler):
         self.status["updated"] = time.time()
         if self._folder:
             with suppress(OSError):
-                write_json(self._folder / STATUS, self.status)
+                if is_held_here(self._folder / LOCK):
+                    write_json(self._folder / STATUS, self.status)
 
     def _seconds_left(self, schedule: Schedule) -> float | None:
         """At the pace of the last ten minutes. The wait for the first task does not count."""

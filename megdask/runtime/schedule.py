@@ -3,7 +3,6 @@
 import errno
 import heapq
 import queue
-import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,9 +12,11 @@ from megdask.errors import InputError
 from megdask.plan.stages import Preparation
 from megdask.runtime.executors import Executor, Task
 from megdask.runtime.result import Result, StageState
-from megdask.runtime.tasks import Fill, Prepare, Scratch, WorkerError
+from megdask.runtime.scratch import Scratch
+from megdask.runtime.tasks import Fill, Prepare, WorkerError
 
 ATTEMPTS = 3
+STEP_SECONDS = 0.25
 SCRATCH_BYTES = 20e9
 """Later analyses wait with their preparations while this much is in use."""
 
@@ -103,11 +104,7 @@ class Schedule:
 
     def start(self) -> None:
         """Clear what earlier runs left in the scratch folder and this one cannot use."""
-        self.scratch.open()
-        kept = {self.scratch.path(key).name for key, node in self._preparations.items() if not node.left}
-        for path in self.scratch.folder.iterdir():
-            if path.stem not in kept and path.name != "driver":
-                path.unlink(missing_ok=True)
+        self.scratch.keep_only(key for key, node in self._preparations.items() if not node.left)
 
     @property
     def over(self) -> bool:
@@ -117,8 +114,10 @@ class Schedule:
         """Submit what fits, wait a moment for tasks to end, and return the results that this completed."""
         if tasks := list(self._next_tasks(window)):
             executor.submit(tasks)
+        ended = list(_drain(executor, STEP_SECONDS if self._running else 0))
+        self.scratch.check()  # a driver that was suspended may have lost the store to another
         completed = []
-        for task, error in _drain(executor, 0.25 if self._running else 0):
+        for task, error in ended:
             self._running -= 1
             if task.source.closed:
                 continue
@@ -213,9 +212,6 @@ class Schedule:
                 self.failures.append(Failure(result, name, error))
                 for node in reversed(self._open.pop(result)):
                     self._drop(node)
-
-    def end(self) -> None:
-        shutil.rmtree(self.scratch.folder, ignore_errors=True)
 
 
 def _calls(state: StageState) -> Iterator[tuple[Any, ...]]:

@@ -4,22 +4,25 @@ import os
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import psutil
-from filelock import FileLock, Timeout
-
+from megdask import lock
 from megdask.errors import InputError
 from megdask.results.files import read_json
 from megdask.results.store import RUN, claim, store_attrs
 
 STATUS = "status.json"
 STOP = "stop"
-SILENCE = 30.0
-"""A driver writes its status every second. One on another host counts as dead after this long."""
+LOCK = "driver.lock"
+WATCH_SECONDS = 8.0
+"""How long a driver on another host is watched for a sign of life, if its status looks old."""
 _JOB_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID")
+
+
+class StoreInUse(InputError):
+    """Another driver is writing to the store."""
 
 
 def this_driver() -> dict[str, Any]:
@@ -32,9 +35,19 @@ def read_status(results: str | Path) -> dict[str, Any]:
     root = Path(results).expanduser()
     store_attrs(root)
     status = read_json(root / RUN / STATUS) or {"state": "none"}
-    if status["state"] == "running" and not _is_alive(status):
-        status |= {"state": "killed", "workers": 0, "dashboard": None, "tunnel": None, "seconds_left": None}
-    return status
+    if status["state"] != "running" or _is_alive(root, status):
+        return status
+    if read_json(root / RUN / STATUS) != status:  # it has ended meanwhile
+        return read_json(root / RUN / STATUS) or {"state": "none"}
+    return status | {"state": "killed", "workers": 0, "dashboard": None, "tunnel": None, "seconds_left": None}
+
+
+def _is_alive(root: Path, status: dict[str, Any]) -> bool:
+    """A status that looks old proves nothing, since the other host's clock may differ."""
+    looks_fresh = abs(time.time() - status["updated"]) < lock.SILENCE_SECONDS
+    if looks_fresh and status["host"] != socket.gethostname():
+        return True
+    return lock.is_held(root / RUN / LOCK, WATCH_SECONDS)
 
 
 def request_stop(root: Path) -> None:
@@ -42,51 +55,22 @@ def request_stop(root: Path) -> None:
     (root / RUN / STOP).touch()
 
 
-def _is_alive(status: dict[str, Any]) -> bool:
-    if status["host"] != socket.gethostname():
-        return time.time() - status["updated"] < SILENCE
-    try:
-        process = psutil.Process(status["pid"])
-        # A process that began after the last update has only inherited the number.
-        return process.status() != psutil.STATUS_ZOMBIE and process.create_time() < status["updated"] + 2
-    except psutil.NoSuchProcess:
-        return False
+def stop_requested(folder: Path) -> bool:
+    # By a listing, because a host remembers for a while that a name was missing.
+    return folder / STOP in folder.iterdir()
 
 
 @contextmanager
-def locked(root: Path) -> Iterator[Path]:
-    """Hold the store. The system releases the lock when the driver ends, however it ends."""
+def locked(root: Path, wait: float = 0.0) -> Iterator[Path]:
+    """Hold the store, and give its folder for the run's files. A killed driver leaves nothing to clear."""
     folder = claim(root)
-    lock = FileLock(folder / "lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise _in_use(root) from None
-    try:
-        _await_other_host(root)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(lock.hold(folder / LOCK, wait))
+        except lock.Locked as holder:
+            raise StoreInUse(
+                f"Another run ({holder}) is writing to {root}. Wait for it, stop it with `megdask cancel`, "
+                "or choose another output."
+            ) from None
         (folder / STOP).unlink(missing_ok=True)
         yield folder
-    finally:
-        lock.release()
-
-
-def _await_other_host(root: Path) -> None:
-    """Some shared file systems lock within one host only, so another host's driver must fall silent too."""
-    first = status = read_status(root)
-    deadline = time.monotonic() + SILENCE
-    while status["state"] == "running" and status["host"] != socket.gethostname():
-        if status["updated"] != first["updated"]:
-            raise _in_use(root)
-        if time.monotonic() > deadline:
-            return
-        time.sleep(0.25)
-        status = read_status(root)
-
-
-def _in_use(root: Path) -> InputError:
-    status = read_status(root)
-    who = f" (process {status['pid']} on {status['host']})" if status["state"] == "running" else ""
-    return InputError(
-        f"Another run{who} is writing to {root}. Wait for it, stop it with `megdask cancel`, "
-        "or choose another output."
-    )

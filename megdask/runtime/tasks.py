@@ -1,7 +1,8 @@
-"""What a worker does. It reads and writes the stores itself, and returns nothing."""
+"""What a worker does. It reads and writes the stores itself, and returns only how long it took."""
 
 import hashlib
 import itertools
+import json
 import pickle
 import time
 import traceback
@@ -16,44 +17,10 @@ import zarr
 
 from megdask.errors import InputError
 from megdask.plan.stages import Region, Workspace
-from megdask.results.files import checksum, digest, partial_path, read_json, write_json
+from megdask.results.files import checksum, read_json, refresh
 from megdask.runtime.blas import one_thread
 from megdask.runtime.grid import Grid, Index, Marker, chunk_path
-
-
-@dataclass(frozen=True)
-class Scratch:
-    """A run's scratch folder. `token` is the driver's; `durable` files can be used by a later run."""
-
-    folder: Path
-    token: str
-    durable: bool = True
-
-    def open(self) -> None:
-        self.folder.mkdir(exist_ok=True)
-        write_json(self.folder / "driver", {"token": self.token})
-
-    def check(self) -> None:
-        """A worker that has outlived its driver must not write into the next driver's results."""
-        if read_json(self.folder / "driver").get("token") != self.token:
-            raise InputError(
-                f"A worker does not find this run at {self.folder}. Give an output on a file system that "
-                "all workers share, and that no other run uses."
-            )
-
-    def path(self, key: str) -> Path:
-        return self.folder / digest(key)
-
-    def marker(self, key: str) -> Path:
-        return self.path(key).with_suffix(".done")
-
-    def holds(self, key: str) -> bool:
-        marker = read_json(self.marker(key))
-        return bool(marker) and marker.get("file") == checksum(self.path(key))
-
-    def remove(self, key: str) -> None:
-        self.marker(key).unlink(missing_ok=True)
-        self.path(key).unlink(missing_ok=True)
+from megdask.runtime.scratch import Scratch, check_staging
 
 
 class Files:
@@ -65,6 +32,7 @@ class Files:
 
     def _array(self, variable: str) -> Any:
         if variable not in self._arrays:
+            refresh(self._folder / variable)
             array = zarr.open_array(self._folder / variable, mode="r", zarr_format=3)
             self._arrays[variable] = array
         return self._arrays[variable]
@@ -100,15 +68,15 @@ class Prepare:
     def __call__(self) -> None:
         self.scratch.check()
         path = self.scratch.path(self.key)
-        partial = partial_path(path)
-        try:
+        with self.scratch.staged() as staged:
             with one_thread():
-                self.write(Files(self.scratch, self.folder), partial)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-        if self.scratch.durable:
-            write_json(self.scratch.marker(self.key), {"file": checksum(path)})
+                self.write(Files(self.scratch, self.folder), staged)
+            if path.exists():  # another worker was first, and others may have its file open
+                return
+            marker = {"file": checksum(staged)} if self.scratch.durable else None
+            staged.replace(path)
+        if marker:
+            self.scratch.publish({self.scratch.marker(self.key): json.dumps(marker).encode()})
 
 
 @dataclass(frozen=True)
@@ -124,9 +92,14 @@ class Fill:
         started, region = time.perf_counter(), self.grid.region(index, marker)
         with one_thread():
             parts = self.compute(Files(self.scratch, self.grid.folder), region)
-        self.scratch.check()
-        self.grid.write(index, region, parts)
-        self.grid.mark(index, time.perf_counter() - started + (marker["seconds"] if marker else 0))
+        chunks, marker_path = self.grid.encode(index, region, parts), self.grid.marker_path(index)
+        seconds = time.perf_counter() - started + (marker["seconds"] if marker else 0)
+        new_marker = self.grid.marker(index, chunks, seconds) | {"run": self.scratch.token}
+
+        def overtaken() -> bool:
+            return read_json(marker_path).get("run") == self.scratch.token
+
+        self.scratch.publish(chunks | {marker_path: json.dumps(new_marker).encode()}, unless=overtaken)
 
 
 @dataclass(frozen=True, repr=False)
@@ -150,19 +123,20 @@ class TaskFailed(Exception):
     __str__ = __repr__
 
 
-def run_call(call: Call) -> None:
+def run_call(call: Call) -> float:
+    started = time.perf_counter()
     try:
         _load(call.path)(*call.args)
     except (InputError, OSError) as error:
         raise TaskFailed(error, traceback.format_exc()) from None
     except Exception as error:
         raise TaskFailed(WorkerError(f"{type(error).__name__}: {error}"), traceback.format_exc()) from None
+    return time.perf_counter() - started
 
 
 @lru_cache(16)
 def _load(path: str) -> Callable[..., None]:
-    if not Path(path).exists():
-        Scratch(Path(path).parent, "").check()
+    check_staging(Path(path).parent)
     content = Path(path).read_bytes()
     if hashlib.sha256(content).hexdigest() != Path(path).stem:
         raise OSError(f"{path} is not what the driver wrote.")

@@ -3,7 +3,6 @@
 import math
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from megdask import lock
 from megdask.errors import InputError
 from megdask.study import origins, zarr_io
 from megdask.study.epoched import Epoched
@@ -59,19 +59,12 @@ def _swap(new: Path, place: Path, folder: Path) -> None:
 
 @contextmanager
 def _exclusive(root: Path) -> Iterator[None]:
-    """One change at a time, as batch jobs may each append a subject. mkdir is atomic even on NFS."""
-    lock, deadline = root.with_name(f".{root.name}.lock"), time.monotonic() + LOCK_SECONDS
-    while True:
-        with suppress(FileExistsError):
-            lock.mkdir()
-            break
-        if time.monotonic() > deadline:
-            raise InputError(f"Another process is changing {root}. If none is, remove {lock}.")
-        time.sleep(0.05)
+    """One change at a time, as batch jobs may each append a subject."""
     try:
-        yield
-    finally:
-        lock.rmdir()
+        with lock.hold(root.with_name(f".{root.name}.lock"), LOCK_SECONDS):
+            yield
+    except lock.Locked as holder:
+        raise InputError(f"{root} is being changed by {holder}. Wait for it to end, or stop it.") from None
 
 
 def write_study(

@@ -1,10 +1,8 @@
 """Real drivers, ended by real signals."""
 
-import json
 import multiprocessing
 import os
 import signal
-import threading
 import time
 
 import numpy as np
@@ -104,19 +102,3 @@ def test_a_second_driver_is_refused_and_a_reader_is_not(start, job_file, calls, 
     partial = md.open_results(out)["a"]
     assert read_status(out)["state"] == "running" and not partial.attrs["complete"]
     assert partial.score.notnull().any() and partial.p.isnull().all()
-
-
-def test_a_driver_on_another_host_counts_until_it_falls_silent(analyse, monkeypatch, out):
-    def beat():
-        running = {"state": "running", "host": "elsewhere", "pid": 1, "updated": time.time()}
-        (out / "_run" / "status.json").write_text(json.dumps(running))
-
-    analyse()
-    beat()
-    again = threading.Timer(0.4, beat)
-    again.start()
-    with pytest.raises(md.InputError, match="on elsewhere"):
-        analyse(seed=1, overwrite=True)
-    again.join()
-    monkeypatch.setattr(status, "SILENCE", 0.3)
-    toy.assert_exact(analyse(), 0)
