@@ -1,6 +1,8 @@
 """Reading the features of a model's samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
@@ -17,38 +19,46 @@ class Reader:
     space: Space
     averages: np.ndarray | None = None
 
-    def size(self, roi: str | None) -> int:
-        return self.space.size(roi) * self.reduced.width
+    def size(self, place: str | None) -> int:
+        return self.space.size(place) * self.reduced.width
 
-    def load(self, workspace: Workspace, windows: slice, roi: str | None) -> np.ndarray:
+    def load(self, workspace: Workspace, windows: slice, place: str | None) -> np.ndarray:
         """(window, row, feature)"""
-        values = self.space.features(self.reduced.load(workspace, windows), roi)
+        values = self.space.features(self.reduced.load(workspace, windows), place)
         values = values.reshape(*values.shape[:2], -1)
         return values if self.averages is None else self.averages @ values
 
 
 @dataclass(frozen=True)
 class Features:
-    """Some rows of the readers, whose features lie side by side."""
+    """Some rows of the readers, whose features lie side by side. `place` is an ROI or a centre."""
 
     readers: tuple[Reader, ...]
     rows: np.ndarray
+    place: str | None = None
 
-    def columns(self, roi: str | None) -> list[slice]:
+    def at(self, place: str | None) -> Self:
+        return replace(self, place=place)
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return sum(reader.size(self.place) for reader in self.readers)
+
+    def columns(self) -> list[slice]:
         """Each subject's features."""
-        ends = np.cumsum([0] + [reader.size(roi) for reader in self.readers]).tolist()
-        return list(map(slice, ends, ends[1:]))
+        ends = np.cumsum([0] + [reader.size(self.place) for reader in self.readers]).tolist()
+        return [slice(start, stop) for start, stop in pairwise(ends)]
 
-    def load(self, workspace: Workspace, windows: slice, roi: str | None) -> np.ndarray:
+    def load(self, workspace: Workspace, windows: slice) -> np.ndarray:
         """float32 (window, sample, feature)"""
-        columns = self.columns(roi)
-        shape = windows.stop - windows.start, len(self.rows), columns[-1].stop
-        features = np.empty(shape, np.float32) if len(columns) > 1 else None
-        for reader, own in zip(self.readers, columns, strict=True):
-            values = reader.load(workspace, windows, roi)
-            values = values if len(self.rows) == values.shape[1] else values[:, self.rows]
-            if features is None:
-                return np.ascontiguousarray(values, np.float32)
-            features[:, :, own] = values
-        assert features is not None
+        if len(self.readers) == 1:
+            return np.ascontiguousarray(self._rows_of(self.readers[0], workspace, windows), np.float32)
+        features = np.empty((windows.stop - windows.start, len(self.rows), self.size), np.float32)
+        for reader, columns in zip(self.readers, self.columns(), strict=True):
+            features[:, :, columns] = self._rows_of(reader, workspace, windows)
         return features
+
+    def _rows_of(self, reader: Reader, workspace: Workspace, windows: slice) -> np.ndarray:
+        values = reader.load(workspace, windows, self.place)
+        return values if len(self.rows) == values.shape[1] else values[:, self.rows]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from megdask.errors import InputError, listing, unknown
+from megdask.plan.stages import Region
 from megdask.spec.analysis import AnalysisSpec
 from megdask.study.store import Study, Subject
 
@@ -15,6 +16,22 @@ _NEUROMAG_REGIONS = tuple(
     for lobe in ("frontal", "temporal", "parietal", "occipital")
     for side in ("Left", "Right")
 )
+
+
+@dataclass(frozen=True)
+class Places:
+    """The ROIs or searchlight centres of an analysis, if it has any, and their dimension."""
+
+    dim: str = "roi"
+    names: tuple[str, ...] = ()
+    coords: Mapping[str, Any] = field(default_factory=dict)
+
+    def at(self, cell: Region) -> str | None:
+        """The name of a cell's place."""
+        return self.names[cell[self.dim].start] if self.names else None
+
+    def coordinates(self) -> dict[str, Any]:
+        return {self.dim: np.array(self.names), **self.coords} if self.names else {}
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from megdask.fitting.decoder import Decoder, load_model
-from megdask.fitting.tasks import CELL
 from megdask.numerics.models.contract import Model, Shape
+from megdask.plan.axes import separate_dims
 from megdask.plan.stages import Cost
 
 
@@ -38,7 +38,7 @@ class Workload:
             model=load_model(decoder.model),
             samples=math.ceil(share * len(problem.train.rows)),
             tested=math.ceil(share * len(problem.test.rows)),
-            features=max(problem.train.columns(roi)[-1].stop for roi in decoder.rois or [None]),
+            features=max(problem.train.at(place).size for place in decoder.places.names or [None]),
             read=max(
                 own.reduced.rows * own.reduced.channels * own.reduced.width for own in problem.train.readers
             ),
@@ -71,7 +71,7 @@ class Workload:
     def cost(self, block: Mapping[str, int]) -> Cost:
         if self.stored:
             return replace(self, features=self.samples, read=0, stored=False).cost(block)
-        cells = math.prod(block.get(dim, 1) for dim in CELL)
+        cells = math.prod(block[dim] for dim in separate_dims(block))
         windows, times, labellings = block["time"], block.get("test_time", 1), block.get("permutation", 1)
         lanes = labellings if self.repeats == 1 else 1
         splits = self.folds * self.repeats * labellings // lanes

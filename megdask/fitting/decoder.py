@@ -1,7 +1,7 @@
 """Cross-validation of a block of windows under a block of labellings."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import NamedTuple
 
@@ -10,8 +10,10 @@ import numpy as np
 from megdask.design.binding import balanced_splits
 from megdask.design.design import Split
 from megdask.design.scheme import Partition
-from megdask.fitting.data import Data, FromGrams, FromSamples
+from megdask.features.spaces import Places
+from megdask.fitting.grams import FromGrams
 from megdask.fitting.problem import Problem
+from megdask.fitting.supply import FoldSupply, FromSamples
 from megdask.numerics.fold import Fold
 from megdask.numerics.metrics import Truth
 from megdask.numerics.models.contract import Model
@@ -60,27 +62,25 @@ class Decoder:
     contrast: np.ndarray | None
     problems: tuple[Problem, ...]
     pairs: np.ndarray | None
-    rois: tuple[str, ...]
+    places: Places
     grams: tuple[str, ...] = ()
 
-    def cells(self, workspace: Workspace, region: Region) -> Iterator[Data]:
-        """The data of each subject, pair and ROI of a region, in that order."""
-        if self.grams and "left_out" not in region:
-            yield FromGrams(self.problems[0], workspace, region, self.grams)
-            return
-        for whole in self.problems[region.get("subject", slice(None))]:
-            problems = (
-                [whole]
-                if self.pairs is None
-                else (whole.between(*pair) for pair in self.pairs[region["pair"]])
-            )
-            for problem in problems:
-                for roi in self.rois[region["roi"]] if self.rois else [None]:
-                    yield FromSamples(problem, workspace, region, roi)
+    def problem(self, cell: Region) -> Problem:
+        """That of one subject, pair of classes and place."""
+        problem = self.problems[cell["subject"].start if "subject" in cell else 0]
+        if self.pairs is not None:
+            problem = problem.between(*self.pairs[cell["pair"].start])
+        return problem.at(self.places.at(cell))
 
-    def rounds(self, data: Data, which: range | None) -> Iterator[Round]:
+    def supply(self, problem: Problem, workspace: Workspace, cell: Region) -> FoldSupply:
+        """Leaving a subject out needs its features, which stored Gram matrices have summed away."""
+        if self.grams and "left_out" not in cell:
+            return FromGrams(problem, workspace, cell, self.grams)
+        return FromSamples(problem, workspace, cell)
+
+    def rounds(self, supply: FoldSupply, which: range | None) -> Iterator[Round]:
         """The partitions of some permutations, or with None of the true labels."""
-        problem = data.problem
+        problem = supply.problem
         train_labels, test_labels = problem.design.labellings(which)
         exact = which is None or problem.design.scheme.repeats > 1
         for repeat, lanes, partition in problem.design.scheme.partitions(which):
@@ -88,7 +88,10 @@ class Decoder:
                 test_labels.take(lanes, 1), problem.design.test.weights, self.classes, self.contrast
             )
             yield Round(
-                repeat, lanes, truth, self._steps(data, partition, train_labels.take(lanes, 1), truth, exact)
+                repeat,
+                lanes,
+                truth,
+                self._steps(supply, partition, train_labels.take(lanes, 1), truth, exact),
             )
 
     def training(self, labels: np.ndarray, inner: Inner) -> Training:
@@ -96,15 +99,19 @@ class Decoder:
         return Training(load_model(self.model), self.model.values, labels, self.classes, inner)
 
     def _steps(
-        self, data: Data, partition: Partition, labels: np.ndarray, truth: Truth, exact: bool
+        self, supply: FoldSupply, partition: Partition, labels: np.ndarray, truth: Truth, exact: bool
     ) -> Iterator[Step]:
-        weights = data.problem.design.train.weights
-        for split, lanes in self._splits(data.problem, partition, labels):
+        weights = supply.problem.design.train.weights
+        for split, lanes in self._splits(supply.problem, partition, labels):
             training = self.training(
                 labels[split.train].take(lanes, 1), Inner(split.inner, weights[split.train])
             )
             held_out = truth.part(split.test, lanes)
-            for window, fold in enumerate(data.folds(split, exact)):
+            if not self.classes:
+                stimuli = len(np.unique(supply.problem.design.test.cases[split.test]))
+                training_mean = labels[split.train].take(lanes, 1).mean(0)
+                held_out = replace(held_out, stimuli=stimuli, training_mean=training_mean)
+            for window, fold in enumerate(supply.folds(split, exact)):
                 yield Step(window, split, fold, training, held_out, lanes)
 
     def _splits(

@@ -22,6 +22,11 @@ class Problem:
     train: Features
     test: Features
 
+    def at(self, place: str | None) -> Self:
+        """The problem in one ROI or searchlight."""
+        train = self.train.at(place)
+        return replace(self, train=train, test=train if self.test is self.train else self.test.at(place))
+
     def between(self, first: int, second: int) -> Self:
         """The problem of two classes alone, on the same folds."""
         design = self.design.between(first, second)

@@ -6,8 +6,12 @@ from functools import partial
 
 import xarray as xr
 
-from megdask.inference.tasks import FAMILY, Inference, group_results, own_results
+from megdask.inference.families import Inference, subject_results
+from megdask.inference.group import group_results
+from megdask.inference.neighbours import find_neighbours
 from megdask.inference.tiles import BATCH
+from megdask.numerics.clusters import THRESHOLD
+from megdask.plan.axes import axis
 from megdask.plan.stages import Cost, Stage, Variable
 from megdask.spec.analysis import AnalysisSpec
 
@@ -24,7 +28,7 @@ def inference_stages(
     spec: AnalysisSpec,
     labels: xr.Dataset,
     dims: tuple[str, ...],
-    nominal: float | xr.DataArray,
+    expected: float | xr.DataArray | str,
     *,
     observed: str = "score",
     null: str = "null",
@@ -33,48 +37,47 @@ def inference_stages(
 ) -> tuple[Stage, ...]:
     """The stage of the statistics, and that of the group where `dims` has `subject`.
 
-    `observed` has the dimensions `dims`, which end with `time` and `test_time` where it has those, and
-    `null` has `permutation` before them. `nominal` is the chance level without permutations. `prefix` starts
-    the name of every variable. `robust` names the subject folds' scores, all of which must exceed `chance`
-    for a cell to be `significant`.
+    `observed` has the dimensions `dims`, in the order of `AXES`, and `null` has `permutation` before them.
+    `expected` is the chance level without permutations, or the name of a variable that holds it. `prefix`
+    starts the name of every variable. `robust` names the subject folds' scores, all of which must exceed
+    `chance` for a cell to be `significant`.
     """
     sizes = {dim: labels.sizes[dim] for dim in dims}
     inference = Inference(
         sizes=sizes,
+        neighbours=find_neighbours(labels, dims),
         permutations=spec.permutations,
         correction=spec.correction,
         alpha=spec.alpha,
-        nominal=xr.DataArray(nominal).variable,
+        group_test=spec.group_test,
+        expected=expected if isinstance(expected, str) else xr.DataArray(expected).variable,
         observed=observed,
         null=null,
         prefix=prefix,
         robust=robust,
-        diagonal=diagonal(labels) if "test_time" in dims else (),
     )
-    tested = (observed, null) if spec.permutations else (observed,)
-    reads = (*tested, robust) if robust and spec.permutations else tested
-    stages = [_stage("statistics", inference, _own_variables(inference), own_results, reads)]
+    if spec.permutations:
+        reads = [observed, null, *([robust] if robust else [])]
+        group_reads = [observed, null, f"{prefix}chance", f"{prefix}p"]
+    else:
+        reads, group_reads = [observed, *([expected] if isinstance(expected, str) else [])], [observed]
+    stages = [_stage("statistics", inference, _subject_variables(inference), subject_results, reads)]
     if "subject" in dims:
-        reads = (*tested, f"{prefix}chance", f"{prefix}p") if spec.permutations else tested
         stages.append(
-            _stage("group statistics", inference, _group_variables(inference), group_results, reads)
+            _stage("group statistics", inference, _group_variables(inference), group_results, group_reads)
         )
     return tuple(stages)
 
 
-def diagonal(labels: xr.Dataset) -> tuple[int, ...]:
-    """Each training window's own test window: by position, or the nearest where their numbers differ."""
-    if labels.sizes["time"] == labels.sizes["test_time"]:
-        return tuple(range(labels.sizes["time"]))
-    return tuple(abs(labels.time - labels.test_time).argmin("test_time").values.tolist())
-
-
-def _own_variables(inference: Inference) -> dict[str, Variable]:
+def _subject_variables(inference: Inference) -> dict[str, Variable]:
     dims = tuple(inference.sizes)
-    if not inference.permutations:
-        return {"chance": Variable(dims, "Nominal chance level; not measured.", attrs={"source": "nominal"})}
-    chance = Variable(dims, "Mean of the permutation null.", attrs={"source": "permutations"})
-    return {"chance": chance} | _test_variables(inference, dims)
+    if inference.permutations:
+        chance = Variable(dims, "Mean of the permutation null.", attrs={"source": "permutations"})
+        return {"chance": chance} | _test_variables(inference, dims)
+    source = "predictions" if isinstance(inference.expected, str) else "nominal"
+    return {
+        "chance": Variable(dims, "The score to expect against unrelated labels.", attrs={"source": source})
+    }
 
 
 def _group_variables(inference: Inference) -> dict[str, Variable]:
@@ -86,30 +89,34 @@ def _group_variables(inference: Inference) -> dict[str, Variable]:
         "group_chance": Variable(dims, "Mean of the group score's permutation null."),
         **{f"group_{name}": variable for name, variable in _test_variables(inference, dims).items()},
         "wilcoxon_p": Variable(dims, "Signed-rank p-value from the permutations, uncorrected.", "float64"),
+        "consistency_p": Variable(dims, "Permutation p-value of the subjects' t, uncorrected.", "float64"),
         "prevalence": Variable(dims, "Share of the population with an effect (MAP; Ince et al. 2021)."),
     }
 
 
 def _test_variables(inference: Inference, dims: tuple[str, ...]) -> dict[str, Variable]:
     # In float32, a p of 1/20 would exceed 0.05.
-    names = ("p", "p_fdr", "p_max", *inference.enhancers)
+    names = ("p", "p_fdr", "p_max", *(f"p_{name}" for name in inference.enhancers))
     rule = f"p_{inference.correction} <= {inference.alpha}"
     rule += ", and every subject fold is above chance." if inference.robust else "."
     variables = {name: Variable(dims, P_VALUES[name], "float64") for name in names}
+    if "p_cluster" in variables:
+        meaning = "Sum of z over the cell's cluster; 0 outside clusters."
+        variables["cluster_mass"] = Variable(dims, meaning, attrs={"threshold": f"{THRESHOLD:.3f}"})
     return variables | {"significant": Variable(dims, rule, "bool")}
 
 
 def _stage(
-    name: str, inference: Inference, variables: dict[str, Variable], compute: Callable, reads: tuple[str, ...]
+    name: str, inference: Inference, variables: dict[str, Variable], compute: Callable, reads: list[str]
 ) -> Stage:
     dims = next(iter(variables.values())).dims
     return Stage(
         name=inference.prefix + name,
         writes={inference.prefix + key: variable for key, variable in variables.items()},
         compute=partial(compute, inference),
-        split=tuple(dim for dim in dims if dim not in FAMILY),
+        split=tuple(dim for dim in dims if not axis(dim).family),
         cost=partial(_cost, inference),
-        reads=reads,
+        reads=tuple(reads),
     )
 
 

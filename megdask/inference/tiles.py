@@ -22,3 +22,8 @@ def tiles(region: Region, chunks: Mapping[str, int], cut: tuple[str, ...]) -> It
             dim: slice(start, min(start + steps[dim], part.stop))
             for (dim, part), start in zip(region.items(), starts, strict=True)
         }
+
+
+def within(outer: Region, inner: Region) -> tuple[slice, ...]:
+    """Where `inner` lies in an array that holds `outer`."""
+    return tuple(slice(inner[dim].start - at.start, inner[dim].stop - at.start) for dim, at in outer.items())

@@ -1,42 +1,83 @@
-"""Cluster mass and threshold-free cluster enhancement (TFCE) of z maps.
+"""Clusters of neighbouring cells: their mass, and threshold-free cluster enhancement (TFCE).
 
-Both take (map, row, column) and give each cell a value. Cells that share a side are neighbours, and a time
-course is a map of one row.
+Each function takes an array whose last axes make up whole maps, and gives each cell a value.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from megdask.numerics.jit import kernel
+from megdask.numerics.jit import inline, kernel
 
 THRESHOLD = 1.6448536269514722  # the upper 5% of a normal null
 TFCE_STEP = 0.2
 
 
+class Neighbours(NamedTuple):
+    """A map is (node, row, column). Neighbours share a side, or lie at one row and column of linked nodes.
+
+    Node i is linked to `linked[first[i] : first[i + 1]]`. A time course is one node with one row.
+    """
+
+    first: np.ndarray
+    linked: np.ndarray
+    rows: int
+    columns: int
+
+    @property
+    def cells(self) -> int:
+        return (len(self.first) - 1) * self.rows * self.columns
+
+
+def _flat(maps: np.ndarray, neighbours: Neighbours) -> np.ndarray:
+    return np.ascontiguousarray(maps).reshape(-1, neighbours.cells)
+
+
+def cluster_mass(maps: np.ndarray, neighbours: Neighbours, threshold: float = THRESHOLD) -> np.ndarray:
+    """The sum over each cell's cluster of cells above the threshold; zero outside clusters."""
+    return _masses(_flat(maps, neighbours), neighbours, threshold).reshape(maps.shape)
+
+
+def tfce(maps: np.ndarray, neighbours: Neighbours) -> np.ndarray:
+    """The sum of sqrt(extent) * height^2 * step over the heights step, 2 step, ... below each finite cell."""
+    return _enhanced(_flat(maps, neighbours), neighbours).reshape(maps.shape)
+
+
+def cluster_numbers(inside: np.ndarray, neighbours: Neighbours) -> np.ndarray:
+    """A number for each cluster of true cells, of its own across all maps; -1 outside clusters."""
+    numbers = np.full(_flat(inside, neighbours).shape, -1)
+    for index, mask in enumerate(_flat(inside, neighbours)):
+        cells = np.flatnonzero(mask)
+        roots = _tree(cells, neighbours)
+        while (roots != roots[roots]).any():
+            roots = roots[roots]
+        numbers[index, cells] = index * neighbours.cells + cells[roots]
+    return numbers.reshape(inside.shape)
+
+
 @kernel
-def cluster_mass(maps: np.ndarray) -> np.ndarray:
-    """The sum over each cell's cluster of cells above `THRESHOLD`; zero outside clusters."""
-    masses = np.zeros((len(maps), maps[0].size), np.float32)
+def _masses(maps: np.ndarray, neighbours: Neighbours, threshold: float) -> np.ndarray:
+    masses = np.zeros(maps.shape, np.float32)
     for m in range(len(maps)):
-        z, mass = maps[m].ravel(), masses[m]
-        cells = np.flatnonzero(z > THRESHOLD)
-        parent = _tree(cells, z.size, maps.shape[2])
+        z, mass = maps[m], masses[m]
+        cells = np.flatnonzero(z > threshold)
+        parent = _tree(cells, neighbours)
         total = z[cells].astype(np.float64)
         for i in range(len(cells)):
             if parent[i] != i:
                 total[parent[i]] += total[i]
         for i in range(len(cells) - 1, -1, -1):
             mass[cells[i]] = total[i] = total[parent[i]]
-    return masses.reshape(maps.shape)
+    return masses
 
 
 @kernel
-def tfce(maps: np.ndarray) -> np.ndarray:
-    """The sum of sqrt(extent) * height^2 * step over the heights step, 2 step, ... below each cell."""
-    enhanced = np.zeros((len(maps), maps[0].size), np.float32)
+def _enhanced(maps: np.ndarray, neighbours: Neighbours) -> np.ndarray:
+    enhanced = np.zeros(maps.shape, np.float32)
     for m in range(len(maps)):
-        z, out = maps[m].ravel(), enhanced[m]
+        z, out = maps[m], enhanced[m]
         cells, level = _from_the_top(z)
-        parent = _tree(cells, z.size, maps.shape[2])
+        parent = _tree(cells, neighbours)
         extent = np.ones(len(cells))
         for i in range(len(cells)):
             if parent[i] != i:
@@ -47,7 +88,7 @@ def tfce(maps: np.ndarray) -> np.ndarray:
         for i in range(len(cells) - 1, -1, -1):
             below = weight[parent[i]] if parent[i] != i else 0.0
             out[cells[i]] = total[i] = total[parent[i]] + np.sqrt(extent[i]) * (weight[i] - below)
-    return enhanced.reshape(maps.shape)
+    return enhanced
 
 
 @kernel
@@ -64,22 +105,38 @@ def _from_the_top(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _tree(cells: np.ndarray, size: int, columns: int) -> np.ndarray:
+def _tree(cells: np.ndarray, neighbours: Neighbours) -> np.ndarray:
     """Add the cells in turn, each becoming the parent of the clusters that it touches.
 
     Parents are positions in `cells`, and come after their children. A cluster's last cell is its own parent.
     """
-    position = np.full(size, -1, np.int32)
+    first, linked, rows, columns = neighbours
+    sheet = rows * columns
+    position = np.full((len(first) - 1) * sheet, -1, np.int32)
     parent, shortcut = np.arange(len(cells)), np.arange(len(cells))
     for i, cell in enumerate(cells):
-        column = np.uint32(cell) % np.uint32(columns)
+        # Unsigned division is the quicker.
+        node = np.int64(np.uint32(cell) // np.uint32(sheet))
+        within = cell - node * sheet
+        column = np.int64(np.uint32(within) % np.uint32(columns))
         left, right = cell - 1 if column else -1, cell + 1 if column + 1 < columns else -1
-        for neighbour in (left, right, cell - columns, cell + columns):
-            if 0 <= neighbour < size and position[neighbour] >= 0:
-                root = position[neighbour]
-                while shortcut[root] != root:
-                    shortcut[root] = shortcut[shortcut[root]]
-                    root = shortcut[root]
-                parent[root] = shortcut[root] = i
+        above = cell - columns if within >= columns else -1
+        below = cell + columns if within + columns < sheet else -1
+        for neighbour in (left, right, above, below):
+            if neighbour >= 0 and position[neighbour] >= 0:
+                _adopt(position[neighbour], i, parent, shortcut)
+        for link in range(first[node], first[node + 1]):
+            if position[linked[link] * sheet + within] >= 0:
+                _adopt(position[linked[link] * sheet + within], i, parent, shortcut)
         position[cell] = i
     return parent
+
+
+@inline
+def _adopt(member: int, newcomer: int, parent: np.ndarray, shortcut: np.ndarray) -> None:
+    """Make the newcomer the parent of a member's cluster."""
+    root = np.int64(member)
+    while shortcut[root] != root:
+        shortcut[root] = shortcut[shortcut[root]]
+        root = shortcut[root]
+    parent[root] = shortcut[root] = newcomer

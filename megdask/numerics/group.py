@@ -1,5 +1,7 @@
 """Statistics across subjects, who lie along the first axis. NaN marks a cell that a subject lacks."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from megdask.numerics.jit import kernel
@@ -19,11 +21,43 @@ def prevalence(p: np.ndarray, alpha: float) -> np.ndarray:
     return np.maximum((detected - alpha) / (1 - alpha), 0)
 
 
+def consistency(scores: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """How well subjects agree in exceeding `centre` (subject, ...), for scores (draw, subject, ...).
+
+    It is sum(d) / sqrt(sum(d^2)) of their distances d, which rises with their t and stays finite.
+    """
+    return _over_cells(_sum_over_norm, scores, centre)
+
+
 def signed_ranks(scores: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """Wilcoxon's sum of signed ranks about `centre` (subject, ...), for scores (draw, subject, ...)."""
+    return _over_cells(_walsh_signs, scores, centre)
+
+
+def _over_cells(statistic: Callable, scores: np.ndarray, centre: np.ndarray) -> np.ndarray:
     flat = np.ascontiguousarray(scores, np.float32).reshape(*scores.shape[:2], -1)
-    sums = _walsh_signs(flat, np.ascontiguousarray(centre, np.float32).reshape(len(centre), -1))
-    return sums.reshape(len(scores), *scores.shape[2:])
+    values = statistic(flat, np.ascontiguousarray(centre, np.float32).reshape(len(centre), -1))
+    return values.reshape(len(scores), *scores.shape[2:])
+
+
+@kernel
+def _sum_over_norm(scores: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    draws, subjects, cells = scores.shape
+    ratios, squares = np.zeros((draws, cells)), np.empty(cells)
+    for draw in range(draws):
+        sums = ratios[draw]
+        squares[:] = 0
+        for i in range(subjects):
+            score, middle = scores[draw, i], centre[i]
+            for c in range(cells):
+                distance = np.float64(score[c]) - middle[c]
+                # Also leaves out a subject without a score, since NaN exceeds nothing.
+                distance = distance if abs(distance) > TIE * (abs(score[c]) + abs(middle[c])) else 0.0
+                sums[c] += distance
+                squares[c] += distance * distance
+        for c in range(cells):
+            sums[c] = sums[c] / np.sqrt(squares[c]) if squares[c] > 0 else 0.0
+    return ratios
 
 
 @kernel

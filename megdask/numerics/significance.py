@@ -19,6 +19,7 @@ Tile = tuple[slice, ...]
 Pieces = Callable[[], Iterable[tuple[Tile, np.ndarray]]]
 """Yields the null in tiles that hold whole maps."""
 Enhance = Callable[[np.ndarray], np.ndarray]
+"""Gives each cell of some whole maps of z a statistic that draws on its neighbours."""
 
 
 class Moments(NamedTuple):
@@ -37,26 +38,29 @@ class Moments(NamedTuple):
 def permutation_test(
     observed: np.ndarray, pieces: Pieces, permutations: int, enhancers: Mapping[str, Enhance]
 ) -> dict[str, np.ndarray]:
-    """`chance`, `p`, `p_fdr`, `p_max` and one family-wise p per enhancer, in two passes over the null.
+    """`chance`, `p`, `p_fdr` and `p_max`, in two passes over the null.
 
-    The last two axes of `observed` are a map's rows and columns.
+    Each enhancer adds its family-wise `p_<name>`, and the observed statistic under its own name.
     """
     null = _moments(observed, pieces, permutations)
-    tested = np.isfinite(null.chance)
-    bar = np.where(tested, observed - null.tolerance, np.nan)
+    testable = np.isfinite(null.chance)
+    bar = np.where(testable, observed - null.tolerance, np.nan)
     counts = np.ones(observed.shape, np.int64)
-    maxima = {name: np.full(permutations, -np.inf) for name in ("p_max", *enhancers)}
+    maxima = {name: np.full(permutations, -np.inf) for name in ("max", *enhancers)}
     for tile, piece in pieces():
         drawn, cells = tile[0], tile[1:]
         counts[cells] += (piece >= bar[cells]).sum(axis=0, dtype=np.int32)
-        _raise(maxima["p_max"][drawn], piece if tested.all() else np.where(tested[cells], piece, -np.inf))
+        _raise(maxima["max"][drawn], piece if testable.all() else np.where(testable[cells], piece, -np.inf))
         for name, enhance in enhancers.items():
-            _raise(maxima[name][drawn], _each_map(enhance, null.z(piece, cells)))
-    bars = {name: _each_map(enhance, null.z(observed)) * (1 - Z_TIE) for name, enhance in enhancers.items()}
-    found = {"p": counts, "p_fdr": _benjamini_hochberg(counts, tested)}
-    found |= {name: _reaching(maxima[name], value) for name, value in ({"p_max": bar} | bars).items()}
-    p_values = {name: np.where(tested, count / (permutations + 1), np.nan) for name, count in found.items()}
-    return {"chance": null.chance} | p_values
+            _raise(maxima[name][drawn], enhance(null.z(piece, cells)))
+    enhanced = {name: enhance(null.z(observed)) for name, enhance in enhancers.items()}
+    bars = {"max": bar} | {name: values * (1 - Z_TIE) for name, values in enhanced.items()}
+    found = {"p": counts, "p_fdr": benjamini_hochberg(counts, testable)}
+    found |= {f"p_{name}": _reaching(maxima[name], values) for name, values in bars.items()}
+    results = {name: count / (permutations + 1) for name, count in found.items()} | enhanced
+    return {"chance": null.chance} | {
+        name: np.where(testable, values, np.nan) for name, values in results.items()
+    }
 
 
 def _moments(observed: np.ndarray, pieces: Pieces, permutations: int) -> Moments:
@@ -85,10 +89,6 @@ def _power_sums(piece: np.ndarray, origin: np.ndarray) -> np.ndarray:
     return sums
 
 
-def _each_map(enhance: Enhance, z: np.ndarray) -> np.ndarray:
-    return enhance(np.ascontiguousarray(z).reshape(-1, *z.shape[-2:])).reshape(z.shape)
-
-
 def _raise(maxima: np.ndarray, piece: np.ndarray) -> None:
     np.maximum(maxima, piece.reshape(len(piece), -1).max(axis=1), out=maxima)
 
@@ -98,10 +98,10 @@ def _reaching(maxima: np.ndarray, bar: np.ndarray) -> np.ndarray:
     return 1 + len(maxima) - np.searchsorted(np.sort(maxima), bar)
 
 
-def _benjamini_hochberg(counts: np.ndarray, tested: np.ndarray) -> np.ndarray:
+def benjamini_hochberg(counts: np.ndarray, testable: np.ndarray) -> np.ndarray:
     """Adjust the numerators of p, so that a p of exactly alpha is not lost to rounding."""
-    distinct, inverse, cells = np.unique(counts[tested], return_inverse=True, return_counts=True)
+    distinct, inverse, cells = np.unique(counts[testable], return_inverse=True, return_counts=True)
     scaled = distinct * cells.sum() / np.cumsum(cells)
     adjusted = np.full(counts.shape, np.nan)
-    adjusted[tested] = np.minimum.accumulate(scaled[::-1])[::-1][inverse]
+    adjusted[testable] = np.minimum.accumulate(scaled[::-1])[::-1][inverse]
     return adjusted

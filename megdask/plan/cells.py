@@ -22,11 +22,12 @@ class CellByCell:
     """A stage's `compute`, made from that of one cell.
 
     `compute` gives each variable without the axes of `dims`. Where a part is shorter than `sizes` says, as
-    for a subject with fewer samples than another, the rest is NaN. `whole` names dimensions that the stage
-    does not cut, but that `compute` wants to find in its region.
+    for a subject with fewer samples than another, the rest is NaN. So is a cell that gives None, for which
+    `sizes` must be complete. `whole` names dimensions that the stage does not cut, but that `compute` wants
+    to find in its region.
     """
 
-    compute: Callable[[Workspace, Region], Mapping[str, Any]]
+    compute: Callable[[Workspace, Region], Mapping[str, Any] | None]
     dims: tuple[str, ...]
     writes: Mapping[str, Variable]
     sizes: Mapping[str, int] = field(default_factory=dict)
@@ -38,17 +39,17 @@ class CellByCell:
         arrays: dict[str, np.ndarray] = {}
         for cell in each_cell(region, self.dims):
             parts = self.compute(workspace, cell)
+            if parts is None:
+                continue
             positions = {dim: cell[dim].start - region[dim].start for dim in self.dims}
             for name, variable in self.writes.items():
-                part = np.asarray(parts[name])
-                inner = dict(
-                    zip((dim for dim in variable.dims if dim not in positions), part.shape, strict=True)
-                )
+                inner_dims = [dim for dim in variable.dims if dim not in positions]
+                inner = dict(zip(inner_dims, np.shape(parts[name]), strict=True))
                 if name not in arrays:
                     arrays[name] = _blank(variable, inner | lengths)
                 index = [positions[dim] if dim in positions else slice(inner[dim]) for dim in variable.dims]
-                arrays[name][*index] = part
-        return arrays
+                arrays[name][*index] = parts[name]
+        return arrays or {name: _blank(variable, lengths) for name, variable in self.writes.items()}
 
 
 def _blank(variable: Variable, lengths: Mapping[str, int]) -> np.ndarray:

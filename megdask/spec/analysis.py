@@ -77,3 +77,5 @@ class AnalysisSpec(Spec):
     """The correction for multiple comparisons that `significant` uses."""
     alpha: float = Field(0.05, gt=0, lt=1)
     """The level of `significant`."""
+    group_test: Literal["consistent", "any"] = "consistent"
+    """`consistent`: the subjects must agree. `any`: an effect in some subject is enough."""

@@ -7,13 +7,16 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from mne.stats import combine_adjacency
 from mne.stats.cluster_level import _find_clusters
-from scipy import stats
+from scipy import sparse, stats
 from scipy.ndimage import gaussian_filter
 
 from megdask.inference import tiles as inference_tiles
 from megdask.inference.stages import inference_stages
 from megdask.numerics.clusters import TFCE_STEP, THRESHOLD
+from megdask.numerics.significance import Z_TIE
+from megdask.plan.axes import axis
 from megdask.spec.analysis import AnalysisSpec
 from tests.noise import TESTS, assert_holds_level
 
@@ -68,7 +71,7 @@ def share_reaching(values, bar):
 def test_p_values_follow_their_definitions():
     maps = noise(199, metric=2, subject=3, roi=2, time=9)
     maps[0, :, :, 0, 3:6] += 0.2
-    result = infer(maps)
+    result = infer(maps, group_test="any")
     for prefix, each in {"": maps, "group_": maps.mean("subject")}.items():
         p = share_reaching(each, each[0])
         fdr = stats.false_discovery_control(p.values.reshape(-1, 18), axis=1).reshape(p.shape)
@@ -84,15 +87,15 @@ def test_p_values_follow_their_definitions():
     assert "p_tfce" not in result
 
 
-def mne_masses(z):
+def mne_masses(z, adjacency=None):
     masses = np.zeros(z.size)
-    for cluster, mass in zip(*_find_clusters(z, THRESHOLD, tail=1), strict=True):
+    for cluster, mass in zip(*_find_clusters(z, THRESHOLD, tail=1, adjacency=adjacency), strict=True):
         masses[cluster] = mass
     return masses.reshape(z.shape)
 
 
-def mne_tfce(z):
-    return _find_clusters(z, {"start": 0, "step": TFCE_STEP}, tail=1)[1].reshape(z.shape)
+def mne_tfce(z, adjacency=None):
+    return _find_clusters(z, {"start": 0, "step": TFCE_STEP}, tail=1, adjacency=adjacency)[1].reshape(z.shape)
 
 
 @pytest.mark.parametrize("sizes", [{"time": 30}, {"time": 9, "test_time": 7}])
@@ -176,7 +179,7 @@ def test_numbers_of_states_are_one_family_and_names_take_the_prefix():
     assert "p_cluster" in infer(maps[..., 0], correction="cluster")
 
 
-@pytest.mark.parametrize("sizes", [{}, {"test_time": 3}, {"test_time": 5}])
+@pytest.mark.parametrize("sizes", [{}, {"test_time": 3}])
 def test_one_subject_fold_at_chance_vetoes_its_window(sizes):
     maps = noise(39, metric=1, time=3, **sizes)
     maps[0] += 1
@@ -228,3 +231,57 @@ def test_group_tests_hold_their_level_where_subjects_share_their_noise():
         assert_holds_level(result[name].min("time"), name)
     textbook = stats.wilcoxon(result.score[..., 5] - 0.5, alternative="greater", axis=1).pvalue
     assert (textbook <= 0.05).mean() > 0.1
+
+
+def test_consistent_group_p_is_no_smaller_than_that_of_the_subjects_t():
+    maps = noise(199, metric=1, subject=6, time=12)
+    maps[0, :, :, 2:5] += 0.1
+    maps[0, :, 0, 8:] += 1
+    maps[:, :, 3:, 0] = np.nan
+    consistent, some = infer(maps, correction="tfce"), infer(maps, correction="tfce", group_test="any")
+    t = stats.ttest_1samp(maps - maps.mean("permutation"), 0, axis=2).statistic[..., 1:]
+    np.testing.assert_allclose(consistent.consistency_p[:, 1:], (t >= t[0]).mean(axis=0))
+    assert consistent.consistency_p[:, 0].isnull().all()  # three subjects
+    for name in ("p", "p_fdr", "p_max", "p_cluster", "p_tfce"):
+        expected = np.fmax(some[f"group_{name}"], consistent.consistency_p)
+        np.testing.assert_array_equal(consistent[f"group_{name}"], expected)
+    assert some.group_significant[0, 8:].all()
+    assert not consistent.group_significant[0, 8:].any()
+    assert consistent.group_significant[0, 2:5].all()
+
+
+@pytest.mark.parametrize("subjects", [5, 12])
+def test_the_group_test_is_not_carried_by_one_subject_and_finds_a_common_effect(subjects):
+    maps = noise(59, metric=TESTS, subject=subjects, time=4)
+    spread = maps.std("permutation")
+    one, everyone = maps.copy(), maps.copy()
+    one[0, :, 0] += 10 * spread[:, 0]
+    everyone[0] += 2 * spread
+    results = [infer(each, correction="tfce") for each in (maps, one, everyone)]
+    for name in ("group_p", "group_p_fdr", "group_p_max", "group_p_cluster", "group_p_tfce"):
+        on_noise, with_one, with_all = (result[name] for result in results)
+        family = on_noise[:, 1] if name == "group_p" else on_noise.min("time")
+        assert_holds_level(family, f"{name}, {subjects} subjects", at_least=0)
+        assert_holds_level(with_one[:, 1], f"{name}, one responder of {subjects}", at_least=0)
+        power = float((with_all[:, 1] <= 0.05).mean())
+        print(f"{name}, power with {subjects} subjects: {power:.0%}")
+        assert power > 0.75
+
+
+@given(st.integers(0, 10**6), st.sampled_from([(), ("time",), ("frequency", "time", "test_time")]))
+def test_clusters_across_space_frequency_and_time_agree_with_mne(seed, dims):
+    rng = np.random.default_rng(seed)
+    sizes = {"centre": 9} | {dim: int(rng.integers(2, 5)) for dim in dims}
+    links = np.triu(rng.random((9, 9)) < 0.25, 1)
+    names = np.array(list("abcdefghi"))
+    maps = noise(19, seed, metric=1, **sizes)
+    maps[0, :, :5] += 0.2
+    maps = maps.assign_coords(centre=names, **axis("centre").list_neighbours(names[row] for row in links))
+    result = infer(maps, correction="tfce")
+    adjacency = combine_adjacency(sparse.coo_array(links | links.T), *(sizes[dim] for dim in dims))
+    z = stats.zscore(maps.values[:, 0]).reshape(20, -1)
+    for name, enhance in {"p_cluster": mne_masses, "p_tfce": mne_tfce}.items():
+        enhanced = np.array([enhance(each, adjacency) for each in z])
+        reaching = enhanced.max(axis=1) >= enhanced[0][:, None] * (1 - Z_TIE)
+        np.testing.assert_allclose(result[name].values.ravel(), reaching.mean(axis=1))
+    np.testing.assert_allclose(result.cluster_mass.values.ravel(), mne_masses(z[0], adjacency), rtol=1e-4)

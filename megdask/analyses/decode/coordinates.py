@@ -1,5 +1,6 @@
 """The coordinates and variables of a decoding's result."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,11 +11,14 @@ import xarray as xr
 from megdask.design.assembly import Assembly
 from megdask.design.segments import Side
 from megdask.features.spaces import Space
+from megdask.numerics.metrics import METRICS, Metric
+from megdask.plan.axes import separate_dims
 from megdask.plan.stages import Variable
 from megdask.spec.decode import PARAMETERS, DecodeSpec
 from megdask.study.store import Study
 
 Coordinates = dict[str, Any]
+_MOST_FOLD_SCORES = 20_000_000
 
 
 def axes(spec: DecodeSpec, classes: list[str], rois: list[str], sides: list[Side]) -> Coordinates:
@@ -67,12 +71,15 @@ def samples(spec: DecodeSpec, assemblies: list[Assembly], classes: list[str]) ->
         for dim, absent in (("subject", spec.subjects != "separate"), ("repeat", repeats == 1))
         if absent
     }
-    ranges = {"sample": length, "repeat": repeats if repeats > 1 else 0}
-    ranges["split"] = max(own.design.scheme.partition.folds.max() + 1 for own in assemblies) * (
-        len(spec.model.values) > 1
-    )
     coords = {name: variable.isel(single, missing_dims="ignore") for name, variable in coords.items()}
-    return coords | {dim: np.arange(size) for dim, size in ranges.items() if size}
+    return coords | {"sample": np.arange(length)}
+
+
+def splits(assemblies: list[Assembly]) -> Coordinates:
+    """The folds, and their repeats if there are several."""
+    schemes = [assembly.design.scheme for assembly in assemblies]
+    coords = {"split": np.arange(max(scheme.partition.folds.max() + 1 for scheme in schemes))}
+    return coords | ({"repeat": np.arange(schemes[0].repeats)} if schemes[0].repeats > 1 else {})
 
 
 def channels(study: Study, spaces: Mapping[str, Space]) -> tuple[Coordinates, list[np.ndarray]]:
@@ -88,14 +95,26 @@ def channels(study: Study, spaces: Mapping[str, Space]) -> tuple[Coordinates, li
 
 def variables(spec: DecodeSpec, labels: xr.Dataset) -> dict[str, Variable]:
     """Every variable that the fits of this analysis give."""
-    cell = tuple(dim for dim in ("subject", "pair", "roi") if dim in labels.dims)
+    cell = separate_dims(labels.dims)
     cell = cell if spec.subjects == "separate" else tuple(dim for dim in cell if dim != "subject")
     times = ("time", "test_time") if spec.generalize else ("time",)
     repeat = ("repeat",) if "repeat" in labels.dims else ()
     score, confusion = ("metric", *cell, *times), (*cell, "true_label", "label")
     details, shares = "sample" in labels.dims, "Share of each true class's samples that get each label"
+    by_fold = ("metric", *cell, *repeat, "split", *times)
+    unrelated = "What the same predictions would score against unrelated labels."
     wanted = {
         "score": (True, score, "Cross-validated score."),
+        "expected_score": (
+            any(isinstance(METRICS[name].chance, Metric) for name in spec.metrics),
+            score,
+            unrelated,
+        ),
+        "fold_score": (
+            math.prod(labels.sizes[dim] for dim in by_fold) <= _MOST_FOLD_SCORES,
+            by_fold,
+            "The score of each fold alone.",
+        ),
         "null": (spec.permutations, ("permutation", *score), "The score under permuted labels."),
         "decision": (
             details,
@@ -104,6 +123,7 @@ def variables(spec: DecodeSpec, labels: xr.Dataset) -> dict[str, Variable]:
         ),
         "confusion": (details and not spec.regression, (*confusion, "time"), f"{shares}."),
         "confusion_score": (spec.confusion, (*confusion, *times), f"{shares}, at each test time."),
+        "confusion_expected_score": (spec.confusion, (*confusion, *times), unrelated),
         "confusion_null": (
             spec.confusion and spec.permutations,
             ("permutation", *confusion, *times),
@@ -121,7 +141,7 @@ def variables(spec: DecodeSpec, labels: xr.Dataset) -> dict[str, Variable]:
         ),
     }
     found = {name: Variable(dims, meaning) for name, (present, dims, meaning) in wanted.items() if present}
-    if "split" in labels.dims:
+    if details and len(spec.model.values) > 1:
         meaning = f"The {PARAMETERS[spec.model.name]} that the nested search chose in each fold."
         found["selected"] = Variable((*cell, *repeat, "split", "time"), meaning, "float64")
     return found

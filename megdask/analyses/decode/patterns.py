@@ -35,13 +35,13 @@ def fit_patterns(
         inner = Inner(folds[scheme.units[samples.items]], samples.weights)
         training = decoder.training(problem.design.labellings(None)[0], inner)
         covariances = []
-        for values in problem.train.load(workspace, region["time"], None):
+        for values in problem.train.load(workspace, region["time"]):
             raw = values.astype(np.float64)
             fold = ScaledFold(values, np.arange(len(values)), TestRows(values), exact=True)
             decisions = training.fit(fold)[0]
             decisions = (per_class(decisions) if decoder.classes else decisions)[:, :, 0]
             covariances.append(decisions.T @ (raw - raw.mean(0)) / (len(raw) - 1))
-        for columns, (pattern, place) in zip(problem.train.columns(None), targets, strict=False):
+        for columns, (pattern, place) in zip(problem.train.columns(), targets, strict=False):
             own = np.stack([covariance[:, columns] for covariance in covariances], axis=-1)
             pattern[:, place] = own.reshape(len(own), -1, len(place), windows).mean(1)
     return {"pattern": patterns}

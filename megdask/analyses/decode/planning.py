@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -14,19 +15,20 @@ from megdask.analyses.decode.patterns import fit_patterns
 from megdask.design.assembly import assemble
 from megdask.design.equalize import equalize
 from megdask.design.segments import gather
-from megdask.features.spaces import select_features, source_identity
+from megdask.features.spaces import Places, select_features, source_identity
 from megdask.fitting import tasks
 from megdask.fitting.costs import Workload
-from megdask.fitting.data import store_grams
 from megdask.fitting.decoder import Decoder
+from megdask.fitting.grams import store_grams
 from megdask.fitting.problem import pose
 from megdask.inference.stages import inference_stages
 from megdask.numerics.metrics import METRICS
+from megdask.plan.axes import cut_order, separate_dims
+from megdask.plan.cells import CellByCell
 from megdask.plan.stages import Cost, Plan, Preparation, Stage, Variable
 from megdask.spec.decode import DecodeSpec
 from megdask.study.store import Study
 
-_SPLIT = (*tasks.CELL, "time", "left_out", "permutation", "test_time")
 _DETAILS = ("decision", "confusion", "selected")
 _TEST_SIDE_BYTES = 500e6
 _GRAM_BYTES, _GRAM_MEMORY = 2e9, 600e6
@@ -52,11 +54,12 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
         contrast=contrast,
         problems=tuple(problem for problem, _ in posed),
         pairs=np.transpose(np.triu_indices(len(classes), 1)) if spec.pairwise else None,
-        rois=tuple(rois),
+        places=Places(names=tuple(rois)),
     )
     coords = coordinates.axes(spec, classes, rois, sides)
     if not spec.pairwise and len(sides[0].times) == len(sides[-1].times):
         coords |= coordinates.samples(spec, assemblies, classes)
+    coords |= coordinates.splits(assemblies)
     channels, places = coordinates.channels(study, spaces) if spec.patterns else ({}, [])
     labels = xr.Dataset(coords=coords | channels, attrs={"notes": list(dict.fromkeys(notes))})
     variables = coordinates.variables(spec, labels)
@@ -106,7 +109,7 @@ def _fits(
 ) -> Iterator[Stage]:
     if "confusion_score" in variables:
         workload = replace(workload, metrics=(*workload.metrics, "confusion"))
-    scores = ("score", "confusion_score")
+    scores = ("score", "expected_score", "fold_score", "confusion_score", "confusion_expected_score")
     # Test times too many for memory are cut into blocks, which the details have no dimension for.
     apart = workload.cost({"time": 1, "test_time": sizes.get("test_time", 1)}).memory > _TEST_SIDE_BYTES
     groups: list[tuple[str, Callable, tuple[str, ...]]] = [
@@ -117,11 +120,12 @@ def _fits(
     ]
     for name, function, names in groups:
         if writes := {key: variables[key] for key in names if key in variables}:
-            dims = [dim for dim in _SPLIT if any(dim in variable.dims for variable in writes.values())]
+            dims = cut_order(dim for variable in writes.values() for dim in variable.dims)
             split = tuple(dim for dim in dims if all(dim in variable.dims for variable in writes.values()))
             whole = {dim: sizes[dim] for dim in dims if dim not in split}
             fits = workload.fits * math.prod(sizes[dim] for dim in dims if dim != "test_time")
-            compute = tasks.Task(decoder, function, writes, sizes, whole)
+            task = tasks.Task(decoder, function, tuple(writes))
+            compute = CellByCell(task, separate_dims(dims), writes, sizes, tuple(whole))
             stored = bool(grams) and "left_out" not in dims
             cost = partial(_cost, replace(workload, stored=stored), whole)
             yield Stage(name, writes, compute, split, cost, grams if stored else inputs, fits=fits)
@@ -134,14 +138,15 @@ def _cost(workload: Workload, whole: Mapping[str, int], block: Mapping[str, int]
 def _statistics(
     spec: DecodeSpec, decoder: Decoder, labels: xr.Dataset, variables: Mapping[str, Variable]
 ) -> list[Stage]:
-    nominal = xr.DataArray(
-        [METRICS[metric].chance(decoder.classes) for metric in spec.metrics], dims="metric"
-    )
+    nominal: Any = "expected_score"
+    if nominal not in variables:
+        chances = [METRICS[metric].chance(decoder.classes) for metric in spec.metrics]  # type: ignore
+        nominal = xr.DataArray(chances, dims="metric")
     robust = "subject_fold_score" if spec.subject_folds else None
     stages = list(inference_stages(spec, labels, variables["score"].dims, nominal, robust=robust))
     if spec.confusion:
         names = {"observed": "confusion_score", "null": "confusion_null", "prefix": "confusion_"}
         stages += inference_stages(
-            spec, labels, variables["confusion_score"].dims, 1 / decoder.classes, **names
+            spec, labels, variables["confusion_score"].dims, "confusion_expected_score", **names
         )
     return stages

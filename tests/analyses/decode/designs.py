@@ -44,4 +44,4 @@ def decoded(study, **keys):
 
 
 def problems_of(study, **keys):
-    return plan_of(study, **keys).stages[0].compute.decoder.problems
+    return plan_of(study, **keys).stages[0].compute.compute.decoder.problems

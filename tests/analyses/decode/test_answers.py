@@ -180,7 +180,11 @@ def test_regression(trials):
     y = table["size"].to_numpy()
     predicted = own_window(slow.cross_validate("ridge", [1.0], X, y, result["fold"].values))
     assert slow.disagreement(result["decision"].values, predicted) < 1e-4
-    expected = [[np.corrcoef(y, own)[0, 1], metrics.r2_score(y, own)] for own in predicted[:, 0].T]
+    folds = [result["fold"].values == fold for fold in range(5)]
+    expected = [
+        [np.mean([np.corrcoef(y[fold], values[fold])[0, 1] for fold in folds]), metrics.r2_score(y, values)]
+        for values in predicted[:, 0].T
+    ]
     np.testing.assert_allclose(result["score"].T, expected, atol=1e-5)
 
 

@@ -57,13 +57,13 @@ def test_each_scheme_keeps_stimuli_whole(marked, keys):
 
 def check_splits(study, keys):
     plan = plan_of(study, **keys, model={"C": [1, 2]}, permutations=2)
-    problem, table = plan.stages[0].compute.decoder.problems[0], study.subjects["a"].trials
+    problem, table = plan.stages[0].compute.compute.decoder.problems[0], study.subjects["a"].trials
     units = table.index if "stimulus" in keys else table["stimulus"].to_numpy()
     with tempfile.TemporaryDirectory() as folder:
         memory = Memory(plan.labels, Path(folder))
         memory.prepare(plan.stages[0].inputs)
         train, test = (
-            side.load(memory, slice(0, 1), None)[0, :, : len(table)] for side in (problem.train, problem.test)
+            side.load(memory, slice(0, 1))[0, :, : len(table)] for side in (problem.train, problem.test)
         )
 
     def held(samples):

@@ -1,0 +1,36 @@
+"""Where a task gets each window's scaled training and test samples."""
+
+from collections.abc import Iterator
+
+from megdask.design.design import Split
+from megdask.fitting.problem import Problem
+from megdask.numerics.fold import Fold, ScaledFold, TestRows
+from megdask.plan.stages import Region, Workspace
+
+
+class FoldSupply:
+    """One problem's block of windows. Under `generalize`, each is tested on all the region's test times."""
+
+    def __init__(self, problem: Problem, region: Region) -> None:
+        self.problem, self.generalize = problem, "test_time" in region
+        self.windows = region["time"].stop - region["time"].start
+
+    def folds(self, split: Split, exact: bool) -> Iterator[Fold]:
+        """Each window's fold."""
+        raise NotImplementedError
+
+
+class FromSamples(FoldSupply):
+    def __init__(self, problem: Problem, workspace: Workspace, region: Region) -> None:
+        super().__init__(problem, region)
+        self._test = self._train = problem.train.load(workspace, region["time"])
+        if self.generalize or problem.test is not problem.train:
+            self._test = problem.test.load(workspace, region.get("test_time", region["time"]))
+
+    def folds(self, split: Split, exact: bool) -> Iterator[Fold]:
+        for window, samples in enumerate(self._train):
+            if window == 0 or not self.generalize:
+                test_windows = self._test if self.generalize else self._test[window : window + 1]
+                test = test_windows.take(split.test, 1)
+                rows = TestRows(test.reshape(-1, test.shape[2]))
+            yield ScaledFold(samples, split.train, rows, exact)
