@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import google_crc32c
 import numpy as np
 import pandas as pd
 
@@ -15,7 +16,7 @@ from megdask.errors import InputError, unknown
 from megdask.study import display
 from megdask.study.history import History, event_table
 from megdask.study.sensors import DATA_TYPES, Sensors, to_info
-from megdask.study.zarr_io import read_array, read_attrs, root_attrs
+from megdask.study.zarr_io import damaged_study, read_array, read_attrs, root_attrs
 
 if TYPE_CHECKING:
     import mne
@@ -50,6 +51,8 @@ class Recording:
     fingerprint: str
     shape: tuple[int, int, int]
     chunks: tuple[int, int, int]
+    checksums: tuple[int, ...] = ()
+    """Each chunk's CRC-32C. The first release stored none."""
 
     def read(self, trials: slice = slice(None), times: slice = slice(None)) -> np.ndarray:
         """All channels of a range of trials and samples, in float32.
@@ -74,8 +77,19 @@ class Recording:
         # zarr would copy the chunk twice, and would read a lost chunk as NaN.
         file = chunk_file(self.group, index)
         if not file.is_file() or file.stat().st_size != np.prod(self.chunks) * SAMPLE.itemsize:
-            raise InputError(f"{file} is missing or incomplete. Copy the study again, or ingest it again.")
+            raise damaged_study(file)
+        if self.checksums and _stored_checksum(file, file.stat().st_ctime_ns) != self.checksums[index]:
+            raise damaged_study(file)
         return np.asarray(np.memmap(file, SAMPLE, "c", shape=self.chunks))
+
+
+def chunk_checksum(chunk: np.ndarray) -> int:
+    return google_crc32c.value(chunk)
+
+
+@lru_cache(maxsize=2**14)
+def _stored_checksum(file: Path, _changed: int) -> int:
+    return chunk_checksum(np.memmap(file, np.uint8, "r"))
 
 
 @dataclass(frozen=True)
@@ -113,11 +127,17 @@ class Subject:
         self.group = group
         self.attrs = attrs = read_attrs(group)
         if not attrs:
-            raise InputError(f"{group} is missing or incomplete. Copy the study again, or ingest it again.")
+            raise damaged_study(group / "zarr.json")
         self.name: str = attrs["subject"]
         self.fingerprint: str = attrs["fingerprint"]
         self.sfreq: float = attrs["sfreq"]
-        self.recording = Recording(group, self.fingerprint, tuple(attrs["shape"]), tuple(attrs["chunks"]))
+        self.recording = Recording(
+            group,
+            self.fingerprint,
+            tuple(attrs["shape"]),
+            tuple(attrs["chunks"]),
+            tuple(attrs.get("checksums", ())),
+        )
 
     def _read(self, name: str) -> np.ndarray:
         return read_array(self.group / name)
@@ -176,8 +196,10 @@ class Subject:
     def sources(self) -> Sources | None:
         """The attached source operator, if any."""
         group = self.group / "sources"
-        if not (attrs := read_attrs(group)):
+        if not group.exists():
             return None
+        if not (attrs := read_attrs(group)):
+            raise damaged_study(group / "zarr.json")
         lists = read_array(group / "sensor"), attrs["regions"], attrs["sizes"]
         return Sources(group, attrs["fingerprint"], attrs["atlas"], *map(tuple, lists))
 
@@ -254,6 +276,8 @@ def open_study(path: str | os.PathLike[str]) -> Study:
     root = Path(path).expanduser().resolve()
     attrs = root_attrs(root, "study")
     if attrs is None:
+        if not read_attrs(root) and any(root.glob("*/trial_digest")):
+            raise damaged_study(root / "zarr.json")
         cause = "is not a megdask study" if root.exists() else "does not exist"
         raise InputError(f"{root} {cause}. Check the path, or make a study with `megdask ingest`.")
     subjects = [Subject(root / Path(group).name) for group in attrs["groups"]]

@@ -18,7 +18,7 @@ from megdask.study import origins, zarr_io
 from megdask.study.epoched import Epoched
 from megdask.study.scan import Scan
 from megdask.study.sensors import amended
-from megdask.study.store import SAMPLE, Study, Subject, chunk_file, digest, open_study
+from megdask.study.store import SAMPLE, Study, Subject, chunk_checksum, chunk_file, digest, open_study
 
 CHUNK_BYTES = 4 * 2**20
 LOCK_SECONDS = 120
@@ -113,12 +113,14 @@ def write_subject(path: Path, name: str, epoched: Epoched) -> None:
     if 0 in shape:
         raise InputError(f"Subject {name!r} has no trials or no samples. Check its events and rejection.")
     chunks = _chunks(shape)
-    scan = _write_samples(path, Scan(name, epoched.sensors), epoched, chunks)
+    scan = Scan(name, epoched.sensors)
+    checksums = _write_samples(path, scan, epoched, chunks)
     retyped = scan.retyped()
     sensors = amended(epoched.sensors, retyped, ())
     notes = {
         "subject": name,
         "chunks": chunks,
+        "checksums": checksums,
         "not_finite": np.array(sensors.names)[~scan.finite].tolist(),
         "retyped": list(retyped),
         "files": [origins.describe(file) for file in epoched.files],
@@ -198,7 +200,9 @@ def _storable(column: pd.Series) -> np.ndarray:
     )
 
 
-def _write_samples(path: Path, scan: Scan, epoched: Epoched, chunks: tuple[int, int, int]) -> Scan:
+def _write_samples(path: Path, scan: Scan, epoched: Epoched, chunks: tuple[int, int, int]) -> list[int]:
+    """Write the chunks, show each to the scan, and return their checksums."""
+    checksums = []
     count, chunk = len(epoched.trials), np.empty(chunks, SAMPLE)
     for index, start in enumerate(range(0, count, chunks[0])):
         block = chunk[: min(chunks[0], count - start)]
@@ -207,7 +211,8 @@ def _write_samples(path: Path, scan: Scan, epoched: Epoched, chunks: tuple[int, 
         scan.add(block)
         chunk_file(path, index).parent.mkdir(parents=True)
         chunk_file(path, index).write_bytes(chunk.data)
-    return scan
+        checksums.append(chunk_checksum(chunk))
+    return checksums
 
 
 def write_sources(

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import zarr
-from zarr.codecs import BytesCodec, VLenUTF8Codec
+from zarr.codecs import BytesCodec, Crc32cCodec, VLenUTF8Codec
 
 from megdask.errors import InputError
 
@@ -21,6 +21,11 @@ _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 def stamp(kind: str) -> dict[str, Any]:
     """The root attributes that mark a store of this kind, such as `study`."""
     return {"megdask": kind, "format_version": FORMAT_VERSION}
+
+
+def damaged_study(file: Path) -> InputError:
+    """The error for a file of a study that cannot be trusted."""
+    return InputError(f"{file} is missing, incomplete or damaged. Copy the study again, or ingest it again.")
 
 
 def read_attrs(node: Path) -> dict[str, Any]:
@@ -87,13 +92,25 @@ def create_array(
 
 
 def write_array(folder: Path, dims: Sequence[str], values: np.ndarray, chunks: Sequence[int] = ()) -> None:
-    """Store a whole array of numbers or text, by default in one chunk."""
-    create_array(folder, dims, values.shape, chunks or values.shape, values.dtype, {})[...] = values
+    """Store a whole array of numbers or text, by default in one chunk. Each chunk ends in its checksum."""
+    array = create_array(folder, dims, values.shape, chunks or values.shape, values.dtype, {}, Crc32cCodec())
+    array[...] = values
 
 
 def read_array(path: Path, rows: Any = ...) -> np.ndarray:
-    """An array or some of its rows, with text as Python strings."""
-    values = np.asarray(zarr.open_array(path, mode="r", zarr_format=3)[rows])
+    """A study's array or some of its rows, with text as Python strings."""
+    try:
+        array = zarr.open_array(path, mode="r", zarr_format=3)
+    except (FileNotFoundError, ValueError):
+        raise damaged_study(path / "zarr.json") from None
+    files = [path / array.metadata.encode_chunk_key(position) for position in np.ndindex(array.cdata_shape)]
+    for file in files:
+        if not file.is_file():  # zarr would read it as NaN, zeros or empty text
+            raise damaged_study(file)
+    try:
+        values = np.asarray(array[rows])
+    except ValueError:
+        raise damaged_study(files[0] if len(files) == 1 else path) from None
     return values.astype(object) if values.dtype.kind == "T" else values
 
 
