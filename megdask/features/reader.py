@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from megdask.features.places import Space
 from megdask.features.reduce import Reduced
-from megdask.features.spaces import Space
 from megdask.plan.stages import Workspace
 
 

@@ -1,13 +1,12 @@
 """Which channels an analysis reads, and how they become each ROI's features."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from megdask.errors import InputError, listing, unknown
-from megdask.plan.stages import Region
+from megdask.features.places import Places, Space
+from megdask.features.searchlight import over_sensors, over_sources
 from megdask.spec.analysis import AnalysisSpec
 from megdask.study.store import Study, Subject
 
@@ -18,46 +17,13 @@ _NEUROMAG_REGIONS = tuple(
 )
 
 
-@dataclass(frozen=True)
-class Places:
-    """The ROIs or searchlight centres of an analysis, if it has any, and their dimension."""
-
-    dim: str = "roi"
-    names: tuple[str, ...] = ()
-    coords: Mapping[str, Any] = field(default_factory=dict)
-
-    def at(self, cell: Region) -> str | None:
-        """The name of a cell's place."""
-        return self.names[cell[self.dim].start] if self.names else None
-
-    def coordinates(self) -> dict[str, Any]:
-        return {self.dim: np.array(self.names), **self.coords} if self.names else {}
-
-
-@dataclass(frozen=True)
-class Space:
-    """One subject's features: `channels` are read, and an ROI is a group of them or a region's sources."""
-
-    channels: np.ndarray
-    groups: Mapping[str, np.ndarray] = field(default_factory=dict)
-    sources: Any = None
-
-    def features(self, values: np.ndarray, roi: str | None) -> np.ndarray:
-        """(..., channel) -> (..., feature)"""
-        if self.sources is not None:
-            return np.tensordot(values, self.sources.operator(roi).astype(np.float64), (-1, 1))
-        return values if roi is None else values[..., self.groups[roi]]
-
-    def size(self, roi: str | None) -> int:
-        """The number of features."""
-        if self.sources is not None:
-            return len(self.sources.operator(roi))
-        return len(self.channels if roi is None else self.groups[roi])
-
-
 def usable_subjects(spec: AnalysisSpec, study: Study) -> list[Subject]:
-    """All subjects, or for an atlas those that have it."""
+    """All subjects, or for an atlas or a searchlight over sources those that have them."""
     subjects = list(study.subjects.values())
+    if spec.searchlight and spec.searchlight.over == "sources":
+        if not any(subject.sources for subject in subjects):
+            raise InputError("searchlight: the study has no sources. `attach_sources` adds them.")
+        return [subject for subject in subjects if subject.sources]
     if not isinstance(spec.rois, str) or spec.rois == "neuromag":
         return subjects
     atlases = {subject.name: subject.sources.atlas for subject in subjects if subject.sources}
@@ -67,15 +33,21 @@ def usable_subjects(spec: AnalysisSpec, study: Study) -> list[Subject]:
     return [subject for subject in subjects if atlases.get(subject.name) == spec.rois]
 
 
-def select_features(spec: AnalysisSpec, subjects: Sequence[Subject]) -> tuple[list[str], dict[str, Space]]:
-    """The names of the ROIs (none without `rois`), and each subject's features."""
+def select_features(spec: AnalysisSpec, subjects: Sequence[Subject]) -> tuple[Places, dict[str, Space]]:
+    """The ROIs or centres, if there are any, and each subject's features."""
+    if spec.searchlight and spec.rois:
+        raise InputError("A 'searchlight' makes its own regions. Remove 'rois', or narrow it by 'channels'.")
+    if spec.searchlight and spec.searchlight.over == "sources":
+        return over_sources(spec.searchlight, subjects, _source_spaces(spec, subjects)[1])
     if isinstance(spec.rois, str) and spec.rois != "neuromag":
         return _source_spaces(spec, subjects)
     groups = spec.rois if isinstance(spec.rois, dict) else {}
     if named := [name for names in (spec.channels or [], *groups.values()) for name in names]:
         _check_names(named, subjects)
-    rois = list(_NEUROMAG_REGIONS if spec.rois == "neuromag" else groups)
-    return rois, {subject.name: _sensor_space(spec, subject) for subject in subjects}
+    spaces = {subject.name: _sensor_space(spec, subject) for subject in subjects}
+    if spec.searchlight:
+        return over_sensors(spec.searchlight, subjects, spaces)
+    return Places(names=tuple(_NEUROMAG_REGIONS if spec.rois == "neuromag" else groups)), spaces
 
 
 def source_identity(spaces: Mapping[str, Space]) -> dict[str, str]:
@@ -124,12 +96,12 @@ def _neuromag_regions(subject: Subject) -> dict[str, list[str]]:
     from mne import read_vectorview_selection
 
     # Neuromag writes both "MEG 0113" and "MEG0113".
-    own = {name.replace(" ", ""): name for name in subject.channels.index}
+    spelled = {name.replace(" ", ""): name for name in subject.channels.index}
     regions = {
         region: [name.replace(" ", "") for name in read_vectorview_selection(region)]
         for region in _NEUROMAG_REGIONS
     }
-    return {region: [own[name] for name in names if name in own] for region, names in regions.items()}
+    return {region: [spelled[name] for name in names if name in spelled] for region, names in regions.items()}
 
 
 def _finite(subject: Subject, channels: np.ndarray) -> np.ndarray:
@@ -142,7 +114,7 @@ def _finite(subject: Subject, channels: np.ndarray) -> np.ndarray:
     return channels
 
 
-def _source_spaces(spec: AnalysisSpec, subjects: Sequence[Subject]) -> tuple[list[str], dict[str, Space]]:
+def _source_spaces(spec: AnalysisSpec, subjects: Sequence[Subject]) -> tuple[Places, dict[str, Space]]:
     if spec.channels:
         raise InputError("An inverse operator fixes the channels that it uses. Remove 'channels'.")
     spaces = {}
@@ -151,4 +123,5 @@ def _source_spaces(spec: AnalysisSpec, subjects: Sequence[Subject]) -> tuple[lis
         channels = subject.channels.index.get_indexer(list(subject.sources.channels))
         spaces[subject.name] = Space(_finite(subject, channels), sources=subject.sources)
     regions = [space.sources.regions for space in spaces.values()]
-    return [region for region in regions[0] if all(region in other for other in regions)], spaces
+    shared = (region for region in regions[0] if all(region in other for other in regions))
+    return Places(names=tuple(shared)), spaces

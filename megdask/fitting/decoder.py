@@ -10,7 +10,7 @@ import numpy as np
 from megdask.design.binding import balanced_splits
 from megdask.design.design import Split
 from megdask.design.scheme import Partition
-from megdask.features.spaces import Places
+from megdask.features.places import Places
 from megdask.fitting.grams import FromGrams
 from megdask.fitting.problem import Problem
 from megdask.fitting.supply import FoldSupply, FromSamples

@@ -7,9 +7,9 @@ from typing import Self
 from megdask.design.assembly import Assembly, Pooling
 from megdask.design.design import Design
 from megdask.design.segments import Side
+from megdask.features.places import Space
 from megdask.features.reader import Features, Reader
 from megdask.features.reduce import reduce_trials
-from megdask.features.spaces import Space
 from megdask.plan.stages import Preparation
 from megdask.study.store import Study
 

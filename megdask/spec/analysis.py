@@ -1,9 +1,17 @@
 """The keys of every kind of analysis."""
 
 from collections.abc import Mapping, Sized
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from megdask.spec.base import NULLS, OneOrMore, Spec
 from megdask.spec.where import Where
@@ -44,6 +52,23 @@ class Window(Spec):
     """Average over the window. Otherwise each of its samples is a feature."""
 
 
+class Searchlight(Spec):
+    """A model for the neighbourhood of each sensor position or source."""
+
+    radius: PositiveFloat | None = None
+    """Take what is strictly nearer to the centre than this many metres; for sources, along the cortex."""
+    neighbours: PositiveInt | None = None
+    """Take this many of the nearest positions, the centre included."""
+    over: Literal["sensors", "sources"] = "sensors"
+    """`sensors`, or the `sources` that were attached to the study."""
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if (self.radius is None) == (self.neighbours is None):
+            raise ValueError("give either 'radius' in metres or a number of 'neighbours'.")
+        return self
+
+
 class AnalysisSpec(Spec):
     """Keys of every kind of analysis."""
 
@@ -61,6 +86,8 @@ class AnalysisSpec(Spec):
     """Channel types or names; by default the good data channels."""
     rois: dict[str, Names] | str | None = None
     """`{name: [channels]}`, `neuromag` for MNE's sensor regions, or an attached atlas such as `aparc`."""
+    searchlight: Searchlight | None = None
+    """Analyse each neighbourhood, in place of `rois`. Adds the dimension `centre`."""
     stimulus: str | None = "auto"
     """Column that says which trials repeat a stimulus. `auto` is the study's; `null`, independent trials."""
     repetitions: PositiveInt | None = None

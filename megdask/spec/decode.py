@@ -198,8 +198,9 @@ class DecodeSpec(CrossValidatedSpec):
             "'test'.",
         )
         _refuse(
-            self.patterns and (self.pairwise or self.rois),
-            "'patterns' belong to one model over the sensors; remove 'pairwise' and 'rois', or 'patterns'.",
+            self.patterns and (self.pairwise or self.rois or self.searchlight),
+            "'patterns' belong to one model over the sensors; remove 'pairwise', 'rois' and "
+            "'searchlight', or 'patterns'.",
         )
         return self
 

@@ -85,6 +85,7 @@ class SequenceSpec(AnalysisSpec):
             "'word_onsets' and 'word_duration' set the times; remove 'times' and 'window'.": self.times
             or self.window != Window(),
             "A sequence analysis has no 'rois'; choose sensors with 'channels', or sweep over it.": self.rois,
+            "A sequence analysis has no 'searchlight'; remove it.": self.searchlight,
             "A sequence has no windows for 'cluster' or 'tfce' to join; use 'correction: max' or 'fdr'.": (
                 self.correction in ("cluster", "tfce")
             ),

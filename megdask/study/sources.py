@@ -10,6 +10,7 @@ from mne.minimum_norm import InverseOperator, apply_inverse, read_inverse_operat
 
 from megdask.errors import InputError, listing, unknown
 from megdask.spec.ingest import SourcesSpec
+from megdask.study.cortex import from_source_spaces
 from megdask.study.readers.files import reading
 from megdask.study.store import Study, Subject, open_study
 from megdask.study.writer import write_sources
@@ -68,7 +69,8 @@ def attach_sources(
         inverse, channels, rows = prepare(name)
         kernel = _kernel(inverse, spec)
         operators = {region: kernel[own].reshape(-1, len(channels)) for region, own in rows.items()}
-        write_sources(opened, name, operators, channels, spec.atlas, spec.model_dump())
+        cortex = from_source_spaces(inverse["src"], kernel)
+        write_sources(opened, name, operators, channels, spec.atlas, spec.model_dump(), cortex)
     return open_study(study)
 
 

@@ -14,6 +14,7 @@ import pandas as pd
 
 from megdask.errors import InputError, unknown
 from megdask.study import display
+from megdask.study.cortex import StoredCortex
 from megdask.study.history import History, event_table
 from megdask.study.sensors import DATA_TYPES, Sensors, to_info
 from megdask.study.zarr_io import damaged_study, read_array, read_attrs, root_attrs
@@ -202,6 +203,14 @@ class Subject:
             raise damaged_study(group / "zarr.json")
         lists = read_array(group / "sensor"), attrs["regions"], attrs["sizes"]
         return Sources(group, attrs["fingerprint"], attrs["atlas"], *map(tuple, lists))
+
+    @cached_property
+    def cortex(self) -> StoredCortex | None:
+        """All sources of that operator and their surface, where it came with one."""
+        attrs = read_attrs(self.group / "sources") if self.sources else {}
+        if "cortex" not in attrs:
+            return None
+        return StoredCortex(self.group / "sources", attrs["cortex"], attrs["source_space"])
 
     def info(self) -> "mne.Info":
         """The channels as MNE's measurement info, for topographies and `mne.Evoked`."""

@@ -15,6 +15,7 @@ import pandas as pd
 from megdask import lock
 from megdask.errors import InputError
 from megdask.study import origins, zarr_io
+from megdask.study.cortex import CORTEX_DIMS, Cortex
 from megdask.study.epoched import Epoched
 from megdask.study.scan import Scan
 from megdask.study.sensors import amended
@@ -222,16 +223,22 @@ def write_sources(
     channels: Sequence[str],
     atlas: str,
     origin: Mapping[str, Any],
+    cortex: Cortex | None = None,
 ) -> None:
     """Give a subject a (source, channel) matrix per region, in place of any that it had."""
     operator = np.concatenate(list(operators.values()), dtype=float)
     attrs = {"atlas": atlas, "regions": list(operators), "sizes": [len(rows) for rows in operators.values()]}
     fingerprint = digest(attrs, list(channels), operator)
+    if cortex is not None:
+        source_space = digest(cortex.point, cortex.points, cortex.faces)
+        attrs |= {"source_space": source_space, "cortex": digest(source_space, list(channels), cortex.kernel)}
     with _staging(study.path) as folder:
         zarr_io.open_group(folder / "new", {**attrs, **origin, "fingerprint": fingerprint})
         zarr_io.write_array(folder / "new" / "sensor", ("sensor",), np.array(channels, object))
         chunks = min(256, len(operator)), len(channels)
         zarr_io.write_array(folder / "new" / "operator", ("source", "sensor"), operator, chunks=chunks)
+        for name, values in cortex._asdict().items() if cortex else ():
+            zarr_io.write_array(folder / "new" / name, CORTEX_DIMS[name], values)
         with _exclusive(study.path):
             _swap(folder / "new", study.subjects[subject].group / "sources", folder)
             zarr_io.consolidate(study.path)

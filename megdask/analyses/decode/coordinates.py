@@ -10,7 +10,7 @@ import xarray as xr
 
 from megdask.design.assembly import Assembly
 from megdask.design.segments import Side
-from megdask.features.spaces import Space
+from megdask.features.places import Space
 from megdask.numerics.metrics import METRICS, Metric
 from megdask.plan.axes import separate_dims
 from megdask.plan.stages import Variable
@@ -21,7 +21,7 @@ Coordinates = dict[str, Any]
 _MOST_FOLD_SCORES = 20_000_000
 
 
-def axes(spec: DecodeSpec, classes: list[str], rois: list[str], sides: list[Side]) -> Coordinates:
+def axes(spec: DecodeSpec, classes: list[str], sides: list[Side]) -> Coordinates:
     """The coordinates of the scores."""
     subjects = list(sides[0].windows)
     coords: Coordinates = {"metric": list(spec.metrics), "time": ("time", sides[0].times, {"units": "s"})}
@@ -39,7 +39,6 @@ def axes(spec: DecodeSpec, classes: list[str], rois: list[str], sides: list[Side
     optional = {
         "subject": subjects if spec.subjects == "separate" or spec.patterns else [],
         "left_out": subjects if spec.subject_folds else [],
-        "roi": rois,
         "permutation": range(spec.permutations),
         "label": [] if spec.pairwise else classes or [str(spec.target)],
         "true_label": [] if spec.pairwise else classes,

@@ -15,7 +15,7 @@ from megdask.analyses.decode.patterns import fit_patterns
 from megdask.design.assembly import assemble
 from megdask.design.equalize import equalize
 from megdask.design.segments import gather
-from megdask.features.spaces import Places, select_features, source_identity
+from megdask.features.spaces import select_features, source_identity
 from megdask.fitting import tasks
 from megdask.fitting.costs import Workload
 from megdask.fitting.decoder import Decoder
@@ -41,7 +41,8 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     segments, classes, sides = gather(spec, study, notes)
     check_windows(spec, study, sides)
     subjects = list(sides[0].windows)
-    rois, spaces = select_features(spec, [study.subjects[name] for name in subjects])
+    places, spaces = select_features(spec, [study.subjects[name] for name in subjects])
+    notes += places.notes
     contrast = contrast_classes(segments, spec, classes)
     assemblies = assemble(equalize(segments, spec, notes), spec, study, notes)
     for assembly in assemblies:
@@ -54,13 +55,13 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
         contrast=contrast,
         problems=tuple(problem for problem, _ in posed),
         pairs=np.transpose(np.triu_indices(len(classes), 1)) if spec.pairwise else None,
-        places=Places(names=tuple(rois)),
+        places=places,
     )
-    coords = coordinates.axes(spec, classes, rois, sides)
+    coords = coordinates.axes(spec, classes, sides) | places.coordinates()
     if not spec.pairwise and len(sides[0].times) == len(sides[-1].times):
         coords |= coordinates.samples(spec, assemblies, classes)
     coords |= coordinates.splits(assemblies)
-    channels, places = coordinates.channels(study, spaces) if spec.patterns else ({}, [])
+    channels, columns = coordinates.channels(study, spaces) if spec.patterns else ({}, [])
     labels = xr.Dataset(coords=coords | channels, attrs={"notes": list(dict.fromkeys(notes))})
     variables = coordinates.variables(spec, labels)
     inputs = tuple({own.key: own for _, preparations in posed for own in preparations}.values())
@@ -70,7 +71,7 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     decoder = replace(decoder, grams=tuple(own.key for own in grams))
     stages = list(_fits(decoder, workload, variables, sizes, inputs, grams))
     if spec.patterns:
-        compute = partial(fit_patterns, decoder, places, labels.sizes["channel"])
+        compute = partial(fit_patterns, decoder, columns, labels.sizes["channel"])
         split = ("subject", "time") if spec.subjects == "separate" else ("time",)
         cost = replace(workload, folds=1, repeats=1).cost
         stages.append(Stage("patterns", {"pattern": variables["pattern"]}, compute, split, cost, inputs))
@@ -90,7 +91,7 @@ def _shared_grams(
     """
     same_folds = workload.repeats == 1 and not (spec.contrast or spec.pairwise)
     size = sizes["time"] * workload.gram_bytes(sizes.get("test_time", 1))
-    few = len(decoder.problems) == 1 and not spec.rois and size <= _GRAM_BYTES
+    few = len(decoder.problems) == 1 and not decoder.places.names and size <= _GRAM_BYTES
     dear = workload.features >= 8 * workload.samples and (spec.permutations or not spec.generalize)
     if not (workload.model.by_gram and same_folds and few and dear):
         return ()

@@ -12,8 +12,9 @@ from megdask.analyses.rsa.stages import comparison_plan
 from megdask.analyses.rsa.stimuli import find_stimuli
 from megdask.design.selection import Tables, first_repetitions, onsets_from, select_trials, stimulus_column
 from megdask.errors import InputError
+from megdask.features.places import Space
 from megdask.features.reduce import reduce_trials
-from megdask.features.spaces import Space, select_features, source_identity, usable_subjects
+from megdask.features.spaces import select_features, source_identity, usable_subjects
 from megdask.features.windows import Windows, place_windows
 from megdask.numerics.rsa.halves import draw_splits
 from megdask.plan.stages import Plan, Preparation
@@ -54,13 +55,14 @@ def plan(spec: RsaSpec, study: Study) -> Plan:
 
 def _spaces(spec: RsaSpec, study: Study, tables: Tables) -> tuple[list[str], dict[str, Space]]:
     subjects = [study.subjects[name] for name in tables]
-    rois, spaces = select_features(spec, subjects)
+    places, spaces = select_features(spec, subjects)
+    rois = list(places.names)
     if spec.scale != "channel_type" or not any(space.groups for space in spaces.values()):
         return rois, spaces
     # A type's scale is that of all its chosen channels, so that no ROI depends on which others are listed.
     for name, whole in select_features(spec.model_copy(update={"rois": None}), subjects)[1].items():
-        places = np.searchsorted(whole.channels, spaces[name].channels)
-        spaces[name] = Space(whole.channels, {roi: places[at] for roi, at in spaces[name].groups.items()})
+        among = np.searchsorted(whole.channels, spaces[name].channels)
+        spaces[name] = Space(whole.channels, {roi: among[at] for roi, at in spaces[name].groups.items()})
     return rois, spaces
 
 

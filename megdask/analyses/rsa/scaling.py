@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from megdask.features.places import Space
 from megdask.features.reduce import Reduced, content_key, segments
-from megdask.features.spaces import Space
 from megdask.numerics.rsa.distances import reciprocal
 from megdask.plan.stages import Cost, Preparation, Workspace
 

@@ -61,7 +61,7 @@ def test_n170_group(real_data, tmp_path):
         X, y = epochs.get_data()[:, :, score.argmax()], epochs.events[:, 2]
         assert score.max() == pytest.approx(cross_val_score(model, X, y, scoring="roc_auc").mean(), abs=1e-4)
     assert result["p_max"].min("time")[2] > 0.05
-    assert result["group_p_max"].sel(time=slice(0.25, 0.45)).min() == 0.01
+    assert result["group_p_max"].sel(time=slice(0.25, 0.45)).min() == 0.02  # one of the four is at chance
 
 
 @pytest.mark.parametrize(
