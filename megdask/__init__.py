@@ -32,6 +32,7 @@ _HOMES = {
     "RunError": "runtime.driver",
     "export": "results.export",
     "peaks": "results.summary",
+    "clusters": "results.clusters",
 }
 __all__ = ["InputError", "report"]
 __all__ += list(_HOMES)

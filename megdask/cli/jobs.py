@@ -112,13 +112,15 @@ def export(
     variable: Annotated[
         list[str] | None, Option(metavar="NAME", help="Just this variable; may be repeated.")
     ] = None,
+    table: Annotated[str | None, Option(help="Write the table of peaks or of clusters instead.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the file.")] = False,
 ) -> None:
     """Write results as a tidy CSV table or as NetCDF."""
-    from megdask.results.export import export
+    from megdask.results.export import export, tabulate
     from megdask.results.reading import Results
 
-    print(f"Wrote {export(Results(results).only(only or ()), out, variable or (), overwrite)}")
+    chosen = Results(results).only(only or ())
+    print(f"Wrote {export(tabulate(chosen, table) if table else chosen, out, variable or (), overwrite)}")
 
 
 def _in_threads(seconds: float, workers: int | None) -> bool:

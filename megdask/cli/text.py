@@ -1,42 +1,74 @@
 """What the job commands print: plain lines, so that users' labels stay text."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 from rich.filesize import decimal
 
 from megdask.errors import counted
+from megdask.results.clusters import cited_clusters, span_text, unneeded_nulls
+from megdask.results.curves import is_contrast
 from megdask.results.reading import Results
-from megdask.results.summary import labels_of, peaks, span_caveat
+from megdask.results.summary import group_caveat, labels_of, peaks, span_caveat
 from megdask.runtime.estimate import Estimate, Share
 from megdask.runtime.progress import describe, duration
 
 _ROWS = 12
 _SPANS = 4
-_UNUSED = ("null", "difference_null", "decision", "rdm")
+_UNUSED = ("decision", "rdm")
 
 
 def summary(results: Results) -> Iterator[str]:
-    """Each analysis's peaks, significant spans and notes."""
+    """Each analysis's peaks, significant spans, clusters and notes."""
     said: set[str] = set()
     for name in results:
-        scores: list[str] = []
-        contrasts: list[str] = []
-        notes: dict[str, None] = {}
-        for dataset in islice(results.combinations(name, without=_UNUSED), _ROWS + 1):
-            swept = dataset.attrs.get("combination", {})
-            table = peaks(dataset).sort_values("peak", ascending=False)
-            for row in table.to_dict("records"):
-                (contrasts if "contrast" in labels_of(row) else scores).append(_peak(swept, row))
-            notes |= dict.fromkeys([*dataset.attrs["notes"], *_confirmation(dataset.attrs.get("confirms"))])
-            notes |= dict.fromkeys(span_caveat(dataset) if table["significant"].any() else ())
+        without = (*_UNUSED, *unneeded_nulls(results, name))
+        parts = list(islice(results.combinations(name, without=without), _ROWS + 1))
         yield name
-        yield from (f"  {row}" for row in scores[:_ROWS] + contrasts[:_ROWS])
-        if max(len(scores), len(contrasts)) > _ROWS:
-            yield "  ... and more: md.peaks(result) has them all."
-        yield from _notes(notes, said)
+        yield from _peaks(parts)
+        yield from _first([line for part in parts for line in _clusters(part)], "clusters")
+        yield from _notes(dict.fromkeys(note for part in parts for note in _notes_on(part)), said)
+
+
+def _peaks(parts: Sequence[xr.Dataset]) -> Iterator[str]:
+    """An RSA's contrasts are smaller than its scores, and have their own share of the rows."""
+    scores: list[str] = []
+    contrasts: list[str] = []
+    for part in parts:
+        size = abs if is_contrast(part) else None
+        for row in peaks(part).sort_values("peak", ascending=False, key=size).to_dict("records"):
+            labels = labels_of(row)
+            (contrasts if "contrast" in labels else scores).append(_titled(part, labels, _peak(row)))
+    yield from _first(scores, "peaks")
+    yield from _first(contrasts, "peaks")
+
+
+def _clusters(part: xr.Dataset) -> Iterator[str]:
+    for labels, cluster in cited_clusters(part):
+        title = "cluster" if cluster["significant"] else "largest cluster (not significant)"
+        text = f"{title} {span_text(cluster)}".rstrip()
+        yield _titled(part, labels, f"{text}, mass {cluster['mass']:.1f}, p {cluster['p']:.3g}")
+
+
+def _first(lines: Sequence[str], function: str) -> Iterator[str]:
+    yield from (f"  {line}" for line in lines[:_ROWS])
+    if len(lines) > _ROWS:
+        yield f"  ... and more: md.{function}(result) has them all."
+
+
+def _titled(part: xr.Dataset, labels: Mapping[Any, Any], text: str) -> str:
+    swept = [f"{key}={value}" for key, value in part.attrs.get("combination", {}).items()]
+    cell = [value if key in ("metric", "model") else f"{key} {value}" for key, value in labels.items()]
+    return f"{', '.join(swept + cell)}: {text}" if swept or cell else text
+
+
+def _notes_on(part: xr.Dataset) -> list[str]:
+    significant = any(part[name].any() for name in part if str(name).endswith("significant"))
+    caveat = span_caveat(part) if significant else []
+    return [*part.attrs["notes"], *_confirmation(part.attrs.get("confirms")), *caveat, *group_caveat(part)]
 
 
 def _notes(notes: Collection[str], said: set[str]) -> Iterator[str]:
@@ -54,24 +86,23 @@ def _confirmation(confirms: Mapping[str, Any] | None) -> Iterator[str]:
             yield f"{shared} of the subjects were also in the exploration, so this is not independent of it."
 
 
-def _peak(swept: Mapping[str, Any], row: dict[Any, Any]) -> str:
-    labels = [f"{key}={value}" for key, value in swept.items()]
-    labels += [v if key in ("metric", "model") else f"{key} {v}" for key, v in labels_of(row).items()]
-    timed = not pd.isna(row["time"])
-    text = f"peak {row['peak']:.4f} at {row['time']:.3f} s" if timed else f"{row['peak']:.4f}"
+def _peak(row: Mapping[Any, Any]) -> str:
+    text = f"{row['peak']:.4f}" if pd.isna(row["time"]) else f"peak {row['peak']:.4f} at {row['time']:.3f} s"
     if not pd.isna(row.get("test_time")):
         text += f", tested at {row['test_time']:.3f} s"
     if not pd.isna(row["chance"]):
-        text += f" (chance {row['chance']:.3f}" + (
-            ")" if pd.isna(row["p"]) else f", corrected p {row['p']:.3g})"
-        )
-    if row["significant"] is not None:
-        spans = [f"{first:.3f} to {last:.3f} s" for first, last in row["spans"]]
-        more = f" and {counted(len(spans) - _SPANS, 'more span')}" if len(spans) > _SPANS else ""
-        text += (
-            f"; significant {', '.join(spans[:_SPANS])}{more}" if row["significant"] else "; not significant"
-        )
-    return f"{', '.join(labels)}: {text}".rstrip()
+        p = "" if pd.isna(row["p"]) else f", corrected p {row['p']:.3g}"
+        text += f" (chance {row['chance']:.3f}{p})"
+    return text if row["significant"] is None else f"{text}; {_significance(row)}"
+
+
+def _significance(row: Mapping[Any, Any]) -> str:
+    spans = [f"{first:.3f} to {last:.3f} s" for first, last in row["spans"]]
+    more = f" and {counted(len(spans) - _SPANS, 'more span')}" if len(spans) > _SPANS else ""
+    listed = f"{', '.join(spans[:_SPANS])}{more}"
+    if row["significant"]:
+        return f"significant {listed}".rstrip()
+    return f"not significant there, but {listed}" if spans else "not significant"
 
 
 def forecast(estimate: Estimate, cores: int | None, threads: bool) -> Iterator[str]:

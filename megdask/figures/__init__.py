@@ -1,7 +1,8 @@
 """Figures of results, for a paper or a notebook. Choose what to draw with xarray's `sel`."""
 
 from megdask.figures.cortex import cortex
-from megdask.figures.courses import subject_folds, time_course
+from megdask.figures.courses import time_course
+from megdask.figures.folds import subject_folds
 from megdask.figures.maps import generalization, region_map
 from megdask.figures.matrices import confusion, connectivity, rdm, states, transitions
 from megdask.figures.sensors import patterns

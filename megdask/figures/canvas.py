@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import is_color_like
 from matplotlib.figure import Figure
 
-from megdask.errors import InputError
+from megdask.errors import InputError, unknown
 
 Onsets = Sequence[float] | Mapping[str, float]
+Colours = Any
+"""One of Matplotlib's colours, a list of them, {line's name: colour}, or None."""
 
 WIDTH = 5.4
 """Inches: a journal's column and a half, and still legible on a phone."""
@@ -73,6 +76,22 @@ def shortened(text: str, most: int) -> str:
 def line_style(number: int) -> dict[str, Any]:
     turn, colour = divmod(number, len(COLOURS))
     return {"color": COLOURS[colour], "linestyle": ("-", "--", "-.", ":")[turn % 4]}
+
+
+def line_styles(names: Sequence[str], colours: Colours) -> list[dict[str, Any]]:
+    """A style for each line. Lines that `colours` does not reach keep their default."""
+    if not isinstance(colours, Mapping):
+        listed = [colours] if is_color_like(colours) else list(colours or ())
+        colours = dict(zip(names, listed, strict=False))
+    for name, colour in colours.items():
+        if name not in names:
+            raise unknown("line in `colours`", name, names)
+        if not is_color_like(colour):
+            raise InputError(f"{colour!r:.40} is no colour. Give one of Matplotlib's, such as 'teal'.")
+    return [
+        {"color": colours[name], "linestyle": "-"} if name in colours else line_style(number)
+        for number, name in enumerate(names)
+    ]
 
 
 def legend(ax: Axes, entries: Mapping[str, Any]) -> None:

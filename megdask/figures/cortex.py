@@ -14,15 +14,15 @@ from matplotlib.patches import Patch
 from megdask.errors import InputError, listing
 from megdask.figures import canvas
 from megdask.figures.scores import (
-    around,
-    chance_level,
     courses,
     nearest,
     only,
+    score_colours,
     score_name,
+    without_null,
 )
 from megdask.figures.surfaces import Parcellation, draw_hemisphere, hemisphere
-from megdask.results.curves import Results, named, need
+from megdask.results.curves import OneOrNamed, named, need
 from megdask.results.sweeps import spec_of
 
 When = float | Sequence[float] | None
@@ -30,7 +30,7 @@ _MAX_OVERLAID = 3
 
 
 def cortex(
-    result: Results,
+    result: OneOrNamed,
     parcellation: Parcellation,
     *,
     time: When = None,
@@ -64,7 +64,7 @@ def cortex(
     """
     results = named(result)
     first = next(iter(results.values()))
-    table = pd.DataFrame({name: _by_region(own, time) for name, own in results.items()})
+    table = pd.DataFrame({name: _by_region(analysis, time) for name, analysis in results.items()})
     if len(results) > 1 and (threshold is None or len(results) > _MAX_OVERLAID):
         raise InputError(f"An overlay takes up to {_MAX_OVERLAID} analyses, and needs a `threshold`.")
     brains = [hemisphere(parcellation, spec_of(first).get("rois", ""), side) for side in ("lh", "rh")]
@@ -86,7 +86,7 @@ def cortex(
 
 def _by_region(result: xr.Dataset, time: When) -> pd.Series:
     need(result, "roi", "an atlas as 'rois'")
-    score = only(courses(result.drop_vars("null", errors="ignore")).score, "roi", "time")
+    score = only(courses(without_null(result)).score, "roi", "time")
     if time is not None and np.ndim(time) == 0:
         return nearest(score, time).to_series()  # type: ignore[arg-type]
     period = score if time is None else score.sel(time=slice(*time))  # type: ignore[misc]
@@ -105,8 +105,8 @@ def _scale(
     axes: np.ndarray, result: xr.Dataset, values: pd.Series, threshold: float | None, time: When
 ) -> dict:
     """The scale spans all windows, so that figures of different times compare."""
-    view = courses(result.drop_vars("null", errors="ignore"))
-    scale = ScalarMappable(around(chance_level(view), view.score.values), canvas.DIVERGING)
+    view = courses(without_null(result))
+    scale = ScalarMappable(**score_colours(view, view.score.values))
     place = {"ax": axes, "location": "bottom", "shrink": 0.6, "aspect": 25}
     axes[0, 0].figure.colorbar(scale, label=score_name(result) + _when(time), **place)
     shown = values[values >= (-np.inf if threshold is None else threshold)]

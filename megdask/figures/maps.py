@@ -8,18 +8,20 @@ from megdask.errors import InputError
 from megdask.figures import canvas
 from megdask.figures.canvas import Onsets
 from megdask.figures.scores import (
-    around,
     cells,
     chance_level,
     courses,
+    first_metric,
     only,
     other_dims,
+    score_colours,
     score_name,
     scores,
     time_name,
     value_of,
+    without_null,
 )
-from megdask.results.curves import Results, named, need
+from megdask.results.curves import OneOrNamed, named, need
 
 MAX_ROWS = 2000
 _NAMED_ROWS = 80
@@ -49,18 +51,18 @@ def generalization(result: xr.Dataset, *, onsets: Onsets = (), ax: Axes | None =
     need(result, "test_time", "'generalize: true'")
     similarity = "time_similarity" in result
     view = scores(
-        result[["time_similarity"]].rename(time_similarity="score") if similarity else _light(result)
+        result[["time_similarity"]].rename(time_similarity="score") if similarity else without_null(result)
     )
     matrix = only(view.score, "time", "test_time")
     ax = canvas.panel(ax, 4.1)
-    _paint(ax, view, matrix, canvas.edges(matrix.test_time.values), canvas.edges(matrix.time.values))
+    paint(ax, view, matrix, canvas.edges(matrix.test_time.values), canvas.edges(matrix.time.values))
     sides = ("", "") if similarity else ("Test", "Training")
     ax.set(xlabel=time_name(result, sides[0]), ylabel=time_name(result, sides[1]), box_aspect=1)
     canvas.mark_onsets(ax, onsets, rows=True)
     return ax
 
 
-def region_map(result: Results, *, onsets: Onsets = (), ax: Axes | None = None) -> Axes:
+def region_map(result: OneOrNamed, *, onsets: Onsets = (), ax: Axes | None = None) -> Axes:
     """Draw a row of scores over time for each ROI, with the significant cells outlined.
 
     Rows may also be analyses, pairs of classes or sweep combinations. The parameters are those of
@@ -78,9 +80,9 @@ def region_map(result: Results, *, onsets: Onsets = (), ax: Axes | None = None) 
     count, longest = view.sizes["row"], max(map(len, view.names.values))
     height = 1.6 + max(0.125 * min(count, _NAMED_ROWS), 0.2 * min(count, 16), 1)
     ax = canvas.panel(ax, height, max(canvas.WIDTH, 3.8 + 0.06 * longest))
-    _paint(
-        ax, view, view.score, canvas.edges(view.time.values), np.arange(count + 1) - 0.5, score_name(first)
-    )
+    if len({score_name(result) for result in results.values()}) == 1 and "metric" in first.coords:
+        view = view.assign_coords(metric=first_metric(first).metric.item())
+    paint(ax, view, view.score, canvas.edges(view.time.values), np.arange(count + 1) - 0.5, score_name(first))
     ax.set(xlabel=time_name(first), ylim=(count - 0.5, -0.5))
     canvas.label_ticks(ax.yaxis, view.names.values, _NAMED_ROWS, longest)
     ax.set_title(canvas.literal(view.attrs["heading"], 48, 2), loc="left", fontsize="small")
@@ -89,13 +91,9 @@ def region_map(result: Results, *, onsets: Onsets = (), ax: Axes | None = None) 
     return ax
 
 
-def _light(result: xr.Dataset) -> xr.Dataset:
-    return result.drop_vars("null", errors="ignore")
-
-
 def _rows(results: dict[str, xr.Dataset]) -> xr.Dataset:
     """The left hemisphere comes before the right."""
-    views = {name: courses(_light(result)) for name, result in results.items()}
+    views = {name: courses(without_null(result)) for name, result in results.items()}
     if sum(view.score.size // view.sizes["time"] for view in views.values()) > MAX_ROWS:
         raise InputError(f"More than {MAX_ROWS:,} rows cannot be drawn. Select some.")
     dims = {name: other_dims(view.score, "time") for name, view in views.items()}
@@ -115,8 +113,10 @@ def _row_names(rows: list[tuple[str, str, xr.Dataset]], dims: dict[str, list[str
     if max(map(len, names)) <= _NAME_LENGTH:
         return names, ""
     values = [[name, *(value_of(cell, dim) for dim in dims[name])] for name, _, cell in rows]
-    keys = ["analysis"] * any(dims) + list(dict.fromkeys(dim for own in dims.values() for dim in own))
-    names = [", ".join(canvas.shortened(value, _NAME_LENGTH) for value in own if value) for own in values]
+    keys = ["analysis"] * any(dims) + list(
+        dict.fromkeys(dim for row_dims in dims.values() for dim in row_dims)
+    )
+    names = [", ".join(canvas.shortened(value, _NAME_LENGTH) for value in row if value) for row in values]
     return names, f"Rows: {', '.join(keys)}"
 
 
@@ -125,16 +125,17 @@ def _on_times(row: xr.Dataset, times: np.ndarray) -> xr.Dataset:
     known = row.score.notnull().values
     if not row.attrs.get("complete", True) or (known.all() and len(known) == len(times)) or known.sum() < 2:
         return row if len(known) == len(times) else row.reindex(time=times)
-    own = row.isel(time=known)
-    return own.reindex(time=times, method="nearest", tolerance=0.501 * np.diff(own.time).max())
+    windows = row.isel(time=known)
+    return windows.reindex(time=times, method="nearest", tolerance=0.501 * np.diff(windows.time).max())
 
 
-def _paint(
+def paint(
     ax: Axes, view: xr.Dataset, matrix: xr.DataArray, x: np.ndarray, y: np.ndarray, name: str | None = None
 ) -> None:
+    """Scores as colours between the edges `x` and `y`, with a colour bar and significant cells outlined."""
     chance, values = chance_level(view), matrix.values
     ax.set_facecolor("#BBBBBB")  # what is unfinished
-    image = ax.pcolorfast(x, y, values, cmap=canvas.DIVERGING, norm=around(chance, values))
+    image = ax.pcolorfast(x, y, values, **score_colours(view, values))
     ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
     canvas.colour_bar(ax, image, name or score_name(view)).ax.axhline(chance, color="black", linewidth=0.8)
     if "significant" in view:

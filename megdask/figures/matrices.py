@@ -12,8 +12,19 @@ from matplotlib.colors import ListedColormap
 
 from megdask.errors import unknown
 from megdask.figures import canvas
-from megdask.figures.scores import any_diagonal, around, at_time, only, score_name, scores, variable
+from megdask.figures.scores import (
+    any_diagonal,
+    around,
+    at_time,
+    only,
+    score_name,
+    scores,
+    variable,
+    without_null,
+)
+from megdask.numerics.peaks import peak_positions
 from megdask.results.curves import need
+from megdask.results.subjects import of_selected_subjects
 from megdask.results.sweeps import spec_of
 
 _WRITTEN = 8
@@ -85,20 +96,21 @@ def _distances(result: xr.Dataset, model: str | None) -> tuple[xr.DataArray, str
         if model not in (models := need(result, "model_rdm", "an RSA")).model.values:
             raise unknown("model", model, models.model.values)
         return models.sel(model=model), "Model distance"
+    result = of_selected_subjects(result)
     name = f"{spec_of(result).get('distance', '')} distance".strip().capitalize()
     if "rdm" in result and ("mean_rdm" not in result or "subject" not in result.dims):
         return _mean(variable(result, "rdm", "an RSA"), "subject"), name
     if "mean_rdm" in result:
         stored = variable(result, "mean_rdm", "an RSA")
         return (stored, name) if stored.notnull().any() else _distances(result.drop_vars("mean_rdm"), None)
-    return scores(result.drop_vars("null", errors="ignore"), any_diagonal).score, score_name(result)
+    return scores(without_null(result), any_diagonal).score, score_name(result)
 
 
 def _best_test_time(pairs: xr.DataArray) -> xr.DataArray:
     if "test_time" not in pairs.dims:
         return pairs
     mean = only(pairs, "pair", "test_time").mean("pair")
-    return pairs.isel(test_time=int(mean.fillna(-np.inf).values.argmax()))
+    return pairs.isel(test_time=int(peak_positions(mean.values)))
 
 
 def states(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:

@@ -1,14 +1,27 @@
 """From a result, or any selection of one, to the scores that a figure draws."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib.colors import Normalize
+from matplotlib import colormaps
+from matplotlib.colors import ListedColormap, Normalize
 
 from megdask.errors import InputError, listing
-from megdask.figures.canvas import literal
-from megdask.results.curves import diagonal, has_diagonal, need, pair_names, tested
+from megdask.figures.canvas import DIVERGING, literal
+from megdask.plan.axes import AXES
+from megdask.results.curves import (
+    at_peak,
+    diagonal,
+    has_diagonal,
+    is_contrast,
+    need,
+    pair_names,
+    score_view,
+    with_scores,
+)
+from megdask.results.subjects import ANALYSED, of_selected_subjects
 from megdask.results.sweeps import over_sweep, spec_of, unpadded
 
 METRIC_NAMES = {
@@ -23,6 +36,19 @@ METRIC_NAMES = {
     "tau_a": "Kendall's tau-a",
     "rho_a": "Spearman's rho-a",
 }
+_SHARES = (
+    "rank_accuracy",
+    "accuracy",
+    "balanced_accuracy",
+    "auc",
+    "f1",
+    "binding",
+    "two_vs_two",
+    "retrieval",
+)
+_CORRELATIONS = ("r", "angular", "spearman", "pearson", "kendall", "tau_a", "rho_a")
+_RANGES = {**dict.fromkeys(_SHARES, (0, 1)), **dict.fromkeys(_CORRELATIONS, (-1, 1)), "r2": (-np.inf, 1)}
+_UNITS = {"frequency": "Hz"}
 
 
 def first_metric(result: xr.Dataset) -> xr.Dataset:
@@ -30,19 +56,22 @@ def first_metric(result: xr.Dataset) -> xr.Dataset:
 
 
 def scores(result: xr.Dataset, then: Callable = lambda view: view, group: bool = True) -> xr.Dataset:
-    """The first metric's scores and their test, as `tested` picks them; `then` acts on each combination."""
-    need(result, "score", "an analysis with scores")
+    """The first metric's `score_view`; `then` acts on each combination."""
 
     def pick(part: xr.Dataset) -> xr.Dataset:
-        view = tested(part, group)
+        view = score_view(part, group).drop_vars(["p_cluster", "cluster_mass"], errors="ignore")
         return then(view.isel(subject=0, drop=True) if view.score.sizes.get("subject") == 1 else view)
 
-    return over_sweep(first_metric(result), pick)
+    return over_sweep(first_metric(with_scores(result)), pick)
+
+
+def without_null(result: xr.Dataset) -> xr.Dataset:
+    return with_scores(result).drop_vars(["null", "group_null"], errors="ignore")
 
 
 def courses(result: xr.Dataset, group: bool = True) -> xr.Dataset:
     """The `scores` over one time axis."""
-    if "time" not in need(result, "score", "an analysis with scores").dims:
+    if "time" not in with_scores(result).score.dims:
         raise InputError("This figure runs over time, which this result or selection lacks.")
     return scores(result, diagonal, group)
 
@@ -53,7 +82,7 @@ def any_diagonal(view: xr.Dataset) -> xr.Dataset:
 
 def variable(result: xr.Dataset, name: str, fix: str) -> xr.DataArray:
     """A variable as `need` gives it, without a sweep's padding."""
-    need(result, name, fix)
+    need(of_selected_subjects(result) if isinstance(result, xr.Dataset) else result, name, fix)
     return unpadded(result[[name]], name)[name]
 
 
@@ -87,9 +116,11 @@ def cells(view: xr.Dataset, dims: Sequence[Hashable]) -> Iterator[tuple[str, xr.
 
 
 def value_name(cell: xr.Dataset, dim: Hashable) -> str:
-    value = value_of(cell, dim)
-    speaks = dim == "pair" or (dim in ("roi", "model", "contrast") and isinstance(cell[dim].item(), str))
-    return value if speaks else f"{dim} = {value}"
+    """A name, such as an ROI's, stands alone. A number, a subject or a swept value says what it is."""
+    value, is_name = value_of(cell, dim), isinstance(cell[dim].item(), str)
+    if dim == "pair" or (is_name and dim in AXES and dim != "subject"):
+        return value
+    return f"{float(value):g} {_UNITS[str(dim)]}" if dim in _UNITS else f"{dim} = {value}"
 
 
 def value_of(cell: xr.Dataset, dim: Hashable) -> str:
@@ -108,10 +139,12 @@ def nearest(array: xr.DataArray, time: float) -> xr.DataArray:
 
 def peak_time(result: xr.Dataset) -> float:
     """The training time of the highest score; of pairs of classes, that of their mean."""
-    score = scores(result.drop_vars("null", errors="ignore"), any_diagonal).score
-    score = score.mean("pair") if "pair" in score.dims else score
-    course = score.fillna(-np.inf).max(other_dims(score, "time"))
-    return float(course.time[np.argmax(course.values)])
+    # One subject's pattern or RDM may be drawn at the peak of a score that all subjects share.
+    shared = result.drop_vars(["null", "group_null"], errors="ignore")
+    shared.attrs = {key: value for key, value in result.attrs.items() if key != ANALYSED}
+    view = scores(shared, any_diagonal)[["score"]]
+    view = view.mean("pair", keep_attrs=True) if "pair" in view.dims else view
+    return float(at_peak(view, ["time", *other_dims(view.score, "time")]).time)
 
 
 def at_time(result: xr.Dataset, array: xr.DataArray, time: float | None) -> xr.DataArray:
@@ -123,14 +156,30 @@ def at_time(result: xr.Dataset, array: xr.DataArray, time: float | None) -> xr.D
 
 def score_name(result: xr.Dataset, partial: bool = True) -> str:
     """Without `partial`, the name of the plain correlation, as a ceiling or a contrast has it."""
-    spec = spec_of(result)
-    key = (
-        str(first_metric(result).metric.item()) if "metric" in result.coords else spec.get("compare", "score")
-    )
-    if result.attrs.get("differences"):
-        return f"Difference in {metric_name(key)}"
-    name = "partial " * (partial and spec.get("partial", False)) + metric_name(key)
+    spec, name = spec_of(result), metric_name(_metric_key(result))
+    if is_contrast(result) and spec.get("covariate"):
+        return f"Correlation with {literal(result.attrs['covariate'], 24)}"
+    if result.attrs.get("measure") == "unique":
+        return "Unique R²"
+    if _is_difference(result):
+        return f"Difference in {name}"
+    name = "partial " * (partial and spec.get("partial", False)) + name
     return name[0].upper() + name[1:]
+
+
+def _metric_key(result: xr.Dataset) -> str:
+    if "metric" in result.coords:
+        return str(first_metric(result).metric.item())
+    return side_spec(result).get("compare", "score")
+
+
+def _is_difference(result: xr.Dataset) -> bool:
+    return is_contrast(result) or "measure" in result.attrs
+
+
+def side_spec(result: xr.Dataset) -> dict[str, Any]:
+    """The keys that made the scores. Of a contrast, those that its sides share."""
+    return result.attrs.get("shared_keys", {}) if is_contrast(result) else spec_of(result)
 
 
 def metric_name(key: str) -> str:
@@ -139,7 +188,7 @@ def metric_name(key: str) -> str:
 
 def time_name(result: xr.Dataset, side: str = "") -> str:
     """The label of a time axis; `side` is "Training" or "Test"."""
-    spec = spec_of(result)
+    spec = side_spec(result)
     spec = spec | (spec.get("test") or {}) if side == "Test" else spec
     origin = "word onset" if spec.get("words") else spec.get("align")
     return f"{side} time".strip().capitalize() + (f" from {literal(origin, 24)}" if origin else "") + " (s)"
@@ -152,7 +201,7 @@ def is_comparable(view: xr.Dataset) -> bool:
 
 def chance_level(view: xr.Dataset) -> float:
     """One number for all cells; the scores' median while the statistics are unfinished."""
-    if view.attrs.get("kind") == "rsa":
+    if view.attrs.get("kind") == "rsa" or _is_difference(view):
         return 0.0
     if "chance" in view and view.chance.notnull().any():
         return float(view.chance.mean())
@@ -163,3 +212,20 @@ def around(centre: float, values: np.ndarray) -> Normalize:
     """A colour scale that reaches equally far to both sides."""
     reach = np.abs(values[np.isfinite(values)] - centre).max(initial=0) or 1
     return Normalize(centre - reach, centre + reach)
+
+
+def score_colours(view: xr.Dataset, values: np.ndarray) -> dict[str, Any]:
+    """The `norm` and `cmap` of scores: white at chance, alike to both sides, within the metric's range."""
+    whole = around(chance_level(view), values)
+    lowest, highest = score_range(view)
+    ends = np.clip([whole.vmin, whole.vmax], lowest, highest)  # type: ignore[arg-type]
+    colours = colormaps[DIVERGING](np.linspace(*whole(ends), 256))
+    return {"norm": Normalize(*ends), "cmap": ListedColormap(colours)}
+
+
+def score_range(view: xr.Dataset) -> tuple[float, float]:
+    """The values that a score can take."""
+    if is_contrast(view) and spec_of(view).get("covariate"):
+        return -1, 1
+    unbounded = -np.inf, np.inf
+    return unbounded if _is_difference(view) else _RANGES.get(_metric_key(view), unbounded)

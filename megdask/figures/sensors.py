@@ -39,7 +39,8 @@ def patterns(
     times : float or list of float, optional
         Window centres in seconds; by default where the score peaks.
     label : str, optional
-        Draw this class's signed pattern. By default the patterns' size: their root mean square over classes.
+        Draw this class's signed pattern. By default that of the second of two classes, or of a regression;
+        of more classes, the patterns' size: their root mean square over classes.
     ax : Axes or array of Axes, optional
         One subplot to divide, or axes for each sensor type and time.
 
@@ -52,6 +53,8 @@ def patterns(
     '1.2 s'
     """
     pattern = variable(result, "pattern", "'patterns: true'")
+    if label is None and "label" in pattern.coords and pattern.label.size <= 2:
+        label = np.atleast_1d(pattern.label)[-1].item()
     chosen = np.atleast_1d(peak_time(result) if times is None else times)
     maps = only(
         _over_subjects(xr.concat([nearest(pattern, time) for time in chosen], "time"), label),
@@ -63,8 +66,8 @@ def patterns(
     axes = canvas.panels(
         ax, *shape, (max(1.7 * shape[1] + 1, 2.7 * (shape[0] == 1) * len(types)), 2 * shape[0])
     )
-    for row, (kind, own) in zip(axes.reshape(len(types), -1), types.items(), strict=True):
-        _draw_type(row, kind, own, signed=label is not None)
+    for row, (kind, type_maps) in zip(axes.reshape(len(types), -1), types.items(), strict=True):
+        _draw_type(row, kind, type_maps, label)
     return axes[0, 0].figure
 
 
@@ -74,8 +77,6 @@ def _over_subjects(pattern: xr.DataArray, label: str | None) -> xr.DataArray:
     pattern = pattern.astype(float)  # the square of a femtotesla is near float32's limit
     if "label" in pattern.dims:
         pattern = (pattern**2).mean("label") ** 0.5 if label is None else pattern.sel(label=label)
-    elif label is None:
-        pattern = abs(pattern)
     return pattern.mean("subject") if "subject" in pattern.dims else pattern
 
 
@@ -86,7 +87,7 @@ def _placed_types(maps: xr.DataArray) -> dict[str, xr.DataArray]:
         str(kind): maps.isel(channel=(maps.channel_type == kind).values)
         for kind in np.unique(maps.channel_type)
     }
-    types = {kind: own for kind, own in types.items() if len(np.unique(_places(own), axis=0)) >= _FEWEST}
+    types = {kind: part for kind, part in types.items() if len(np.unique(_places(part), axis=0)) >= _FEWEST}
     if not types:
         raise InputError(
             f"A sensor map needs finished patterns at {_FEWEST} or more sensors of one type with positions. "
@@ -114,7 +115,8 @@ def display_unit(kind: str) -> tuple[float, str]:
     return DEFAULTS["scalings"].get(kind, 1), DEFAULTS["units"].get(kind, "SI units")
 
 
-def _draw_type(axes: np.ndarray, kind: str, maps: xr.DataArray, signed: bool) -> None:
+def _draw_type(axes: np.ndarray, kind: str, maps: xr.DataArray, label: str | None) -> None:
+    signed = "label" in maps.coords
     factor, unit = display_unit(kind)
     places, group = np.unique(_places(maps), axis=0, return_inverse=True)
     values = factor * maps.values
@@ -128,7 +130,8 @@ def _draw_type(axes: np.ndarray, kind: str, maps: xr.DataArray, signed: bool) ->
     for ax, row, time in zip(axes, values, maps.time.values, strict=True):
         _draw_head(ax, row, _flattened(places), colours)
         ax.set_title(f"{time:.4g} s", fontsize="medium")
-    ax.figure.colorbar(colours, cax=ax.inset_axes((1.05, 0.1, 0.06, 0.8)), label=f"{kind} pattern ({unit})")
+    name = f"{kind} pattern ({unit})" + (f"\nof {canvas.literal(label, 16)}" if signed else "")
+    ax.figure.colorbar(colours, cax=ax.inset_axes((1.05, 0.1, 0.06, 0.8)), label=name)
 
 
 def _draw_head(ax: Axes, values: np.ndarray, points: np.ndarray, colours: ScalarMappable) -> None:

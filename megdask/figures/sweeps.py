@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 from megdask.errors import InputError, unknown
 from megdask.figures import canvas
 from megdask.figures.courses import MAX_LINES, significance_name
-from megdask.figures.scores import any_diagonal, cells, other_dims, score_name, scores
-from megdask.results.curves import need
+from megdask.figures.scores import any_diagonal, cells, other_dims, score_name, scores, without_null
+from megdask.plan.axes import family_dims
+from megdask.results.curves import at_peak, need
+from megdask.results.subjects import of_selected_subjects
 
 _MAX_ROWS = 40
-_SEARCHED = ("time", "test_time", "roi", "pair")
 _SECONDS = ("window.width", "window.stride", "word_duration")
 
 
@@ -24,8 +25,8 @@ def sweep(result: xr.Dataset, value: str = "score", *, by: str | None = None, ax
     ----------
     result : xarray.Dataset
     value : "score", "seconds" or "ceiling"
-        The highest score over time and ROIs, the run time, or the middle of the noise ceiling averaged over
-        time. A score's marker is hollow where it was tested and is nowhere significant.
+        The highest score over time, ROIs and so on, the run time, or the middle of the noise ceiling
+        averaged over time. A score's marker is hollow where that peak was tested and is not significant.
     by : str, optional
         The dimension along the axis; by default the longest. The others get a colour each.
     ax : matplotlib.axes.Axes, optional
@@ -64,20 +65,25 @@ def _summary(result: xr.Dataset, value: str) -> tuple[xr.Dataset, str]:
     if value == "seconds":
         return need(result, "seconds", "a 'sweep'").to_dataset(name="score"), "Run time on one core (s)"
     if value == "ceiling":
-        middle = (need(result, "ceiling_lower", "an RSA with a noise ceiling") + result.ceiling_upper) / 2
+        lower = need(of_selected_subjects(result), "ceiling_lower", "an RSA with a noise ceiling")
+        middle = (lower + result.ceiling_upper) / 2
         name = f"Mean noise ceiling ({score_name(result, partial=False)})"
         return middle.mean("time").to_dataset(name="score"), name
     if value != "score":
         raise unknown("value", value, ("score", "seconds", "ceiling"))
-    view = scores(result.drop_vars("null", errors="ignore"), _peak)
-    return view, score_name(result) + ", at its peak" * any(dim in result.score.dims for dim in _SEARCHED)
+    result = without_null(result)
+    return scores(result, _peak), score_name(result) + ", at its peak" * bool(_searched_dims(result))
+
+
+def _searched_dims(view: xr.Dataset) -> list[str]:
+    """Those of a test's family, the last first. Numbers of states are compared like swept values."""
+    return [dim for dim in reversed(family_dims(view.score.dims)) if dim != "n_states"]
 
 
 def _peak(view: xr.Dataset) -> xr.Dataset:
     view = any_diagonal(view).drop_vars("p", errors="ignore")
-    over = [dim for dim in _SEARCHED if dim in view.dims]
-    peaks = view.max(over, keep_attrs=True)
-    return peaks.assign(chance=view.chance.mean(over)) if "chance" in view else peaks
+    peak = at_peak(view, _searched_dims(view))
+    return peak.drop_vars([name for name in peak.coords if name not in (*peak.dims, "metric")])
 
 
 def _axis_dim(view: xr.Dataset, by: str | None) -> Hashable:

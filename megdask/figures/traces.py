@@ -96,11 +96,14 @@ def _check_counts(available: Mapping[str, int], counts: Sequence[int | None]) ->
 def _one_type(spec: AnalysisSpec, subjects: list[Subject]) -> tuple[str, dict[str, np.ndarray]]:
     """One axis has one unit."""
     spaces = select_features(spec, subjects)[1]
-    types = {own.name: own.channels["type"].to_numpy()[spaces[own.name].channels] for own in subjects}
-    kinds = list(dict.fromkeys(np.concatenate(list(types.values()))))
-    if spec.channels and len(kinds) > 1:
-        raise InputError(f"The types {listing(kinds)} have different units. Choose `channels` of one type.")
-    return kinds[0], {name: spaces[name].channels[own == kinds[0]] for name, own in types.items()}
+    types = {
+        subject.name: subject.channels["type"].to_numpy()[spaces[subject.name].channels]
+        for subject in subjects
+    }
+    present = list(dict.fromkeys(np.concatenate(list(types.values()))))
+    if spec.channels and len(present) > 1:
+        raise InputError(f"The types {listing(present)} have different units. Choose `channels` of one type.")
+    return present[0], {name: spaces[name].channels[types[name] == present[0]] for name in types}
 
 
 def _average(subject: Subject, trials: np.ndarray, windows: Windows, channels: np.ndarray) -> np.ndarray:

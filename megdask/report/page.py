@@ -21,9 +21,12 @@ from megdask.report import Place
 from megdask.report.context import find_study, used_data, word_onsets
 from megdask.report.gallery import Gallery, Plate
 from megdask.report.methods import methods
-from megdask.report.tables import as_table, peak_table
+from megdask.report.tables import as_table, cluster_table, peak_table
+from megdask.results.clusters import unneeded_nulls
+from megdask.results.curves import with_scores
 from megdask.results.files import write_whole
 from megdask.results.reading import Results
+from megdask.results.summary import group_caveat
 from megdask.runtime.provenance import versions
 from megdask.study.display import study_size, subject_table
 from megdask.study.store import Study
@@ -33,7 +36,7 @@ FORMATS = ("svg", "pdf", "png")
 _SIGNATURE = b'<meta name="generator" content="megdask">'
 # Text stays text: it can be searched and edited, and the viewer's fonts cover any script.
 _SAVING: Any = {"svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": "megdask"}
-_UNUSED = ("decision", "selected", "confusion_null", "difference_null", "restart_state", "restart_transition")
+_UNUSED = ("decision", "selected", "confusion_null", "restart_state", "restart_transition")
 
 
 def write_report(
@@ -134,26 +137,36 @@ def _section(
     results: Results, name: str, number: int, study: Study | None, anatomy: Place | None, files: _Files | None
 ) -> dict[str, Any]:
     swept = read_attrs(results.path / name).get("sweep", {})
-    parts = list(results.combinations(name, without=(*_UNUSED, "null", "rdm") if swept else _UNUSED))
-    own = study if study and _is_from(parts[0].attrs, study) else None
-    gallery = Gallery(swept, parts, lambda part: word_onsets(own, part.attrs["spec"]) if own else {}, anatomy)
-    apart = [part for part in parts if part.score.sizes.get("subject", 1) > 1]
+    parts = list(results.combinations(name, without=_unused(results, name, bool(swept))))
+    source = study if study and _is_from(parts[0].attrs, study) else None
+    gallery = Gallery(
+        swept, parts, lambda part: word_onsets(source, part.attrs["spec"]) if source else {}, anatomy
+    )
+    separate = [part for part in parts if with_scores(part).score.sizes.get("subject", 1) > 1]
     return {
         "name": name,
         "complete": all(part.attrs["complete"] for part in parts),
-        "notes": list(dict.fromkeys(note for part in parts for note in _notes(part.attrs))),
+        "notes": list(dict.fromkeys(note for part in parts for note in _notes(part))),
         "table": peak_table(parts),
-        "subjects": peak_table(apart, group=False) if apart else None,
+        "clusters": cluster_table(parts),
+        "subjects": peak_table(separate, group=False) if separate else None,
         "figures": [
             _drawn(plate, f"{number:02} {name[:50]} {count}", files) for count, plate in enumerate(gallery, 1)
         ],
-        "methods": methods(parts[0], swept, used_data(own, parts[0].attrs["spec"]) if own else None),
+        "methods": methods(parts[0], swept, used_data(source, parts[0].attrs["spec"]) if source else None),
     }
 
 
-def _notes(attrs: dict) -> Iterator[str]:
-    yield from attrs["notes"]
-    if confirms := attrs.get("confirms"):
+def _unused(results: Results, name: str, swept: bool) -> tuple[str, ...]:
+    """The null of a single combination is drawn as a band."""
+    nulls = [null for null in unneeded_nulls(results, name) if swept or null != "null"]
+    return (*_UNUSED, *nulls, *(["rdm"] if swept else []))
+
+
+def _notes(part: xr.Dataset) -> Iterator[str]:
+    yield from part.attrs["notes"]
+    yield from group_caveat(part)
+    if confirms := part.attrs.get("confirms"):
         yield f"The plan is that of {Path(confirms['results']).name}, unchanged."
         if confirms["shared_subjects"]:
             yield f"{confirms['shared_subjects']} of the subjects were also in that exploration."
@@ -181,8 +194,8 @@ def _drawn(plate: Plate, title: str, files: _Files | None) -> dict[str, Any]:
 
 def _versions(origins: Any) -> list[dict[str, str]]:
     """Each set of versions that computed a part of the store."""
-    used = [own for attrs in origins for own in (*attrs.get("earlier_versions", []), attrs["versions"])]
-    return list({str(own): own for own in used}.values())
+    used = [each for attrs in origins for each in (*attrs.get("earlier_versions", []), attrs["versions"])]
+    return list({str(each): each for each in used}.values())
 
 
 def _template() -> jinja2.Template:

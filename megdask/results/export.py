@@ -11,15 +11,20 @@ import pandas as pd
 import xarray as xr
 
 from megdask.errors import InputError, unknown
+from megdask.plan.axes import axis
+from megdask.results.clusters import clusters
+from megdask.results.curves import need
 from megdask.results.files import partial_path
 from megdask.results.reading import Results
+from megdask.results.subjects import DROPPED, of_selected_subjects
+from megdask.results.summary import peaks
 
 _ROWS = 500_000
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)(\s*[=+@-]|[\t\r\n])")
 
 
 def export(
-    results: xr.Dataset | Mapping[str, xr.Dataset] | str | Path,
+    results: xr.Dataset | Mapping[str, xr.Dataset] | pd.DataFrame | str | Path,
     path: str | Path,
     variables: Sequence[str] = (),
     overwrite: bool = False,
@@ -28,8 +33,9 @@ def export(
 
     Parameters
     ----------
-    results : xarray.Dataset, mapping of name to xarray.Dataset, or path
-        One result, several, or a result store.
+    results : xarray.Dataset, mapping of name to xarray.Dataset, path, or DataFrame
+        One result, several, or a result store; or for CSV a table of `peaks` or `clusters`. A selection of
+        subjects is written without what was computed from all of them.
     path : path
         Ends in `.csv` or `.nc`. In NetCDF, each of several analyses is a group.
     variables : list of str, optional
@@ -56,20 +62,62 @@ def export(
         raise InputError(f"There is no folder {path.parent}. Make it first.")
     partial = partial_path(path)
     try:
-        write(_named(results), variables, partial)
+        if isinstance(results, pd.DataFrame):
+            _write_table(results, path.suffix, partial)
+        else:
+            write(_named(results, variables), variables, partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
     return path
 
 
-def _named(results: Any) -> Mapping[str, xr.Dataset]:
+def tabulate(results: Results, table: str) -> pd.DataFrame:
+    tables = {"peaks": peaks, "clusters": clusters}
+    if table not in tables:
+        raise unknown("table", table, tables)
+    return tables[table](results)
+
+
+def _write_table(table: pd.DataFrame, suffix: str, path: Path) -> None:
+    """One number or text in each cell: the spans get columns of their own, and lists are joined."""
+    if suffix.lower() != ".csv":
+        raise InputError("A table is exported as CSV. End the name in .csv.")
+    if "spans" in table:
+        table = table.drop(columns="spans").join(pd.DataFrame(map(_span_columns, table.spans), table.index))
+    table = table.map(lambda value: _text("; ".join(map(str, value)) if isinstance(value, list) else value))
+    table.rename(columns=_text).to_csv(path, index=False, float_format=_rounded)
+
+
+def _span_columns(spans: Sequence[tuple[float, float]]) -> dict[str, float]:
+    return {
+        f"{end}_{number}": time
+        for number, span in enumerate(spans, 1)
+        for end, time in zip(("start", "stop"), span, strict=True)
+    }
+
+
+def _rounded(number: float) -> str:
+    """Six digits are all that float32 has, and nine decimals make a time that is nearly zero 0."""
+    return f"{round(number, 9) + 0.0:.6g}"
+
+
+def _named(results: Any, variables: Sequence[str]) -> Mapping[str, xr.Dataset]:
     if isinstance(results, xr.Dataset):
-        return {results.attrs.get("kind", "result"): results}
+        results = {results.attrs.get("kind", "result"): results}
     named = results if isinstance(results, Mapping) else Results(results)
     if not named:
         raise InputError("There are no results to export. Run a job first.")
-    return named
+    if isinstance(named, Results):
+        return named
+    return {name: _selected(result, variables) for name, result in named.items()}
+
+
+def _selected(result: xr.Dataset, variables: Sequence[str]) -> xr.Dataset:
+    result = of_selected_subjects(result)
+    for name in set(variables) & set(result.attrs.get(DROPPED, ())):
+        need(result, name, "all subjects")
+    return result
 
 
 def _check_variables(variables: Sequence[str], known: set[Any]) -> None:
@@ -123,10 +171,14 @@ def _parts(results: Mapping[str, xr.Dataset]) -> Iterator[xr.Dataset]:
 
 
 def _tables(part: xr.Dataset, variables: Sequence[str]) -> Iterator[xr.Dataset]:
-    """By default, the rows of the contrasts follow those of the scores."""
-    yield _table(part, variables)
-    if not variables and {"score", "difference"} <= set(part):
-        yield _table(part, [str(name) for name in part if part[name].dims == part.difference.dims])
+    """By default, the rows of the differences and unique shares follow those of the scores."""
+    tested = [] if variables else [name for name in ("score", "difference", "unique") if name in part]
+    if not tested or "score" in tested:
+        yield _table(part, variables)
+    for measure in (name for name in tested if name != "score"):
+        dims = set(part[measure].dims)
+        alike = [str(name) for name in part if dims - {"subject"} <= set(part[name].dims) <= dims]
+        yield _table(part, [measure, *alike])
 
 
 def _table(part: xr.Dataset, variables: Sequence[str]) -> xr.Dataset:
@@ -139,7 +191,10 @@ def _table(part: xr.Dataset, variables: Sequence[str]) -> xr.Dataset:
     for name in set(chosen) - set(fitting):
         raise InputError(f"{name!r} has other dimensions than the other variables. Export it by itself.")
     table = part[list(dict.fromkeys(chosen + ([] if variables else fitting)))]
-    return table.drop_vars(list(dims), errors="ignore").assign_coords({dim: part[dim] for dim in dims})
+    table = table.drop_vars([axis(dim).neighbour_coordinate for dim in dims], errors="ignore")
+    return table.drop_vars(list(dims), errors="ignore").assign_coords(
+        {dim: part[dim].variable for dim in dims}
+    )
 
 
 def _rows(table: xr.Dataset) -> Iterator[pd.DataFrame]:

@@ -12,6 +12,7 @@ import zarr
 from megdask.errors import InputError, unknown
 from megdask.results.combine import combine
 from megdask.results.store import analysis_names, store_attrs
+from megdask.results.subjects import ANALYSED
 from megdask.study.zarr_io import read_attrs
 
 LARGE = 100e6
@@ -103,4 +104,6 @@ def read_variable(folder: Path, large: float, owner: object = None) -> xr.Variab
 
 def with_attrs(dataset: xr.Dataset, attrs: Mapping[str, Any]) -> xr.Dataset:
     dataset.attrs = {key: value for key, value in attrs.items() if key not in _BOOKKEEPING}
+    if "subject" in dataset.dims:
+        dataset.attrs[ANALYSED] = dataset.subject.values.tolist()
     return dataset

@@ -1,21 +1,32 @@
 """A result in a few rows: each time course's peak, and where it is significant."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from megdask.inference.group import FEWEST_TO_AGREE
+from megdask.numerics.peaks import peak_positions
+from megdask.plan.axes import separate_dims
 from megdask.results.combine import ALL
-from megdask.results.curves import Results, contrasts, diagonal, has_diagonal, named, need, pair_names, tested
-from megdask.results.sweeps import combinations, spec_of
+from megdask.results.curves import (
+    OneOrNamed,
+    at_peak,
+    cell_labels,
+    diagonal,
+    has_diagonal,
+    heights,
+    score_views,
+)
+from megdask.results.sweeps import spec_of
 
 COLUMNS = ("peak", "time", "test_time", "chance", "p", "significant", "spans")
 Row = dict[Hashable, Any]
 
 
-def peaks(result: Results, group: bool = True) -> pd.DataFrame:
+def peaks(result: OneOrNamed, group: bool = True) -> pd.DataFrame:
     """Tabulate the peak of each time course, and its significant spans.
 
     Parameters
@@ -31,9 +42,10 @@ def peaks(result: Results, group: bool = True) -> pd.DataFrame:
     -------
     pandas.DataFrame
         A row per analysis, metric, model or contrast, ROI and so on, with those labels; then `peak`, its
-        `time`, its `test_time` where that is another, and `chance` and the corrected `p` there; whether any
-        window is `significant` (None without a test); and `spans`, the first and last window centre of each
-        significant run. Unfinished time courses are left out.
+        `time`, its `test_time` where that is another, and `chance` and the corrected `p` there; whether the
+        peak is `significant` (None without a test); and `spans`, the first and last window centre of each
+        significant run. Of tied peaks, the middle of the longest run is taken. Unfinished time courses are
+        left out.
 
     Examples
     --------
@@ -42,16 +54,17 @@ def peaks(result: Results, group: bool = True) -> pd.DataFrame:
     >>> md.peaks(md.decode(study, target="verb"))["metric"].tolist()
     ['rank_accuracy']
     """
-    rows = [
-        ({"analysis": name} if name else {}) | row
-        for name, own in named(result).items()
-        for row in _rows(own, group)
-    ]
-    keys = dict.fromkeys(key for row in rows for key in row)
-    labels = [key for key in keys if key not in COLUMNS]
-    figures = [name for name in COLUMNS if name != "test_time" or name in keys]
+    rows = [labels | row for labels, view in score_views(result, group) for row in _rows(view)]
+    has_test_time = any("test_time" in row for row in rows)
+    return as_frame(rows, [name for name in COLUMNS if name != "test_time" or has_test_time])
+
+
+def as_frame(rows: Sequence[Row], figures: Sequence[Hashable]) -> pd.DataFrame:
+    """The rows' labels, then their `figures`. A row without a subject or ROI is about `all` of them."""
+    labels = [key for key in dict.fromkeys(key for row in rows for key in row) if key not in figures]
     table = pd.DataFrame(rows, columns=[*labels, *figures])
-    return table.fillna({dim: ALL for dim in ("subject", "roi", "pair") if dim in table})
+    named = [dim for dim in separate_dims(labels) if not pd.api.types.is_numeric_dtype(table[dim])]
+    return table.fillna(dict.fromkeys(named, ALL))
 
 
 def labels_of(row: Row) -> Row:
@@ -67,49 +80,62 @@ def span_caveat(result: xr.Dataset) -> list[str]:
     return [caveat] if clustered else []
 
 
-def _rows(result: xr.Dataset, group: bool) -> Iterator[Row]:
-    need(result, "score", "an analysis with scores")
-    result = result.drop_vars("null", errors="ignore")
-    for scores in [result, contrasts(result)] if "subject_difference" in result else [result]:
-        for swept, part in combinations(scores):
-            view = tested(part, group and "group_score" in part).compute()
-            yield from (swept | row for row in _part_rows(view))
+def group_caveat(result: xr.Dataset) -> list[str]:
+    """What the group's test does not say, where it did not ask the subjects to agree."""
+    if "group_p" not in result or result.sizes.get("subject", 1) < 2:
+        return []
+    count = result.sizes["subject"]
+    if count < FEWEST_TO_AGREE:
+        return [f"With only {count} subjects, the group test speaks of them alone, and not of a population."]
+    if spec_of(result).get("group_test", "any") == "any":
+        return ["The group test shows that some subject has an effect, and not that the subjects agree."]
+    return []
 
 
-def _part_rows(view: xr.Dataset) -> Iterator[Row]:
-    view = _one_time_axis(view) if "time" in view.dims else view.expand_dims("time").assign(time=[np.nan])
-    dims = [dim for dim in view.score.dims if dim != "time"]
-    labels = [pair_names(view) if dim == "pair" else view[dim].values.tolist() for dim in dims]
+def each_map(view: xr.Dataset, dims: Sequence[str]) -> Iterator[tuple[Row, dict[Hashable, np.ndarray]]]:
+    """For each cell of the score's other dimensions: its labels, and every variable over `dims`."""
+    outer = [dim for dim in view.score.dims if dim not in dims]
+    labels = [cell_labels(view, dim) for dim in outer]
     arrays = {
-        "peak" if name == "score" else name: array.broadcast_like(view.score).transpose(*dims, "time").values
-        for name, array in view.items()
+        name: array.broadcast_like(view.score).transpose(*outer, *dims).values for name, array in view.items()
     }
     for index in np.ndindex(*map(len, labels)):
-        if not np.isnan(arrays["peak"][index]).all():
-            row = {dim: label[i] for dim, label, i in zip(dims, labels, index, strict=True)}
-            yield row | _row({name: array[index] for name, array in arrays.items()}, view.time.values)
+        if not np.isnan(arrays["score"][index]).all():
+            row = {dim: names[position] for dim, names, position in zip(outer, labels, index, strict=True)}
+            yield row, {name: array[index] for name, array in arrays.items()}
+
+
+def _rows(view: xr.Dataset) -> Iterator[Row]:
+    view = view.drop_vars("null", errors="ignore").compute()
+    if "significant" in view:
+        view = view.assign(in_span=view.significant)
+    view = _one_time_axis(view) if "time" in view.dims else view.expand_dims("time").assign(time=[np.nan])
+    for labels, course in each_map(view.assign(height=heights(view)), ["time"]):
+        yield labels | _row(course, view.time.values)
 
 
 def _one_time_axis(view: xr.Dataset) -> xr.Dataset:
     """`test_time` becomes a variable where it is not the training time."""
     if "test_time" in view.dims and not has_diagonal(view):
-        best = view.isel(test_time=view.score.fillna(-np.inf).argmax("test_time")).reset_coords("test_time")
-        return best.assign(significant=view.significant.any("test_time")) if "significant" in best else best
-    if "paired_time" in view.coords and (abs(view.paired_time - view.time) > 1e-9).any():
+        best = at_peak(view, ["test_time"]).reset_coords("test_time")
+        return best.assign(in_span=view.in_span.any("test_time")) if "in_span" in best else best
+    if "paired_time" in view.coords and not np.allclose(view.paired_time, view.time, rtol=0):
         return view.assign(test_time=view.paired_time)
     return diagonal(view)
 
 
 def _row(course: dict[Hashable, np.ndarray], times: np.ndarray) -> Row:
-    known = ~np.isnan(course["peak"])
+    known = ~np.isnan(course["score"])
     course, times = {name: values[known] for name, values in course.items()}, times[known]
-    best = course["peak"].argmax()
-    row: Row = {
-        name: float(course[name][best]) for name in ("peak", "test_time", "chance", "p") if name in course
-    }
-    row |= {"time": float(times[best]), "significant": None, "spans": []}
-    if "significant" in course and not np.isnan(row.get("p", 0)):
-        edges = np.flatnonzero(np.diff(course["significant"], prepend=False, append=False)).reshape(-1, 2)
-        spans = [(float(times[first]), float(times[stop - 1])) for first, stop in edges]
-        row |= {"significant": bool(spans), "spans": [span for span in spans if not np.isnan(span[0])]}
-    return row
+    best = peak_positions(course["height"])
+    row: Row = {name: float(course[name][best]) for name in ("test_time", "chance", "p") if name in course}
+    row |= {"peak": float(course["score"][best]), "time": float(times[best])}
+    if "significant" not in course or np.isnan(row.get("p", 0)):
+        return row | {"significant": None, "spans": []}
+    return row | {"significant": bool(course["significant"][best]), "spans": _spans(course["in_span"], times)}
+
+
+def _spans(significant: np.ndarray, times: np.ndarray) -> list[tuple[float, float]]:
+    edges = np.flatnonzero(np.diff(significant, prepend=False, append=False)).reshape(-1, 2)
+    spans = [(float(times[first]), float(times[stop - 1])) for first, stop in edges]
+    return [span for span in spans if not np.isnan(span[0])]

@@ -33,16 +33,21 @@ def spec_of(result: xr.Dataset) -> dict[str, Any]:
     return spec | result.attrs[OWN_KEYS][number]
 
 
+def specs_of(result: xr.Dataset) -> list[dict[str, Any]]:
+    """The keys of each combination that a result, or a selection of one, holds."""
+    return [spec_of(part) for _, part in combinations(result)]
+
+
 def combinations(result: xr.Dataset) -> Iterator[tuple[dict[str, Any], xr.Dataset]]:
     """Each combination's swept values, and its part with its own spec. Without a sweep there is one."""
     swept = _swept(result)
     for index in np.ndindex(*map(len, swept.values())):
         places = dict(zip(swept, index, strict=True))
         part = result.isel(places)
-        part.attrs = {key: value for key, value in result.attrs.items() if key != OWN_KEYS} | {
-            "spec": spec_of(part)
-        }
-        yield {name: swept[name][place] for name, place in places.items()}, part.drop_vars(list(swept))
+        values = {name: swept[name][place] for name, place in places.items()}
+        shared = {key: value for key, value in result.attrs.items() if key != OWN_KEYS}
+        part.attrs = shared | {"spec": spec_of(part)} | ({"combination": values} if values else {})
+        yield values, part.drop_vars(list(swept))
 
 
 def over_sweep(result: xr.Dataset, summarise: Callable[[xr.Dataset], xr.Dataset]) -> xr.Dataset:
@@ -60,11 +65,11 @@ def unpadded(part: xr.Dataset, by: str = "score") -> xr.Dataset:
         return part
     known, complete = part[by].notnull().compute(), part.attrs.get("complete", True)
     for dim in known.dims:
-        part = _own_labels(part, dim, known.any(set(known.dims) - {dim}).values, complete)
-    return _own_variables(part) if complete and known.any() else part
+        part = _without_padded_labels(part, dim, known.any(set(known.dims) - {dim}).values, complete)
+    return _without_padded_variables(part) if complete and known.any() else part
 
 
-def _own_labels(part: xr.Dataset, dim: Hashable, filled: np.ndarray, complete: bool) -> xr.Dataset:
+def _without_padded_labels(part: xr.Dataset, dim: Hashable, filled: np.ndarray, complete: bool) -> xr.Dataset:
     blank = np.array([label == ALL or pd.isna(label) for label in part[dim].values.tolist()], bool)
     if blank.any() and not filled[~blank].any():
         return part.isel({dim: blank.argmax()}, drop=True)
@@ -72,7 +77,7 @@ def _own_labels(part: xr.Dataset, dim: Hashable, filled: np.ndarray, complete: b
     return part if kept.all() else part.isel({dim: kept})
 
 
-def _own_variables(part: xr.Dataset) -> xr.Dataset:
+def _without_padded_variables(part: xr.Dataset) -> xr.Dataset:
     absent = [str(name) for name, array in part.items() if not array.chunks and array.isnull().all()]
     # A boolean is padded with False, so it goes with its p-value.
     untested = [name.removesuffix("p") + "significant" for name in absent if name.endswith("p")]

@@ -120,13 +120,13 @@ def test_a_selection_of_subjects_never_borrows_the_groups_test(results):
     np.testing.assert_allclose(bars(figures.time_course(own)), [own.time[own.significant]])
 
 
-def test_a_partial_rsa_has_its_groups_spans_but_no_band(study):
+def test_a_partial_rsa_has_its_groups_spans_but_no_null(study):
     keys = {"models": {"verb": "verb", "voice": "voice"}, "subjects": "separate", "noise_ceiling": False}
     result = md.rsa(study, **keys, partial=True, permutations=39, correction="max")
     ax = figures.time_course(result, ax=Figure().add_subplot())
     for spans, significant in zip(bars(ax), result.group_significant, strict=True):
         np.testing.assert_allclose(spans, result.time[significant])
-    assert not ax.collections
+    assert [shade.get_gid() for shade in ax.collections] == ["band", "band"]
 
 
 def test_each_combination_of_a_sweep_is_drawn_on_its_own_times(results):

@@ -1,12 +1,16 @@
 """Peaks, latencies, figures, the summary and the report agree on which scores stand for a result."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 from matplotlib.figure import Figure
+from typer.testing import CliRunner
 
 import megdask as md
+from megdask.cli import app
 from megdask.cli.text import summary
 from megdask.report import gallery
 
@@ -71,6 +75,77 @@ def test_a_selection_of_subjects_has_its_own_peak_and_no_test(results):
     assert md.peaks(at_ceiling).significant.item() is None
 
 
+@pytest.mark.parametrize(
+    "select",
+    [
+        lambda result: result.drop_sel(subject="01"),
+        lambda result: result.sel(subject=["02"]),
+        lambda result: result.sel(subject="02"),
+        lambda result: result.sel(subject="02", drop=True),
+        lambda result: result.assign(score=result.score.where(result.subject != "01")),
+    ],
+)
+def test_a_selection_of_subjects_is_exported_without_the_groups_statistics(select, results, tmp_path):
+    whole = results["swept"].sel(generalize=False, correction="cluster")
+    for number, result in enumerate([whole, whole.sel(subjects="separate")]):
+        assert "group_p" in pd.read_csv(md.export(result, tmp_path / f"all{number}.csv"))
+        columns = pd.read_csv(md.export(select(result), tmp_path / f"{number}.csv")).columns
+        with xr.open_dataset(md.export(select(result), tmp_path / f"{number}.nc")) as written:
+            for names in (columns, written):
+                assert "p" in names and not {"group_score", "group_p", "wilcoxon_p", "prevalence"} & set(
+                    names
+                )
+    with pytest.raises(md.InputError, match="only some are selected"):
+        md.export(select(whole), tmp_path / "p.csv", "group_p")
+
+
+def test_scores_of_pooled_subjects_are_not_shown_for_some_of_them(results):
+    some = results["rsa"].sel(subject=["01", "02"])
+    assert md.peaks(some).contrast.tolist() == ["verb > voice"]
+    with pytest.raises(md.InputError, match="only some are selected"):
+        md.figures.time_course(some)
+    drawn = md.figures.rdm(some, time=0.3, ax=axes()).images[0].get_array()
+    assert drawn[0, 1] == pytest.approx(some.rdm.sel(time=0.3, method="nearest")[:, 0].mean())
+    assert (
+        md.figures.rdm(some, ax=axes()).get_title() == md.figures.rdm(results["rsa"], ax=axes()).get_title()
+    )
+
+
+def test_clusters_are_those_of_each_combination_and_are_cited(results):
+    table, text = md.clusters(results), "\n".join(summary(results))
+    for part in results.combinations("swept"):
+        alone, prefix = md.clusters(part), "group_" * ("subject" in part.dims)
+        rows = table[(table[list(SWEEP)] == pd.Series(part.attrs["combination"])).all(axis=1)]
+        assert rows.mass.tolist() == alone.mass.tolist()
+        assert alone.mass.max() == part[f"{prefix}cluster_mass"].max() and alone.p[0] == 0.05
+        assert alone.extent.sum() == np.count_nonzero(part[f"{prefix}cluster_mass"])
+        cited = f", mass {alone.mass[0]:.1f}, p 0.05" in text
+        assert cited or part.attrs["spec"]["correction"] == "max"
+    assert text.count(", mass ") == table.significant[table.correction == "cluster"].sum()
+    assert "With only 3 subjects" in text
+    with pytest.raises(md.InputError, match="retest"):
+        md.clusters(next(results.combinations("swept")).drop_sel(subject="01"))
+    with pytest.raises(md.InputError, match="needs 'permutations'"):
+        md.clusters(results["across"])
+
+
+@pytest.mark.parametrize("group", [True, False])
+def test_without_stored_masses_they_are_found_from_the_null(results, group):
+    for result in (*results.combinations("swept"), results["rsa"]):
+        older = result.drop_vars([name for name in result if name.endswith("cluster_mass")])
+        pd.testing.assert_frame_equal(md.clusters(older, group), md.clusters(result, group), rtol=1e-4)
+
+
+def test_tables_are_exported_as_plain_rounded_columns(results, tmp_path):
+    peaks = pd.read_csv(md.export(md.peaks(results), tmp_path / "peaks.csv"))
+    assert (peaks.start_1[0], peaks.stop_1[0]) == pytest.approx(md.peaks(results).spans[0][0])
+    command = ["export", str(results.path), "--out", str(tmp_path / "clusters.csv"), "--table", "clusters"]
+    assert CliRunner().invoke(app, command).exit_code == 0
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "clusters.csv").mass, md.clusters(results).mass, 1e-5)
+    for name in ("peaks", "clusters"):
+        assert not re.search(r"[(\[]|[1-9]\d{6}", (tmp_path / f"{name}.csv").read_text())
+
+
 def test_without_a_diagonal_the_test_time_is_given_and_latency_is_refused(results, study):
     result = results["across"]
     table, first = md.peaks(result), result.group_score.isel(metric=0, pair=0)
@@ -123,6 +198,8 @@ def test_the_report_has_it_all(results, tmp_path, monkeypatch):
         "The 4 classes were",
         "<summary>Each subject",
         "tested at (s)",
+        "<h3>Clusters</h3>",
+        "With only 3 subjects",
         "tested on all trials, in windows centred from 0 to 0.6 s after last_word_onset",
         "do not locate the onset",
         ">verb &gt; voice<",

@@ -58,7 +58,7 @@ def test_no_onset_without_a_rise_from_chance(heights):
         (lambda r: r.isel(time=0), {}, "no time course"),
         (lambda r: r.assign_attrs(complete=False), {}, "unfinished"),
         (lambda r: r, {"confidence": 95}, "between 0 and 1"),
-        (lambda r: r, {"resamples": 0}, "whole number"),
+        (lambda r: r, {"resamples": -1}, "whole number"),
     ],
 )
 def test_bad_input_is_refused(change, keys, message):

@@ -1,0 +1,66 @@
+"""The figures that one combination gets besides its time courses."""
+
+from collections.abc import Iterator, Mapping
+
+import xarray as xr
+
+from megdask import figures
+from megdask.report.plates import Plate, Plates, best, best_place, of_group, outlined, plate
+from megdask.results.curves import has_diagonal
+
+_MODELS = 4
+"""So many models of an RSA have their RDM drawn."""
+
+
+def _decoding(result: xr.Dataset, onsets: Mapping[str, float]) -> Iterator[Plate]:
+    result, where = best_place(result)
+    if "pair" in result.dims:
+        yield plate(figures.rdm, f"The score of each pair of classes where their mean peaks{where}.", result)
+        result, pair = best(result, "pair")
+        where += pair
+    if "test_time" in result.dims:
+        caption = f"Temporal generalization{where}.{of_group(result)}{outlined(result)}"
+        yield plate(figures.generalization, caption, result, onsets=onsets)
+    if "subject_fold_score" in result and has_diagonal(result):
+        caption = f"How many of the decodings that leave one subject out score above chance{where}."
+        yield plate(figures.subject_folds, caption, result, onsets=onsets)
+    if "pattern" in result:
+        size = " root mean square over classes," * (result.sizes["label"] > 2)
+        caption = f"Activation patterns at the peak{where}:{size} averaged over subjects."
+        yield plate(figures.patterns, caption, result)
+    if result.sizes.get("label", 0) > 2 and "confusion" in result and not result.attrs.get("combination"):
+        yield plate(figures.confusion, f"Confusions at the peak{where}.", result)
+
+
+def _rsa(result: xr.Dataset, _onsets: Mapping[str, float]) -> Iterator[Plate]:
+    result, where = best_place(result)
+    if not result.attrs.get("combination"):
+        yield plate(figures.rdm, f"The recordings' mean RDM at the highest correlation{where}.", result)
+        for model in result.model.values[:_MODELS]:
+            yield plate(figures.rdm, f"The RDM of the model {model}.", result, model=model)
+    if "time_similarity" in result:
+        yield plate(figures.generalization, f"How alike the RDMs of two windows are{where}.", result)
+
+
+def _sequence(result: xr.Dataset, _onsets: Mapping[str, float]) -> Iterator[Plate]:
+    if not result.attrs["complete"]:
+        return
+    result, states = best(result, "n_states")
+    result = result.isel(subject=0)
+    whose = f"subject {result.subject.item()}{states}"
+    yield plate(figures.states, f"Decoded states of {whose}.", result)
+    if "transition" in result and result.attrs["spec"]["model"] == "hmm":
+        yield plate(figures.transitions, f"Transitions of {whose}.", result)
+    for feature in ("xcorr", "cgp"):
+        if feature in result:
+            caption = f"Mean {feature} connectivity of subject {result.subject.item()}."
+            yield plate(figures.connectivity, caption, result, feature)
+
+
+BY_DIMENSION: dict[str, Plates] = {}
+"""A dimension of the score -> the figures that show it, in any kind of analysis."""
+BY_KIND: dict[str, Plates] = {
+    "decode": _decoding,
+    "rsa": _rsa,
+    "sequence": _sequence,
+}

@@ -1,0 +1,97 @@
+"""The sentences that describe a decoding."""
+
+from collections.abc import Iterator
+
+import xarray as xr
+
+from megdask.errors import counted
+from megdask.figures.scores import metric_name
+from megdask.report.materials import listed, trials_where
+from megdask.spec.decode import PARAMETERS, DecodeSpec, ModelSpec
+
+_MODELS = {
+    "logistic": "L2-penalised logistic regression ({scheme}balanced classes)",
+    "logistic_l1": "L1-penalised logistic regression ({scheme}balanced classes)",
+    "svm": "an L2-penalised linear support vector machine ({scheme}balanced classes)",
+    "svm_l1": "an L1-penalised linear support vector machine ({scheme}balanced classes)",
+    "ridge": "ridge regression",
+    "lda": "linear discriminant analysis with shrinkage",
+    "naive_bayes": "Gaussian naive Bayes",
+}
+
+
+def decoding(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
+    target = spec.target or f"single words ({listed(word.label for word in spec.words or ())})"
+    classes = _classes(result)
+    pairs, several = " for each pair of classes" * spec.pairwise, len(classes) > 2 and not spec.pairwise
+    yield f"We decoded {target}{pairs} with {_model(spec.model, several)}."
+    if classes:
+        yield f"The {len(classes):,} classes were {listed(classes, most=12)}."
+    if count := spec.instances:
+        yield f"Each stimulus's trials were averaged into {counted(count, 'instance')}."
+    if spec.average_test or (spec.average_test is None and spec.instances):
+        yield "A held-out stimulus was tested on the mean of all its trials."
+    if spec.average_groups:
+        yield f"Random groups of {spec.average_groups} trials were averaged within class and fold."
+    together = spec.subjects == "concatenate"
+    yield "Subjects were concatenated as features." if together else "Each subject was decoded separately."
+    yield "Features were z-scored from the training data alone."
+    yield from _validation(spec, result)
+    if spec.generalize:
+        yield "Each window's model was also tested on every other window (temporal generalization)."
+    yield f"Scores: {listed(map(metric_name, spec.metrics))}."
+    if spec.contrast:
+        yield f"Binding is the share of samples whose own label outranked that in {spec.contrast}."
+    if spec.subject_folds:
+        yield "The decoding was repeated with each subject left out."
+    if spec.patterns:
+        yield "Activation patterns follow Haufe et al. (2014), from one fit on all samples."
+
+
+def _classes(result: xr.Dataset) -> list[str]:
+    """None in a regression."""
+    names = [name for name in ("true_label", "stimulus_a", "stimulus_b") if name in result.coords]
+    return list(dict.fromkeys(label for name in names for label in result[name].values.tolist()))
+
+
+def _model(model: ModelSpec, several: bool) -> str:
+    if model.estimator:
+        return model.estimator.name
+    name = _MODELS[model.name].format(scheme="one against the rest, " * several)
+    key = PARAMETERS[model.name]
+    given = getattr(model, key)
+    if given is None:
+        return name + " (Ledoit-Wolf)" * (key == "shrinkage")
+    values = [f"{value:g}" for value in (given if isinstance(given, list) else [given])]
+    if len(values) == 1:
+        return f"{name}, with {key} = {values[0]}"
+    search = f"nested {model.inner_folds}-fold cross-validation"
+    return f"{name}, with {key} chosen from {listed(values)} by {search}"
+
+
+def _test_side(spec: DecodeSpec, result: xr.Dataset) -> str:
+    assert spec.test
+    test = spec.model_copy(update={key: getattr(spec.test, key) for key in spec.test.model_fields_set})
+    trials = trials_where(test.where) if test.where else "all trials"
+    labels = f", labelled by {test.target}" * (test.target != spec.target)
+    times = result["test_time" if spec.generalize else "paired_time"].values
+    when = f"windows centred from {times[0]:.4g} to" if len(times) > 1 else "a window centred at"
+    origin = f" after {test.align}" if test.align else " in the epoch"
+    return f"Models were tested on {trials}{labels}, in {when} {times[-1]:.4g} s{origin}."
+
+
+def _validation(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
+    cv = spec.cv
+    if spec.test:
+        yield _test_side(spec, result)
+    folds = int(result.fold.max()) + 1 if "fold" in result.coords else cv.folds
+    if spec.test and (folds == 1 or "fold" not in result.coords):
+        yield "No stimulus was in both the training and the test data of a model."
+    elif cv.leave_one_out or cv.column:
+        unit = f"value of {cv.column}" if cv.column else "stimulus"
+        yield f"Cross-validation left out one {unit} at a time."
+    else:
+        repeats = f", redrawn {cv.repeats} times" * (cv.repeats > 1)
+        yield f"Cross-validation used {folds or 'up to 5'} stratified folds{repeats}."
+    if spec.blocks not in ("auto", None):
+        yield f"Trials with one value of {spec.blocks} stayed together."
