@@ -13,6 +13,7 @@ _HOMES = {
     "Study": "study.store",
     "open_study": "study.store",
     "ingest": "study.ingest",
+    "update": "study.update",
     "from_array": "study.epoched",
     "attach_sources": "study.sources",
     "simulate": "study.simulate",

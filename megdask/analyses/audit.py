@@ -13,7 +13,7 @@ from megdask.spec.analysis import AnalysisSpec
 from megdask.study import display
 from megdask.study.audit import design as tables_say
 from megdask.study.audit import recordings as samples_say
-from megdask.study.audit.attributes import Association, Design
+from megdask.study.audit.attributes import Association
 from megdask.study.origins import changed_files
 from megdask.study.store import open_study
 from megdask.study.tables import find_column
@@ -80,7 +80,7 @@ def audit(
     target = target and (find_column(next(iter(opened.subjects.values())).trials, target) or target)
     tables = select_trials(opened.subjects.values(), chosen, [target] if target else [])
     subjects = [opened.subjects[name] for name in tables]
-    design = Design(tables, opened.stimulus)
+    design = tables_say.design_of(opened, tables, target)
     associations = list(design.associations())
     channels = {s.name: samples_say.channel_table(s, tables[s.name].index.to_numpy()) for s in subjects}
 
@@ -94,6 +94,7 @@ def audit(
         *samples_say.subject_findings(subjects),
         *(f for attribute in attributes for f in tables_say.attribute_findings(design, attribute)),
         *tables_say.association_findings(design, associations, target),
+        *display.note_lines(subjects),
     ]
     counts = {a.name: design.counts(a).sort_index() for a in attributes if not a.binned}
     return Audit(

@@ -14,7 +14,7 @@ from megdask.errors import InputError
 # Module -> its commands, in the order of `--help`. Heavy imports belong inside the commands.
 _COMMANDS = {
     "demo": ("demo",),
-    "study": ("ingest", "info", "audit", "attach_sources"),
+    "study": ("ingest", "update", "info", "audit", "attach_sources"),
     "jobs": ("plan", "run", "status", "confirm", "export"),
     "cluster": ("init", "submit", "cancel"),
     "report": ("report",),

@@ -1,17 +1,20 @@
 """Summaries for the terminal and for Jupyter."""
 
+from collections.abc import Iterable
 from html import escape
 from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 
 from megdask.errors import counted, listing
-from megdask.study.tables import label
+from megdask.study.history import STORED
+from megdask.study.tables import labels
 
 if TYPE_CHECKING:
     from megdask.study.store import Study, Subject
 
 Section: TypeAlias = str | list[str] | pd.DataFrame
+_MOST_EVENT_ROWS = 120
 
 
 def as_text(sections: list[Section]) -> str:
@@ -43,7 +46,33 @@ def study_sections(study: "Study") -> list[Section]:
         f"{'Simulated study' if study.simulation else 'Study'} {study.path}: {study_size(study)}",
         subject_table(study).rename_axis(columns="subject"),
         [f"{name}: {_values(values.dropna())}" for name, values in trials.items()],
+        *_history_sections(study),
     ]
+
+
+def _history_sections(study: "Study") -> list[Section]:
+    counts, notes = shown_event_counts(study), note_lines(study.subjects.values())
+    caption = "Events, stored or left out"
+    if "condition" not in counts.index.names:
+        caption += " (`event_counts` has each condition)"
+    return [*([caption, counts] if len(counts) else []), *(["Notes", notes] if notes else [])]
+
+
+def shown_event_counts(study: "Study") -> pd.DataFrame:
+    """With the reasons that occur. Where there are too many rows, each subject's conditions are summed."""
+    counts = study.event_counts.rename(index={"": "(none)"}, level="condition")
+    counts = counts.loc[:, counts.any() | (counts.columns == STORED)]
+    is_long = len(counts) > max(_MOST_EVENT_ROWS, 4 * len(study.subjects))
+    return counts.groupby(level="subject", sort=False).sum() if is_long else counts
+
+
+def note_lines(subjects: Iterable["Subject"]) -> list[str]:
+    """Each of ingest's notes once, with the subjects that it concerns."""
+    concerned: dict[str, list[str]] = {}
+    for subject in subjects:
+        for note in subject.history.notes:
+            concerned.setdefault(note, []).append(subject.name)
+    return [f"Subject {listing(names, 5)}: {note}" for note, names in concerned.items()]
 
 
 def subject_sections(subject: "Subject") -> list[Section]:
@@ -55,7 +84,7 @@ def study_size(study: "Study") -> str:
     trials = pd.concat([subject.trials for subject in study.subjects.values()])
     stimuli = "each trial stands alone"
     if study.stimulus:
-        count = counted(trials[study.stimulus].nunique(), "stimulus", "stimuli")
+        count = counted(labels(trials[study.stimulus]).nunique(), "stimulus", "stimuli")
         stimuli = f"{count} in the column {study.stimulus!r}"
     return f"{counted(len(study.subjects), 'subject')}, {counted(len(trials), 'trial')}, {stimuli}"
 
@@ -80,7 +109,7 @@ def _subject_row(subject: "Subject") -> dict[str, object]:
 
 
 def _values(values: pd.Series) -> str:
-    distinct = values.unique()
+    distinct = labels(values.drop_duplicates()).unique()
     if values.dtype.kind in "iuf" and len(distinct) > 6:
         return f"numbers from {values.min():g} to {values.max():g}"
-    return listing(sorted(map(label, distinct)), 6) or "empty"
+    return listing(sorted(distinct), 6) or "empty"

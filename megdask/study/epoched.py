@@ -10,11 +10,10 @@ import pandas as pd
 
 from megdask.errors import InputError, counted, listing
 from megdask.study.history import History
-from megdask.study.sensors import Sensors, from_info, unplaced
+from megdask.study.sensors import Sensors, unplaced
 from megdask.study.tables import read_table
 
 if TYPE_CHECKING:
-    import mne
     import xarray as xr
 
 Numbering = tuple[int, np.ndarray]
@@ -31,14 +30,14 @@ class Epoched:
     times: np.ndarray
     sfreq: float
     files: tuple[Path, ...] = ()
-    before_drops: tuple[Numbering, Numbering] | None = None
-    """Among the events that were to be epoched, and among all events."""
+    before_drops: tuple[Numbering, ...] = ()
+    """Among the events that were chosen, among all events, and among the epochs that were given."""
     history: History = field(default_factory=History)
 
     @property
     def numberings(self) -> tuple[Numbering, ...]:
         kept = len(self.trials), np.arange(len(self.trials))
-        return kept, *(self.before_drops or (kept, kept))
+        return kept, *(self.before_drops or (kept, kept, kept))
 
 
 def from_array(
@@ -75,6 +74,8 @@ def from_array(
     (20, 4, 10)
     """
     data = data if hasattr(data, "dtype") else np.asarray(data)
+    if data.dtype.kind == "c":
+        raise InputError("The array holds complex samples. Give the trials from before the transform.")
     if data.ndim != 3 or data.dtype.kind not in "iuf":
         raise InputError(
             f"Give real numbers as (trial, channel, time), not {data.dtype} of shape {data.shape}."
@@ -82,16 +83,16 @@ def from_array(
     if not (0 < sfreq < np.inf and np.isfinite(tmin)):
         raise InputError(f"sfreq must be positive and tmin finite; got {sfreq} and {tmin}.")
     names = [f"ch{index}" for index in range(data.shape[1])] if channels is None else list(map(str, channels))
-    kinds = [types] * len(names) if isinstance(types, str) else list(map(str, types))
-    if not data.shape[1] == len(set(names)) == len(names) == len(kinds):
+    types = [types] * len(names) if isinstance(types, str) else list(map(str, types))
+    if not data.shape[1] == len(set(names)) == len(names) == len(types):
         raise InputError(
-            f"The array has {data.shape[1]} channels, but {len(set(names))} different names and {len(kinds)} "
+            f"The array has {data.shape[1]} channels, but {len(set(names))} different names and {len(types)} "
             "types. Its axes must be (trial, channel, time)."
         )
     table = _table(trials, len(data))
     times = tmin + np.arange(data.shape[2]) / sfreq
     return Epoched(
-        lambda rows: np.asarray(data[rows]), table, unplaced(names, kinds, bads), times, float(sfreq)
+        lambda rows: np.asarray(data[rows]), table, unplaced(names, types, bads), times, float(sfreq)
     )
 
 
@@ -123,26 +124,13 @@ def from_xarray(given: "xr.DataArray | xr.Dataset") -> Epoched:
     steps = np.diff(times)
     if not len(steps) or steps.min() <= 0 or np.ptp(steps) > 0.01 * steps.mean():
         raise InputError("The coordinate 'time' must rise in equal steps over two samples or more.")
-    columns = {name: c.values.tolist() for name, c in array.coords.items() if c.dims == ("trial",)}
-    trials = pd.DataFrame(columns, range(len(array))).replace("", None)
+    columns = {name: _column(c.values) for name, c in array.coords.items() if c.dims == ("trial",)}
+    trials = pd.DataFrame(columns, range(len(array)))
     types = list(array.coords["channel_type"].values) if "channel_type" in array.coords else "eeg"
     sfreq, bads = round(1 / steps.mean(), 6), given.attrs.get("bads", ())
     return from_array(array, trials, sfreq, times[0], array["channel"].values.tolist(), types, bads)
 
 
-def from_epochs(epochs: "mne.BaseEpochs") -> Epoched:
-    """From epochs whose bad ones have been dropped. MNE keeps their metadata in line."""
-    table = _table(None if epochs.metadata is None else epochs.metadata.reset_index(drop=True), len(epochs))
-    names = {code: name for name, code in epochs.event_id.items()}
-    if free := [column for column in ("condition", "event") if column not in table]:
-        table[free[0]] = [names[code] for code in epochs.events[:, 2]]
-    offered = np.flatnonzero([reasons != ("IGNORED",) for reasons in epochs.drop_log])
-    before = (
-        (len(offered), np.searchsorted(offered, epochs.selection)),
-        (len(epochs.drop_log), epochs.selection),
-    )
-
-    def read(trials: slice) -> np.ndarray:
-        return epochs.get_data(item=trials, copy=False, verbose="error")
-
-    return Epoched(read, table, from_info(epochs.info), epochs.times, float(epochs.info["sfreq"]), (), before)
+def _column(values: np.ndarray) -> np.ndarray | list:
+    """pandas does not take NumPy's text of variable length."""
+    return values.tolist() if values.dtype.kind == "T" else values

@@ -35,6 +35,11 @@ class History:
     """The subject's row of the participants' table."""
     tables: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For `trials`, `stimuli` and `participants`: the `columns` that the table brought, and its `file`."""
+    kept: list[str] = field(default_factory=list)
+    """For each longer list of events that a trial table may follow: a 1 for each that is stored, else a 0."""
+
+    def columns_from(self, table: str) -> list[str]:
+        return self.tables.get(table, {}).get("columns", [])
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -61,6 +66,12 @@ def added(several: Iterable[Counts]) -> Counts:
                 sums = total.setdefault(fate, {})
                 sums[condition] = sums.get(condition, 0) + count
     return total
+
+
+def describe_losses(counts: Counts) -> str:
+    """Such as "bad span: 3, amplitude: 1"."""
+    losses = {fate: sum(counts[fate].values()) for fate in FATES if fate in counts and fate != STORED}
+    return ", ".join(f"{fate}: {count:,}" for fate, count in losses.items())
 
 
 def event_table(subjects: Mapping[str, History]) -> pd.DataFrame:

@@ -2,19 +2,25 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from megdask.errors import InputError, listing
 from megdask.spec.ingest import IngestSpec
+from megdask.study.additions import Additions
 from megdask.study.epoched import Epoched
-from megdask.study.joins import Tables
+from megdask.study.history import STORED
+from megdask.study.participants import find_subject, read_participants
 from megdask.study.readers.naming import Run, gather
 from megdask.study.readers.runs import read_subject
 from megdask.study.sensors import check_types
 from megdask.study.store import Study, open_study
 from megdask.study.tables import Table, find_column
+from megdask.study.telling import tell_losses, tell_notes
 from megdask.study.writer import existing_study, write_study
 
 
@@ -25,7 +31,10 @@ def ingest(
     stimuli: Table | None = None,
     *,
     trials: Table | Mapping[str, Table] | None = None,
+    participants: Table | None = None,
+    columns: Mapping[str, Any] | None = None,
     events: Any = None,
+    montage: Any = None,
     append: bool = False,
     overwrite: bool = False,
     on_subject: Callable[[str], None] | None = None,
@@ -47,9 +56,16 @@ def ingest(
         One row per stimulus, joined on that column.
     trials : DataFrame, path, or dict of them by subject, optional
         One row per trial, with or without the dropped ones. One table for all needs a `subject` column.
+    participants : DataFrame or path, optional
+        One row per subject, named in `participant_id` or `subject`; by default a BIDS folder's.
+    columns : dict, optional
+        `{column: value}` for all trials of a recording: one value, a list with one for each recording, or a
+        dict by subject.
     events : optional
         For continuous recordings: "annotations", a trigger channel's name, or for each recording an MNE
-        array or file of events or a table with `onset` and `condition`.
+        array or file of events, or a table with `onset`.
+    montage : str, path or mne.channels.DigMontage, optional
+        The electrodes' positions, such as "standard_1020".
     append : bool, default False
         Add the subjects to the study at `path`.
     overwrite : bool, default False
@@ -57,8 +73,14 @@ def ingest(
     on_subject : callable, optional
         Called with each subject's name before it is read.
     **options
-        `epoch`, `event_id`, `filter`, `baseline`, `reject`, `resample`, `channel_types`, `bads`, `entities`,
-        `variable`, `sfreq` and `tmin`; see the manual's page on data.
+        `epoch`, `event_id`, `event_column`, `trigger_mask`, `bad_spans`, `filter`, `baseline`, `reference`,
+        `reject`, `resample`, `channel_types`, `bads`, `entities`, `variable`, `units`, `encoding`,
+        `trial_rows`, `sfreq` and `tmin`; see the manual's page on data.
+
+    Returns
+    -------
+    Study
+        Its `event_counts` say how many events were stored, and why the others were not.
 
     Examples
     --------
@@ -73,15 +95,30 @@ def ingest(
     """
     spec = IngestSpec.parse(options)
     check_types(spec.channel_types.values())
-    subjects = gather(recordings, events, spec.entities)
+    subjects = gather(recordings, events, _by_column(columns), spec.entities)
     destination = partial(_destination, Path(path), list(subjects), append, overwrite)
     onto = destination()
     if onto and stimulus and not find_column([onto.stimulus or ""], stimulus):
         raise InputError(f"The study's stimulus column is {onto.stimulus!r}, not {stimulus!r}. Leave it out.")
     stimulus = onto.stimulus if onto else stimulus
-    tables = Tables(stimulus, stimuli, trials, list(subjects))
+    additions = Additions(list(subjects), spec, stimulus, stimuli, trials, participants, montage)
     _check_files(subjects, Path(path))
-    return write_study(Path(path), _read_all(subjects, spec, tables, on_subject), destination, stimulus)
+    notes = {} if participants is not None else _find_participants(subjects, additions)
+    study = write_study(
+        Path(path), _read_all(subjects, spec, additions, notes, on_subject), destination, stimulus
+    )
+    ingested = [study.subjects[name] for name in subjects]
+    tell_losses(ingested)
+    tell_notes(ingested)
+    return study
+
+
+def _by_column(columns: Any) -> dict[str, Any]:
+    if not isinstance(columns, Mapping | None):
+        raise InputError(
+            f"columns: got {columns!r:.80}. Give names with values, as in {{'task': 'imagery'}}."
+        )
+    return {str(name): values for name, values in (columns or {}).items()}
 
 
 def _destination(path: Path, names: list[str], append: bool, overwrite: bool) -> Study | None:
@@ -116,10 +153,30 @@ def _check_files(subjects: Mapping[str, list[Run]], study: Path) -> None:
                 raise InputError(f"{path} lies in the study that would be replaced. Move it out.")
 
 
+def _find_participants(subjects: Mapping[str, list[Run]], additions: Additions) -> dict[str, str]:
+    """Add the rows of BIDS's table, and say for which subjects that failed. Nobody asked for them."""
+    notes, read = {}, cache(read_participants)
+    for name, (run, *_) in subjects.items():
+        file = run.participants_file
+        if file is None:
+            continue
+        try:
+            rows = read(file)
+        except InputError as error:
+            notes[name] = f"The participants' table was not used. {error}"
+            continue
+        if found := find_subject(f"sub-{run.entities['sub']}", rows):
+            additions.participants[name] = rows[found], file
+        else:
+            notes[name] = f"{file} has no row for it."
+    return notes
+
+
 def _read_all(
     subjects: Mapping[str, list[Run]],
     spec: IngestSpec,
-    tables: Tables,
+    additions: Additions,
+    notes: Mapping[str, str],
     on_subject: Callable[[str], None] | None,
 ) -> Iterator[tuple[str, Epoched]]:
     unseen = set(spec.event_id or ())
@@ -127,13 +184,21 @@ def _read_all(
         if on_subject:
             on_subject(name)
         try:
-            epoched = read_subject(runs, spec)
-            for column in {"condition", "event"} & set(epoched.trials):
-                unseen -= set(epoched.trials[column].astype(str))
-            epoched = tables.joined(name, epoched)
+            epoched = additions.added_to(name, read_subject(runs, spec))
         except InputError as error:
             raise InputError(f"Subject {name!r}: {error}") from error.__cause__
-        yield name, epoched
+        unseen -= epoched.history.events.get(STORED, {}).keys()
+        all_notes = [*epoched.history.notes, *filter(None, [notes.get(name)])]
+        yield name, replace(epoched, history=replace(epoched.history, notes=all_notes, kept=_kept(epoched)))
         del epoched
     if unseen:
         raise InputError(f"No subject has a trial of {listing(sorted(unseen))}. Check `event_id`.")
+
+
+def _kept(epoched: Epoched) -> list[str]:
+    """What `update` needs to line up a table that still lists dropped trials. Reordered epochs have none."""
+    masks = []
+    for count, rows in epoched.before_drops:
+        if count > len(rows) and (np.diff(rows) > 0).all():
+            masks.append("".join(np.where(np.isin(np.arange(count), rows), "1", "0")))
+    return list(dict.fromkeys(masks))

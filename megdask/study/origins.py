@@ -52,5 +52,6 @@ def check_current(study: Study) -> None:
     if changed := changed_files(study):
         raise InputError(
             f"{listing(changed, 3)} changed after {study.path} was made, so results would describe the old "
-            "content. Ingest again with --overwrite, or move those files away to keep the study as it is."
+            "content. Ingest again with --overwrite, give a mended table to `megdask update`, or move those "
+            "files away to keep the study as it is."
         )

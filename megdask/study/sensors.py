@@ -39,6 +39,8 @@ class Sensors(NamedTuple):
     device_to_head: list[list[float]] | None = None
     stated: Collection[str] = ()
     """Channels whose type the user gave at ingest, which is never doubted."""
+    retyped: Sequence[str] = ()
+    """Channels whose type was corrected by their name or their shape."""
 
     @property
     def good(self) -> np.ndarray:
@@ -80,6 +82,12 @@ def types_by_name(sensors: Sensors) -> dict[str, str]:
         for true, pattern in _TYPE_BY_NAME.items()
         if kind == "eeg" and name not in sensors.stated and pattern.search(name)
     }
+
+
+def compensation_grade(sensors: Sensors) -> int:
+    """CTF's, which MNE keeps in the upper half of the coils' numbers."""
+    coils = zip(sensors.coils or (), sensors.types, strict=False)
+    return max((coil >> 16 for coil, kind in coils if kind == "mag"), default=0)
 
 
 def from_info(info: "mne.Info") -> Sensors:

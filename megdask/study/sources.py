@@ -11,7 +11,8 @@ from mne.minimum_norm import InverseOperator, apply_inverse, read_inverse_operat
 from megdask.errors import InputError, listing, unknown
 from megdask.spec.ingest import SourcesSpec
 from megdask.study.cortex import from_source_spaces
-from megdask.study.readers.files import reading
+from megdask.study.readers.notes import reading
+from megdask.study.sensors import compensation_grade
 from megdask.study.store import Study, Subject, open_study
 from megdask.study.writer import write_sources
 
@@ -60,6 +61,7 @@ def attach_sources(
         if name not in opened.subjects:
             raise unknown("subject", name, opened.subjects)
         inverse = _inverse(inverses[name])
+        _check_compensation(inverse, opened.subjects[name])
         regions = labels or _atlas(inverse, spec.atlas, subjects_dir, anatomy)
         return inverse, _channels(inverse, opened.subjects[name]), _rows(inverse, regions)
 
@@ -68,7 +70,7 @@ def attach_sources(
     for name in inverses:
         inverse, channels, rows = prepare(name)
         kernel = _kernel(inverse, spec)
-        operators = {region: kernel[own].reshape(-1, len(channels)) for region, own in rows.items()}
+        operators = {region: kernel[sources].reshape(-1, len(channels)) for region, sources in rows.items()}
         cortex = from_source_spaces(inverse["src"], kernel)
         write_sources(opened, name, operators, channels, spec.atlas, spec.model_dump(), cortex)
     return open_study(study)
@@ -122,13 +124,29 @@ def _rows(inverse: InverseOperator, labels: list[mne.Label]) -> dict[str, np.nda
         rows[label.name] = offset + np.flatnonzero(np.isin(vertices, label.vertices))
     if not any(map(len, rows.values())):
         raise InputError("No region holds a source of the operator. Check the anatomy.")
-    return {name: own for name, own in rows.items() if len(own)}
+    return {name: sources for name, sources in rows.items() if len(sources)}
+
+
+def _described_channels(inverse: InverseOperator) -> list[dict]:
+    described = {channel["ch_name"]: channel for channel in inverse["info"]["chs"]}
+    return [described[name] for name in inverse.ch_names]
+
+
+def _check_compensation(inverse: InverseOperator, subject: Subject) -> None:
+    needed = inverse["info"].compensation_grade or 0
+    if "mag" in inverse["info"].get_channel_types() and needed != compensation_grade(subject.sensors):
+        raise InputError(
+            f"The inverse operator of subject {subject.name!r} is for the CTF compensation grade {needed}, "
+            f"and the study has {compensation_grade(subject.sensors)}. Make it from this subject's epochs."
+        )
 
 
 def _kernel(inverse: InverseOperator, spec: SourcesSpec) -> np.ndarray:
     """(source, [component], channel): the sources that MNE gives for one unit on each channel in turn."""
     types = dict(zip(inverse["info"].ch_names, inverse["info"].get_channel_types(), strict=True))
     info = mne.create_info(inverse.ch_names, 1, [types[name] for name in inverse.ch_names])
+    for channel, made_for in zip(info["chs"], _described_channels(inverse), strict=True):
+        channel["coil_type"] = made_for["coil_type"]  # it holds CTF's compensation grade, which MNE checks
     units = mne.EvokedArray(np.eye(len(inverse.ch_names)), info, nave=1, verbose="error")
     if "eeg" in types.values():  # MNE insists on this projector in the data, but applies the operator's own
         units.set_eeg_reference(projection=True, verbose="error")

@@ -1,23 +1,19 @@
 """Read tables as people save them: CSV, TSV and workbooks."""
 
-import csv
-import io
 import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from megdask.errors import InputError, counted, listing
+from megdask.errors import InputError, counted, listing, unknown
+from megdask.study.cells import EmptyTable, read_cells
 
-MAX_BYTES = 32 * 2**20
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 # `01` and runs of more than 15 digits are identifiers.
@@ -27,6 +23,7 @@ _IDENTIFIER = re.compile(r"0[0-9]+|[0-9]{16,}")
 # As people write them: with marks for thousands, or a sign such as % or $.
 _NUMBER_LIKE = re.compile(r"\W*[0-9]([0-9.,'\u2019\s]*[0-9])?([eE][+-]?[0-9]+)?\W*")
 _NO_NUMBER = {"", "na", "n/a", "#n/a", "nan"}
+_DECIMALS_IN_FIF = 10
 
 
 class _Row(NamedTuple):
@@ -67,27 +64,82 @@ def why_not_numbers(values: pd.Series) -> str | None:
     return None
 
 
-def read_table(table: Table, text: Iterable[str] = ()) -> pd.DataFrame:
+def read_table(
+    table: Table,
+    text: Iterable[str] = (),
+    encoding: str | None = None,
+    rows: Mapping[str, Sequence[str]] | None = None,
+    bids: bool = False,
+) -> pd.DataFrame:
     """A table with a header. A file's column names become lower case, and its empty cells missing values.
 
     A column is numeric if all its cells are numbers or marks such as `NA`, unless it is named in `text`.
+    `rows` keeps those with one of these values in each column; with no values, those in which it is filled.
+    In a table as in `bids`, `n/a` is missing, and quotation marks are text.
     """
+    missing = ("", "n/a") if bids else ("",)
     if isinstance(table, pd.DataFrame):
         frame = table.reset_index(drop=not any(table.index.names) or table.index.name in table.columns)
         _check_unique(list(map(str, frame.columns)), "The table", "column")
-        return frame.rename(columns=str)
+        frame = pd.DataFrame({str(name): _tidy(cells, missing) for name, cells in frame.items()}, frame.index)
+        return _chosen_rows(frame, rows or {})
     path = _path(table)
-    header, rows, separator = _grid(path)
+    header, lines, separator = _grid(path, encoding, bids)
     if all(_NUMBER.fullmatch(name) for name in header if name):
         raise InputError(f"{path} starts with numbers ({listing(header, 4)}). Add a row of column names.")
     names = [name.lower() or "index" for name in header]
     _check_unique(names, path, "column")
+    frame = _chosen_rows(
+        pd.DataFrame([line.cells for line in lines], columns=names, dtype=object), rows or {}
+    )
     as_text, columns = {name.lower() for name in text}, {}
-    for index, name in enumerate(names):
-        cells = [row.cells[index] for row in rows]
+    for name in names:
+        cells = frame[name].tolist()
         numbers = None if name in as_text else _numbers(cells, separator, f"{path}, column {name!r}")
-        columns[name] = pd.Series([cell or None for cell in cells]) if numbers is None else numbers
+        words = [None if cell in missing else cell for cell in cells]
+        columns[name] = pd.Series(words) if numbers is None else numbers
     return pd.DataFrame(columns)
+
+
+def _chosen_rows(frame: pd.DataFrame, rows: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    for name, values in rows.items():
+        column = find_column(frame.columns, name)
+        if column is None:
+            raise unknown("column for `trial_rows`", name, frame.columns)
+        cells = labels(frame[column]).fillna("")
+        frame = frame[cells.isin(map(label, values)) if values else cells != ""].reset_index(drop=True)
+    return frame
+
+
+def _tidy(column: pd.Series, missing: Sequence[str]) -> pd.Series:
+    """Blank text is missing, and numbers are as they were typed."""
+    if column.dtype.kind == "O":
+        cells = [_tidy_cell(cell, missing) for cell in column.astype(object)]
+        column = pd.Series(cells, column.index, object).infer_objects()
+    if column.dtype.kind != "f":
+        return column
+    values = column.to_numpy(getattr(column.dtype, "numpy_dtype", None), na_value=np.nan)
+    return pd.Series(
+        values.astype(str).astype(float) if values.itemsize < 8 else _as_typed(values), column.index
+    )
+
+
+def _tidy_cell(cell: object, missing: Sequence[str]) -> object:
+    if isinstance(cell, np.float32 | np.float16):
+        return float(str(cell))
+    return None if isinstance(cell, str) and label(cell) in missing else cell
+
+
+def _as_typed(values: np.ndarray) -> np.ndarray:
+    """A float32 0.1 widens to 0.10000000149011612, which MNE saves as 0.1000000015.
+
+    A column in which every number is such a trace of a short one gets the short ones back.
+    """
+    with np.errstate(over="ignore"):
+        short = np.array([float(f"{value:.6g}") for value in values])
+        widened = short.astype(np.float32).astype(float)
+    is_trace = (values == widened) | (values == widened.round(_DECIMALS_IN_FIF)) | (values == short)
+    return short if (is_trace | np.isnan(values)).all() else values
 
 
 def read_square_table(table: Table) -> pd.DataFrame:
@@ -148,14 +200,14 @@ def _numbers(cells: list[str], separator: str, where: str) -> np.ndarray | None:
     return values.astype(int) if all(cell.lstrip("+-").isdigit() for cell in cells) else values
 
 
-def _grid(path: Path) -> tuple[list[str], list[_Row], str]:
+def _grid(path: Path, encoding: str | None = None, bids: bool = False) -> tuple[list[str], list[_Row], str]:
     """The header, the rows below it cut to its named columns, and the separator."""
-    lines, separator = _lines(path)
+    lines, separator = read_cells(path, encoding, bids)
     rows = [_Row(line, [label(cell) for cell in cells]) for line, cells in lines]
     rows = [row for row in rows if any(row.cells)]
     start = _header_place(rows)
     if len(rows) < start + 2:
-        raise InputError(f"{path} has no rows below a header. Check that it was saved completely.")
+        raise EmptyTable(f"{path} has no rows below a header. Check that it was saved completely.")
     header, body = rows[start].cells, rows[start + 1 :]
     first = min(index for row in rows[start:] for index, cell in enumerate(row.cells) if cell)
     kept = [index for index, name in enumerate(header) if name or index == first]
@@ -183,43 +235,3 @@ def _header_place(rows: list[_Row]) -> int:
     counts = Counter(index for columns in filled for index in columns)
     needed = set(sorted(index for index, count in counts.items() if 2 * count >= len(rows))[1:])
     return next((place for place, columns in enumerate(filled) if needed <= columns), 0)
-
-
-def _lines(path: Path) -> tuple[list[tuple[int, list]], str]:
-    if not path.is_file():
-        raise InputError(f"The table {path} does not exist. Check the path.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for a table. Is it one?")
-    if path.suffix.lower() in WORKBOOKS:
-        return list(enumerate(_first_sheet(path), 1)), ""
-    try:
-        content = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as a workbook.") from None
-    separator = max("\t;,", key=lambda separator: _regularity(content, separator))
-    reader = csv.reader(io.StringIO(content), delimiter=separator, skipinitialspace=True)
-    try:
-        return [(reader.line_num, cells) for cells in reader], separator
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from None
-
-
-def _regularity(content: str, separator: str) -> int:
-    """How many of the first lines this separator cuts into equally many cells."""
-    sample = io.StringIO(content[: csv.field_size_limit()])
-    widths = Counter(len(cells) for cells in csv.reader(sample, delimiter=separator) if len(cells) > 1)
-    return max(widths.values(), default=0)
-
-
-def _first_sheet(path: Path) -> list[list]:
-    """The first sheet that is more than a title page."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with CalamineWorkbook.from_path(path) as workbook:
-            sheets = (workbook.get_sheet_by_name(n, load_merged_cells=False) for n in workbook.sheet_names)
-            first = next(sheets)
-            tables = (sheet for sheet in chain([first], sheets) if min(sheet.height, sheet.width) > 1)
-            return next(tables, first).to_python(skip_empty_area=False)
-    except (CalamineError, OSError) as error:
-        raise InputError(f"{path} cannot be read as a workbook ({error}). Save it again.") from None

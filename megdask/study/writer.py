@@ -20,6 +20,7 @@ from megdask.study.epoched import Epoched
 from megdask.study.scan import Scan
 from megdask.study.sensors import amended
 from megdask.study.store import SAMPLE, Study, Subject, chunk_checksum, chunk_file, digest, open_study
+from megdask.study.tables import label
 
 CHUNK_BYTES = 4 * 2**20
 LOCK_SECONDS = 120
@@ -123,7 +124,7 @@ def write_subject(path: Path, name: str, epoched: Epoched) -> None:
         "chunks": chunks,
         "checksums": checksums,
         "not_finite": np.array(sensors.names)[~scan.finite].tolist(),
-        "retyped": list(retyped),
+        "retyped": [*sensors.retyped, *retyped],
         "files": [origins.describe(file) for file in epoched.files],
     }
     describe_subject(path, replace(epoched, sensors=sensors), scan.digests(), notes)
@@ -158,18 +159,25 @@ def describe_subject(path: Path, epoched: Epoched, trial_digests: np.ndarray, no
     group.update_attributes(notes | content | described)
 
 
-def rewrite_subjects(path: Path, change: Callable[[Study, Subject], tuple[Epoched, dict[str, Any]]]) -> Study:
-    """Describe every subject anew, all or none. `change` gives the description and any new attributes."""
+def rewrite_subjects(
+    path: Path, change: Callable[[Study], tuple[Mapping[str, tuple[Epoched, dict[str, Any]]], str | None]]
+) -> Study:
+    """Describe every subject anew, all or none.
+
+    `change` gives each subject's description with any new attributes, and the stimulus column.
+    """
     root = path.expanduser().resolve()
     with _staging(root) as folder, _exclusive(root):
         study, new = open_study(root), folder / "new"
+        described, stimulus = change(study)
         shutil.copytree(root, new, copy_function=_link_or_copy)
-        for subject in study.subjects.values():
-            epoched, attrs = change(study, subject)
+        for name, (epoched, attrs) in described.items():
+            subject = study.subjects[name]
             group = new / subject.group.name
             for array in subject.attrs["columns"].values():
                 shutil.rmtree(group / array)
             describe_subject(group, epoched, subject.trial_digests, subject.attrs | attrs)
+        zarr_io.open_group(new, {"stimulus": stimulus})
         zarr_io.consolidate(new)
         _swap(new, root, folder)
         return open_study(root)
@@ -196,9 +204,8 @@ def _storable(column: pd.Series) -> np.ndarray:
         return column.to_numpy(bool if kind == "b" else np.int64)
     if kind in "iuf":
         return column.to_numpy(float, na_value=np.nan)
-    return np.array(
-        ["" if gap else str(value) for value, gap in zip(column, column.isna(), strict=True)], object
-    )
+    texts = column.astype(object).map(lambda cell: cell if isinstance(cell, str) else label(cell))
+    return texts.where(column.notna(), "").to_numpy(object)
 
 
 def _write_samples(path: Path, scan: Scan, epoched: Epoched, chunks: tuple[int, int, int]) -> list[int]:

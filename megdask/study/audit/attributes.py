@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from megdask.study.tables import label
+from megdask.study.tables import label, labels
 
 MAX_LEVELS = 64
 MAX_NUMERIC_LEVELS = 16
@@ -64,13 +64,15 @@ class Design:
 
     def __init__(self, tables: Mapping[str, pd.DataFrame], stimulus: str | None) -> None:
         self.table = pd.concat(tables.values(), ignore_index=True).drop(columns="subject", errors="ignore")
+        mixed = [name for name, values in self.table.items() if values.dtype == object]
+        self.table[mixed] = self.table[mixed].apply(labels)  # one subject's 1 is another's "1"
         ends = np.cumsum([len(table) for table in tables.values()])
         self.rows = {
             name: slice(end - len(tables[name]), end) for name, end in zip(tables, ends, strict=True)
         }
         self.stimulus = stimulus if stimulus in self.table else None
         stimuli = pd.factorize(self.table[stimulus])[0] if self.stimulus else np.arange(len(self.table))
-        _, self._firsts, self._stimuli = np.unique(stimuli, return_index=True, return_inverse=True)
+        _, self.first_trials, self._stimuli = np.unique(stimuli, return_index=True, return_inverse=True)
         self.attributes = {name: found for name in self.table if (found := self._attribute(name))}
 
     def _attribute(self, name: str) -> Attribute | None:
@@ -80,8 +82,19 @@ class Design:
         codes, levels = pd.factorize(np.ceil(4 * values.rank(pct=True)) if binned else values)
         if not 2 <= len(levels) <= min(MAX_LEVELS, len(values) / 2):
             return None
-        of_stimulus = bool(self.stimulus) and np.array_equal(codes[self._firsts][self._stimuli], codes)
-        return Attribute(name, codes, [label(level) for level in levels], of_stimulus, binned)
+        return Attribute(
+            name, codes, [label(level) for level in levels], self._follows_stimulus(codes), binned
+        )
+
+    def _follows_stimulus(self, codes: np.ndarray) -> bool:
+        return bool(self.stimulus) and np.array_equal(codes[self.first_trials][self._stimuli], codes)
+
+    def is_of_stimulus(self, name: str) -> bool:
+        return self._follows_stimulus(pd.factorize(self.table[name])[0])
+
+    def is_measure(self, name: str | None) -> bool:
+        """Whether a column holds numbers, and more of them than two classes would."""
+        return name in self.table and self.table[name].dtype.kind in "iuf" and self.table[name].nunique() > 2
 
     def compared(self) -> list[Attribute]:
         """The attributes other than runs and names of the stimuli, with which any would be associated."""
@@ -89,7 +102,7 @@ class Design:
             attribute
             for attribute in self.attributes.values()
             if attribute.name not in RUN_COLUMNS
-            and not (attribute.of_stimulus and len(attribute.levels) == len(self._firsts))
+            and not (attribute.of_stimulus and len(attribute.levels) == len(self.first_trials))
         ]
 
     def distinct(self) -> dict[str, list[str]]:
@@ -104,7 +117,7 @@ class Design:
     ) -> Association:
         """Attributes of the stimuli count each stimulus once, whatever was rejected."""
         by_design = first.of_stimulus and second.of_stimulus
-        rows = self._firsts if by_design else np.arange(len(self.table))
+        rows = self.first_trials if by_design else np.arange(len(self.table))
         rows = rows if chosen is None else rows[chosen[rows]]
         v, p = cramers_v(first.codes[rows], second.codes[rows]) if len(rows) else (np.nan, np.nan)
         return Association(first.name, second.name, within, v, np.nan if by_design else p)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from megdask.errors import listing
 from megdask.study.audit.attributes import RUN_COLUMNS, SIGNIFICANT, Association, Attribute, Design, cramers_v
+from megdask.study.audit.numbers import number_findings
 from megdask.study.store import Study
 
 FEW_TRIALS = 5
@@ -17,19 +18,29 @@ _QUARTERS = 4
 
 def target_findings(study: Study, tables: Mapping[str, pd.DataFrame], target: str) -> list[str]:
     """The findings that touch a target, among each subject's chosen trials. No recording is read."""
-    design = Design(tables, study.stimulus)
+    design = design_of(study, tables, target)
     found = [*duplicates(study, tables), *retyped(study, tables)]
+    pairs = []
     if attribute := design.attributes.get(target):
-        found += [*attribute_findings(design, attribute), *_confounds(design, attribute)]
-    return found
+        found += attribute_findings(design, attribute)
+        pairs = _associations_with(design, attribute)
+    return [*found, *association_findings(design, pairs, target)]
 
 
-def _confounds(design: Design, target: Attribute) -> Iterator[str]:
-    groups = [(name, *twins) for name, twins in design.distinct().items()]
-    if own := [group for group in groups if target.name in group]:
-        others = [design.attributes[group[0]] for group in groups if group not in own]
-        pairs = [design.association(target, other) for other in others]
-        yield from association_findings(design, pairs, target.name)
+def design_of(study: Study, tables: Mapping[str, pd.DataFrame], target: str | None) -> Design:
+    """Without the participants' columns, which describe no trial."""
+    of_trials = {}
+    for name, table in tables.items():
+        of_subject = set(study.subjects[name].history.columns_from("participants")) - {target}
+        of_trials[name] = table.drop(columns=list(of_subject), errors="ignore")
+    return Design(of_trials, study.stimulus)
+
+
+def _associations_with(design: Design, target: Attribute) -> list[Association]:
+    """With one of each group of attributes that divide the trials alike."""
+    others = [name for name, twins in design.distinct().items() if target.name not in (name, *twins)]
+    is_compared = len(others) < len(design.distinct())
+    return [design.association(target, design.attributes[name]) for name in others if is_compared]
 
 
 def association_findings(
@@ -37,10 +48,11 @@ def association_findings(
 ) -> Iterator[str]:
     """Strong associations, and those that are clearly stronger within a level of a third attribute.
 
-    Of attributes that divide the trials alike, one speaks for all.
+    Of attributes that divide the trials alike, one speaks for all. For a numeric target all are named.
     """
-    speakers = set()
-    for name, twins in design.distinct().items():
+    speakers, distinct = set(), design.distinct()
+    named = {one for name, twins in distinct.items() if target in (name, *twins) for one in (name, *twins)}
+    for name, twins in distinct.items():
         speaker = target if target in twins else name
         speakers.add(speaker)
         if twins and target in (None, speaker):
@@ -54,9 +66,15 @@ def association_findings(
         if stands_out and {first, second} <= speakers and target in (None, first):
             predicted.setdefault((first, pair.within), {})[second] = pair.cramers_v
     for (first, within), strengths in predicted.items():
+        if design.is_measure(target):
+            strengths = {one: v for name, v in strengths.items() for one in (name, *distinct[name])}
+        if not within:
+            named.update(strengths)
         strongest = sorted(strengths, key=lambda name: -round(strengths[name], 6))
-        named = ", ".join(f"{name!r} (Cramer's V {strengths[name]:.2f})" for name in strongest)
-        yield f"{f'Where {within}, ' if within else ''}{first!r} predicts {named}."
+        listed = ", ".join(f"{name!r} (Cramer's V {strengths[name]:.2f})" for name in strongest)
+        yield f"{f'Where {within}, ' if within else ''}{first!r} predicts {listed}."
+    if target and design.is_measure(target):
+        yield from number_findings(design, target, named)
 
 
 def attribute_findings(design: Design, attribute: Attribute) -> Iterator[str]:

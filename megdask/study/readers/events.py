@@ -1,9 +1,6 @@
-"""A continuous recording's events: a table with `onset` (seconds from the first sample) and a name."""
+"""Events as a table: a row each, with the four columns named here and any fields of their own."""
 
-import os
 import re
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import mne
@@ -13,63 +10,114 @@ import pandas as pd
 from megdask.errors import InputError, listing, unknown
 from megdask.study.tables import Table, find_column, labels, read_table
 
-NAME = "event name"
-_NAME_COLUMNS = (NAME, "trial_type", "condition", "value")
-_NOT_EVENTS = r"(?i)bad($|[_ ])|edge($|[_ ])|boundary$|New Segment/"
+NAME, CODE, ONSET, DURATION = KEYS = ["event name", "event code", "event onset", "event duration"]
+"""Names and codes are text, or missing. Onsets are seconds from the first sample."""
+JOIN = "EDGE boundary"
+"""MNE's name for a place where two pieces of a recording meet."""
+HOLDS_JOIN = "holds a join"
+"""A further column for epochs, where their format tells."""
+
+_NAME_COLUMNS = ("trial_type", "condition", "stim_type", "event_type", "value", "trigger")
+_CODE_COLUMNS = ("value", "trigger", "event_value", "code")
+_BRAINVISION = re.compile(r"(?:(?:Stimulus|Response|Optic)/)?([SRO]) *(\d+)")
+_BRAINVISION_OFFSETS = {"S": 0, "R": 1000, "O": 2000}
+_MARK_ELSEWHERE = r"BAD[_ ].*|boundary|New Segment/?"
 
 
-def read_event_table(table: Table) -> pd.DataFrame:
-    """A table as in BIDS, where `n/a` is a missing value."""
-    events = read_table(table).replace("n/a", None).dropna(axis=1, how="all")
-    onset = find_column(events, "onset")
-    names = [found for name in _NAME_COLUMNS if (found := find_column(events, name))]
-    if onset is None or not names or events[onset].dtype.kind not in "iuf":
-        raise InputError(
-            f"An event table needs `onset` in seconds and one of {listing(_NAME_COLUMNS[1:])}; this one has "
-            f"{listing(events.columns)}."
-        )
-    named = events.assign(onset=events[onset], **{NAME: events[names[0]]})
-    return named.drop(columns=names[0]) if names[0].lower() == "condition" else named
+def event_frame(
+    names: Any,
+    onsets: Any = np.nan,
+    durations: Any = 0,
+    codes: Any = None,
+    fields: pd.DataFrame | None = None,
+) -> pd.DataFrame:
+    """The fields, if any, have a row for each name."""
+    names = _texts(names)
+    events = pd.DataFrame(index=names.index) if fields is None else fields.reset_index(drop=True)
+    codes = _texts(map(_brainvision_code, names) if codes is None else codes)
+    # An event that is called 5 has no other number, or choosing 5 would mean two things.
+    codes = codes.mask(pd.to_numeric(names, errors="coerce").notna(), names)
+    times = np.asarray(onsets, float), np.nan_to_num(np.asarray(durations, float)).clip(0)
+    return events.assign(**dict(zip(KEYS, (names, codes, *times), strict=True)))
 
 
-def event_file_beside(path: Path) -> Path | None:
-    """`name-eve.fif` beside `name_raw.fif` or `name.fif`, as MNE's users keep them."""
-    stem = path.name.partition(".")[0]
-    candidates = (path.with_name(f"{s}-eve.fif") for s in (stem, re.sub(r"[-_]raw$", "", stem)))
-    return next((file for file in candidates if file.is_file()), None)
+def _texts(values: Any) -> pd.Series:
+    texts = labels(pd.Series(list(values), dtype=object)).astype(object)
+    return texts.where(texts != "")
 
 
-def find_events(raw: "mne.io.BaseRaw", given: Any, event_id: Mapping[str, str] | None) -> pd.DataFrame:
-    """The events that the user gave or named, else the annotations, else those of the trigger channel."""
-    if isinstance(given, pd.DataFrame):
-        return _tidy(read_event_table(given))
-    if isinstance(given, np.ndarray):
-        return _from_codes(raw, given)
-    if isinstance(given, str | os.PathLike) and Path(given).is_file():
-        if Path(given).suffix.lower() in (".fif", ".gz", ".eve", ".lst", ".txt"):
-            return _from_codes(raw, mne.read_events(given))
-        return _tidy(read_event_table(given))
-    if given not in (None, "annotations", *raw.ch_names):
-        choices = ["annotations", *(raw.ch_names[index] for index in mne.pick_types(raw.info, stim=True))]
-        raise InputError(f"There is no file {given}. {unknown('source of events', given, choices)}")
-    notes = raw.annotations
-    annotated = _tidy(pd.DataFrame({"onset": notes.onset - raw.first_time, NAME: list(notes.description)}))
-    usable = annotated[NAME].isin(event_id.values()).any() if event_id else len(annotated)
-    if given == "annotations" or (given is None and (usable or "stim" not in raw.get_channel_types())):
-        return annotated
-    return _from_codes(raw, mne.find_events(raw, given, shortest_event=1))
+def _brainvision_code(name: object) -> int | None:
+    """As MNE numbers BrainVision's markers: `Stimulus/S  5` is 5."""
+    found = _BRAINVISION.fullmatch(str(name))
+    return _BRAINVISION_OFFSETS[found[1]] + int(found[2]) if found else None
 
 
-def _from_codes(raw: "mne.io.BaseRaw", events: np.ndarray) -> pd.DataFrame:
+def from_annotations(annotations: mne.Annotations, first_time: float = 0) -> pd.DataFrame:
+    return event_frame(annotations.description, annotations.onset - first_time, annotations.duration)
+
+
+def from_codes(raw: "mne.io.BaseRaw", events: np.ndarray) -> pd.DataFrame:
     if events.ndim != 2 or events.shape[1] != 3:
         raise InputError(
             f"An array of events has three columns, as in MNE; this one has shape {events.shape}."
         )
-    onsets = (events[:, 0] - raw.first_samp) / raw.info["sfreq"]
-    return _tidy(pd.DataFrame({"onset": onsets, NAME: events[:, 2]}))
+    if (events[:, 0] % 1 > 0).any():
+        raise InputError(
+            "An array of events gives samples, not seconds. For seconds give a table of `onset`."
+        )
+    return event_frame(events[:, 2], (events[:, 0] - raw.first_samp) / raw.info["sfreq"])
 
 
-def _tidy(events: pd.DataFrame) -> pd.DataFrame:
-    events = events.assign(**{NAME: labels(events[NAME])})
-    marks = events[NAME].map(lambda name: bool(re.match(_NOT_EVENTS, str(name)))).astype(bool)
-    return events[~marks].dropna(subset=["onset", NAME]).sort_values("onset", kind="stable")
+def of_epochs(epochs: "mne.BaseEpochs") -> pd.DataFrame:
+    """A row for each epoch. MNE keeps their metadata in line."""
+    names = {code: name for name, code in epochs.event_id.items()}
+    codes = epochs.events[:, 2]
+    fields = None if epochs.metadata is None else read_table(epochs.metadata.reset_index(drop=True))
+    return event_frame([names[code] for code in codes], codes=codes, fields=fields)
+
+
+def read_event_table(
+    table: Table, name_column: str | None = None, encoding: str | None = None
+) -> pd.DataFrame:
+    """A table as in BIDS: `onset` in seconds, and any other columns."""
+    fields = read_table(table, encoding=encoding, bids=True)
+    source = "The event table" if isinstance(table, pd.DataFrame) else str(table)
+    onset = find_column(fields, "onset")
+    if onset is None:
+        raise InputError(f"{source} needs a column `onset`, in seconds; it has {listing(fields.columns)}.")
+    if name_column and not find_column(fields, name_column):
+        raise InputError(f"{source}: {unknown('event column', name_column, fields.columns)}")
+    onsets = _seconds(fields[onset], source)
+    fields = fields.drop(columns=onset).dropna(axis=1, how="all")
+    named = _first_column(fields, (name_column,) if name_column else _NAME_COLUMNS)
+    coded, lasting = _first_column(fields, _CODE_COLUMNS), _first_column(fields, ("duration",))
+    names = fields[named] if named else pd.Series(None, fields.index, object)
+    return event_frame(
+        names.astype(object).fillna(_marks_elsewhere(fields)),
+        onsets,
+        _seconds(fields[lasting], source) if lasting else 0,
+        fields[coded] if coded else None,
+        fields.drop(columns=named) if named and named.lower() == "condition" else fields,
+    )
+
+
+def _first_column(fields: pd.DataFrame, names: tuple[str, ...]) -> str | None:
+    return next((found for name in names if (found := find_column(fields, name))), None)
+
+
+def _seconds(column: pd.Series, source: str) -> pd.Series:
+    if column.dtype.kind == "m":
+        return column.dt.total_seconds()
+    numbers = pd.to_numeric(column.astype(object), errors="coerce")
+    if len(odd := column[numbers.isna() & column.notna()]):
+        raise InputError(f"{source} has {listing(odd, 3)} in the column {column.name!r}. Give seconds.")
+    return numbers
+
+
+def _marks_elsewhere(fields: pd.DataFrame) -> pd.Series:
+    """A row without a name may be a mark by another column, as EEGLAB's boundaries are by `value`."""
+    marks = pd.Series(None, fields.index, object)
+    for column in filter(None, (find_column(fields, name) for name in _NAME_COLUMNS)):
+        cells = fields[column].astype(object)
+        marks = marks.fillna(cells.where(cells.astype(str).str.fullmatch(_MARK_ELSEWHERE, na=False)))
+    return marks

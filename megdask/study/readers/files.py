@@ -1,147 +1,196 @@
-"""Open a recording's file with MNE, and refuse one that is damaged."""
+"""Open a recording, whatever its format, and refuse one that is damaged or holds something else."""
 
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any
 
 import mne
+import numpy as np
 import pandas as pd
 
-from megdask.errors import InputError, listing
-from megdask.study.readers import matlab
-from megdask.study.readers.events import read_event_table
-from megdask.study.readers.naming import first_part
+from megdask.errors import InputError
+from megdask.spec.ingest import IngestSpec
+from megdask.study.readers import fif, headers
+from megdask.study.readers.channels import sharing_samples
+from megdask.study.readers.events import JOIN, NAME, event_frame, from_annotations, of_epochs
+from megdask.study.readers.naming import bids_root
+from megdask.study.readers.notes import collecting, reading, take_omitted
+from megdask.study.readers.opened import Opened
+from megdask.study.readers.triggers import has_mixed_rates
 
-if TYPE_CHECKING:
-    from mne_bids import BIDSPath
-
-FORMATS = (".fif", ".fif.gz", ".set", ".mat", ".ds", ".con", ".sqd", ".vhdr", ".edf", ".bdf")
 _CTF_PARTS = ("meg4", ".res4", ".mrk", "BadChannels", "bad.segments")
-# MNE only warns of these, and reads what is left of the file.
-_TRUNCATED = re.compile(
-    r"Invalid tag|does not match the file size|annotation\(s\) that were outside|not an even multiple"
-    r"|[Ss]plit raw file detected but next file"
-)
-
-
-class Opened(NamedTuple):
-    recording: "mne.BaseEpochs | mne.io.BaseRaw"
-    files: list[Path]
-    events: pd.DataFrame | None = None
-    """The events that come with a continuous recording, where they hold more than MNE reads."""
-
-
-@contextmanager
-def reading(path: object) -> Iterator[None]:
-    """Whatever goes wrong in a third party's reader is the file's fault."""
-    try:
-        with mne.use_log_level("warning"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            warnings.filterwarnings("error", f".*({_TRUNCATED.pattern})")
-            yield
-    except InputError:
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:400].rstrip(".") or type(error).__name__
-        raise InputError(f"{path} cannot be read: {cause}. {_advice(error)}") from error
-
-
-def _advice(error: Exception) -> str:
-    """The reader is MNE's, so calling MNE directly helps only where it merely warned."""
-    if isinstance(error, Warning):
-        return "Check that it is complete. To use what is there, read it with MNE and pass the object."
-    if "non-uniform times" in str(error):
-        return "Cut all trials to the same times in FieldTrip (ft_redefinetrial), and save it again."
-    return "Check that it is complete and in the format of its name."
+_GDF_NEW_SEGMENT = "32766"
+_FIF = re.compile(r"(?i)\.fif(\.gz)?$")
 
 
 def check_file(path: Path) -> None:
-    if not path.name.lower().endswith(FORMATS):
-        raise InputError(
-            f"{path} is not in a known format. Give one of {listing(FORMATS)}, or a BIDS folder."
-        )
+    """What can be refused without opening the recording."""
+    if re.search(r"[-_]tfr\.(h5|hdf5)$", path.name):
+        raise _time_frequency(path)
+    _check_format(path)
     if path.is_file() and not path.stat().st_size:
         raise InputError(f"{path} is empty. Copy or export it again.")
-    if path.suffix.lower() == ".fif":
-        _check_tags(path)
+    if path.suffix.lower() == ".fif" and not fif.is_fif(path):
+        raise InputError(f"{path} is not a FIF file: it lacks the format's first tag. Check its origin.")
+    if path.suffix.lower() == ".fif" and not fif.is_whole(path):
+        raise headers.truncated(path)
 
 
-def _check_tags(path: Path) -> None:
-    """Follow a FIF file's chain of tags, each of (kind, type, size, next), without reading the data."""
-    position, size = 0, path.stat().st_size
-    with path.open("rb", buffering=0) as file:
-        if file.read(4) != (100).to_bytes(4):
-            raise InputError(f"{path} is not a FIF file: it lacks the format's first tag. Check its origin.")
-        while position < size:
-            file.seek(position + 8)
-            length, following = int.from_bytes(file.read(4)), int.from_bytes(file.read(4), signed=True)
-            if position + 16 + length > size:
-                raise _truncated(path)
-            if following and following <= position:
-                return
-            position = following or position + 16 + length
+def _check_format(path: Path) -> None:
+    """MNE judges a name before it looks for the file, so an absent file asks it for nothing else."""
+    try:
+        with suppress(OSError, RuntimeError, TypeError, ImportError), mne.use_log_level("error"):
+            mne.io.read_raw(path / "absent" / path.name)
+    except ValueError as error:
+        if "Unsupported file type" in str(error):
+            raise InputError(
+                f"{path} is not in a known format. Give a file that `mne.io.read_raw` opens, MNE's epochs "
+                f"or a BIDS folder, or read it with MNE and pass the object. MNE says: {error}"
+            ) from None
 
 
-def open_file(path: Path, variable: str | None) -> Opened:
-    with reading(path):
-        if path.suffix.lower() == ".mat":
-            return Opened(matlab.read_fieldtrip(path, variable), [path])
-        if path.suffix.lower() == ".set":
-            recording, events = matlab.read_eeglab(path)
-            if isinstance(recording, mne.BaseEpochs) or not _in_bids(path):
-                return Opened(recording, _parts(path), events)
-        if ".fif" in path.name.lower() and _holds_epochs(path):
-            return Opened(mne.read_epochs(path, preload=False), _parts(path))
-        opened = _open_bids(path) if _in_bids(path) else Opened(mne.io.read_raw(path), _parts(path))
-        _check_end(opened.recording, path)
-        return opened._replace(files=[*opened.files, *map(Path, opened.recording.filenames)])
+def _time_frequency(source: object) -> InputError:
+    return InputError(f"{source} holds spectra, such as EpochsTFR. Give the epochs that they were made from.")
 
 
-def _check_end(raw: "mne.io.BaseRaw", path: Path) -> None:
-    """Past the end of a short file, MNE's readers fail, but KIT's gives zeros."""
-    last = raw.get_data(start=raw.n_times - 1)
-    if path.suffix.lower() in (".con", ".sqd") and not last[mne.pick_types(raw.info, meg=True)].any():
-        raise _truncated(path)
+def open_recording(given: Any, name: str, spec: IngestSpec) -> Opened:
+    """A file, or one of MNE's objects, which is left as it is."""
+    notes: list[str] = []
+    with reading(name), collecting(notes):
+        opened = _open_file(given, spec) if isinstance(given, Path) else _open_object(given, name)
+        if isinstance(opened.recording, mne.io.BaseRaw):
+            opened.recording = _readable_in_pieces(opened.recording, name)
+        _check_real(opened.recording, name)
+    if any("Invalid tag" in text for text in notes):  # all that MNE says of a compressed FIF file's early end
+        raise headers.truncated(given)
+    omitted = take_omitted(notes)
+    opened.omitted = 0 if name.lower().endswith(".set") else omitted  # EEGLAB's events are read in full
+    opened.notes = notes
+    return opened
 
 
-def _truncated(path: Path) -> InputError:
-    return InputError(f"{path} is truncated: it ends within its data. Copy or export it again.")
+def _open_object(given: Any, name: str) -> Opened:
+    """Epochs that are not loaded have yet to drop their bad ones."""
+    if isinstance(given, mne.io.BaseRaw):
+        return Opened(sharing_samples(given), _written_events(given))
+    if isinstance(given, mne.BaseEpochs):
+        epochs = given if given.preload else given.copy().drop_bad()
+        return Opened(sharing_samples(epochs), of_epochs(epochs))
+    if hasattr(given, "freqs"):
+        raise _time_frequency(name)
+    raise InputError(f"Got a {type(given).__name__} as a recording. Give a path, Epochs, Raw or an array.")
 
 
-def _holds_epochs(path: Path) -> bool:
-    if re.search(r"[-_]epo\.fif", path.name):
-        return True
-    if re.search(r"(raw|meg|eeg|sss)\.fif", path.name):
-        return False
-    if (kind := mne.what(path)) not in ("epochs", "raw"):
+def _open_file(path: Path, spec: IngestSpec) -> Opened:
+    opened = _open_by_format(path, spec)
+    opened.files = _parts(path)
+    if isinstance(opened.recording, mne.io.BaseRaw):
+        headers.check_length(opened.recording, path)
+        opened.files += [Path(file) for file in opened.recording.filenames if file and Path(file).is_file()]
+        opened.sidecar = _event_file_beside(path)
+    if bids_root(path):
+        from megdask.study.readers.bids import add_sidecars
+
+        add_sidecars(opened, path)
+    return opened
+
+
+def _open_by_format(path: Path, spec: IngestSpec) -> Opened:
+    suffix = path.suffix.lower()
+    if suffix == ".mat":
+        from megdask.study.readers.fieldtrip import read_fieldtrip
+
+        return read_fieldtrip(path, spec.variable, spec.units)
+    if spec.units:
+        raise InputError(f"`units` is for FieldTrip's files. MNE converts those of {path.name} itself.")
+    if suffix == ".set":
+        from megdask.study.readers.eeglab import read_eeglab
+
+        return read_eeglab(path, spec.event_id)
+    if _FIF.search(path.name):
+        return _open_fif(path)
+    raw = mne.io.read_raw(path)
+    events = _written_events(raw)
+    if suffix == ".ds":
+        joins = headers.ctf_joins(raw, path)
+        events = pd.concat([events, event_frame([JOIN] * len(joins), joins)], ignore_index=True)
+    return Opened(raw, events)
+
+
+def _open_fif(path: Path) -> Opened:
+    """The name only says which reader to try first."""
+    readers = (
+        (_open_epochs, _open_raw) if re.search(r"[-_]epo\.fif", path.name) else (_open_raw, _open_epochs)
+    )
+    try:
+        return readers[0](path)
+    except ValueError:
+        kind = mne.what(path)
+        if kind == "unknown":
+            raise
+    if kind not in ("epochs", "raw"):
         raise InputError(f"{path} holds {kind} data. Give epochs or a continuous recording.")
-    return kind == "epochs"
+    return readers[1](path)
+
+
+def _open_raw(path: Path) -> Opened:
+    """BIDS holds recordings as they were made. MNE-BIDS opens shielded ones too, and MNE warns of them."""
+    raw = mne.io.read_raw(path, allow_maxshield=bool(bids_root(path)))
+    return Opened(raw, _written_events(raw))
+
+
+def _open_epochs(path: Path) -> Opened:
+    """Projectors that are still to be applied wait until the bad channels are known."""
+    epochs = mne.read_epochs(path, proj=False, preload=False)
+    waiting = not all(projector["active"] for projector in epochs.info["projs"])
+    if epochs.info["projs"] and not waiting:
+        epochs = mne.read_epochs(path, preload=False)
+    return Opened(epochs, of_epochs(epochs), awaits_projection=waiting)
+
+
+def _written_events(raw: "mne.io.BaseRaw") -> pd.DataFrame:
+    events = from_annotations(raw.annotations, raw.first_time)
+    if type(raw).__name__ == "RawGDF":
+        events.loc[events[NAME] == _GDF_NEW_SEGMENT, NAME] = JOIN
+    return events
+
+
+def _readable_in_pieces(raw: "mne.io.BaseRaw", name: str) -> "mne.io.BaseRaw":
+    """MNE takes a piece of a slower channel from the wrong time. It is right on the whole file."""
+    if raw.preload or not has_mixed_rates(raw):
+        return raw
+    if raw.n_times != sum(file["nsamples"] for file in raw._raw_extras):
+        raise InputError(f"{name} has channels of several rates. Load it (preload=True) before cropping it.")
+    return raw.copy().load_data()
+
+
+def _check_real(recording: "mne.BaseEpochs | mne.io.BaseRaw", name: str) -> None:
+    if isinstance(recording, mne.io.BaseRaw):
+        first = recording.get_data(stop=1)
+    elif len(recording):
+        first = recording.get_data(item=slice(1), copy=False)
+    else:
+        raise InputError(f"{name} has no trials. Check its events and rejection.")
+    if np.iscomplexobj(first):
+        raise InputError(f"{name} holds complex samples. Give the recording from before the transform.")
 
 
 def _parts(path: Path) -> list[Path]:
-    """The files that hold a recording."""
+    """The files that hold a recording, besides those that MNE lists."""
     if path.is_dir():
-        return sorted(file for file in path.iterdir() if file.name.endswith(_CTF_PARTS))
+        files = sorted(file for file in path.iterdir() if file.is_file())
+        return [file for file in files if path.suffix != ".ds" or file.name.endswith(_CTF_PARTS)]
     if path.suffix == ".fif":
-        return [path, *sorted(file for file in path.parent.glob("*-[0-9]*.fif") if first_part(file) == path)]
-    companion = path.with_suffix({".set": ".fdt", ".vhdr": ".vmrk"}.get(path.suffix, path.suffix))
-    return [path, companion] if companion.is_file() else [path]
+        numbered = path.parent.glob("*-[0-9]*.fif")
+        return [path, *sorted(file for file in numbered if fif.first_part(file) == path)]
+    companion = headers.marker_file(path) if path.suffix == ".vhdr" else None
+    companion = path.with_suffix(".fdt") if path.suffix == ".set" else companion
+    return [path, companion] if companion and companion.is_file() else [path]
 
 
-def _in_bids(path: Path) -> bool:
-    named = re.fullmatch(r"sub-\w+.*_(meg|eeg|ieeg)\.\w+", path.name)
-    return bool(named) and path.absolute().parent.name in ("meg", "eeg", "ieeg")
-
-
-def _open_bids(path: Path) -> Opened:
-    import mne_bids
-
-    place: BIDSPath = mne_bids.get_bids_path_from_fname(path.absolute(), check=False)
-    events, channels = (
-        place.find_matching_sidecar(s, ".tsv", on_error="ignore") for s in ("events", "channels")
-    )
-    files = [*_parts(path), *(Path(file) for file in (events, channels) if file)]
-    return Opened(mne_bids.read_raw_bids(place), files, read_event_table(events) if events else None)
+def _event_file_beside(path: Path) -> Path | None:
+    """`name-eve.fif` beside `name_raw.fif` or `name.fif`, as MNE's users keep them."""
+    stem = Path(path.name.removesuffix(".gz")).stem
+    candidates = (path.with_name(f"{name}-eve.fif") for name in (stem, re.sub(r"[-_]raw$", "", stem)))
+    return next((file for file in candidates if file.is_file()), None)

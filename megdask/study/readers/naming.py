@@ -7,24 +7,41 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from megdask.errors import InputError, listing, unknown
+from megdask.study.readers.fif import first_part
 
 MAX_SUBJECTS = 10_000
 _ENTITY = re.compile(r"(?:^|_)([a-z]+)-([A-Za-z0-9+]+)")
 _ENDING = re.compile(r"([-_]epo|[-_]?raw)?\.\w+(\.gz)?$", re.I)
 _RUN_ENTITIES = ("ses", "task", "acq", "run")
+_KINDS = ("meg", "eeg", "ieeg", "nirs")
+_RAW_IN_BIDS = re.compile(rf"_({'|'.join(_KINDS)})\.(?!(json|tsv|eeg|vmrk|fdt|mrk|txt)$)\w+$")
+"""Any format, but not the files that go with a recording."""
 _BIDS_FILES = (
     re.compile(r"[-_]epo\.fif(\.gz)?$"),
-    re.compile(r"_(meg|eeg|ieeg)\.(fif|ds|con|sqd|vhdr|edf|bdf|set)$"),
+    _RAW_IN_BIDS,
     re.compile(r"_raw\.fif(\.gz)?$"),
 )
 """Epochs among derivatives, else raw recordings, else continuous derivatives."""
 
 
 class Run(NamedTuple):
-    """A path or an object, with the events that the user gave for it."""
+    """A path or an object, with the events and the columns' values that the user gave for it."""
 
     recording: Any
     events: Any = None
+    columns: Mapping[str, Any] = {}
+
+    @property
+    def name(self) -> str:
+        is_file = isinstance(self.recording, Path)
+        return str(self.recording) if is_file else f"The {type(self.recording).__name__} object"
+
+    @property
+    def participants_file(self) -> Path | None:
+        """That of the BIDS data set, raw or derived, in whose `sub-*` folder the recording lies."""
+        folders = self.recording.absolute().parents[:3] if "sub" in self.entities else ()
+        files = (folder.with_name("participants.tsv") for folder in folders if folder.name.startswith("sub-"))
+        return next((file for file in files if file.is_file()), None)
 
     @property
     def entities(self) -> dict[str, str]:
@@ -34,7 +51,9 @@ class Run(NamedTuple):
         return dict(_ENTITY.findall(_ENDING.sub("", self.recording.name)))
 
 
-def gather(recordings: Any, events: Any, entities: Mapping[str, Sequence[str]]) -> dict[str, list[Run]]:
+def gather(
+    recordings: Any, events: Any, columns: Mapping[str, Any], entities: Mapping[str, Sequence[str]]
+) -> dict[str, list[Run]]:
     """Each subject's runs."""
     if isinstance(recordings, Mapping) and not hasattr(recordings, "dims"):
         listed = {str(name): _listed(several) for name, several in recordings.items()}
@@ -43,11 +62,19 @@ def gather(recordings: Any, events: Any, entities: Mapping[str, Sequence[str]]) 
         named = [(name, one) for name, several in listed.items() for one in several]
     else:
         named = [("", one) for one in _listed(recordings)]
-    named = [(name, found) for name, given in named for found in _expand(given, entities)]
-    named = _without_later_parts(named)
+    values = {column: _for_each(given, named, f"the column {column!r}") for column, given in columns.items()}
+    rows = [{column: each[index] for column, each in values.items()} for index in range(len(named))]
+    found = [
+        (name, one, row)
+        for (name, given), row in zip(named, rows, strict=True)
+        for one in _expand(given, entities)
+    ]
+    later = _later_parts([recording for _, recording, _ in found])
+    found = [entry for entry in found if not (isinstance(entry[1], Path) and entry[1] in later)]
+    named = [(name, recording) for name, recording, _ in found]
     subjects: dict[str, list[Run]] = {}
-    for (name, recording), own in zip(named, _events_of(events, named), strict=True):
-        run = Run(recording, own)
+    for (name, recording, row), source in zip(found, _events_of(events, named), strict=True):
+        run = Run(recording, source, row)
         subjects.setdefault(name or _subject_of(run, len(subjects) + 1), []).append(run)
     if not 0 < len(subjects) <= MAX_SUBJECTS:
         raise InputError(f"Got {len(subjects)} subjects. Give from 1 to {MAX_SUBJECTS:,}.")
@@ -71,25 +98,30 @@ def _expand(given: Any, entities: Mapping[str, Sequence[str]]) -> list:
     path = Path(given).expanduser()
     if not path.exists():
         raise InputError(f"The recording {path} does not exist. Check the path.")
-    if path.is_dir() and path.suffix != ".ds":
+    if path.is_dir() and (not path.suffix or any(path.glob("sub-*/"))) and path.suffix != ".ds":
         return _bids_files(path, entities)
     return [path]
 
 
-def _without_later_parts(named: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    paths = {recording for _, recording in named if isinstance(recording, Path)}
+def _later_parts(recordings: list) -> set[Path]:
+    paths = {recording for recording in recordings if isinstance(recording, Path)}
     later = {path for path in paths if first_part(path) != path}
     for path in later:
         if first_part(path) not in paths:
             raise InputError(f"{path} continues {first_part(path)}. Give that file instead.")
-    return [(name, one) for name, one in named if not (isinstance(one, Path) and one in later)]
+    return later
 
 
-def first_part(path: Path) -> Path:
-    """MNE splits a FIF file at 2 GB, and reads all parts from the first."""
-    name = re.sub(r"(?<=epo|raw|meg|sss)-\d+(?=\.fif$)", "", path.name)
-    first = path.with_name(re.sub(r"_split-\d+", "_split-01", name))
-    return first if first.exists() else path
+def bids_root(path: Path) -> Path | None:
+    """The data set in which a file is a raw recording, if there is one."""
+    folders = path.absolute().parents
+    if (
+        not path.name.startswith("sub-")
+        or not _RAW_IN_BIDS.search(path.name)
+        or folders[0].name not in _KINDS
+    ):
+        return None
+    return next((folder.parent for folder in folders[1:3] if folder.name.startswith("sub-")), None)
 
 
 def _bids_files(root: Path, entities: Mapping[str, Sequence[str]]) -> list[Path]:
@@ -120,15 +152,28 @@ def _events_of(events: Any, named: list[tuple[str, Any]]) -> list:
     if events is None or (isinstance(events, str) and not Path(events).is_file()):
         return [events] * len(named)
     if isinstance(events, Mapping):
-        by_name = {str(name): _listed(own) for name, own in events.items()}
-        names = [name for name, _ in named]
+        return _for_each({name: _listed(each) for name, each in events.items()}, named, "`events`")
+    return _for_each(_listed(events), named, "`events`")
+
+
+def _for_each(given: Any, named: list[tuple[str, Any]], what: str) -> list:
+    """One value for all recordings, a list with one for each, or a dict of either by subject."""
+    names = [name for name, _ in named]
+    if isinstance(given, Mapping):
+        by_name = {
+            str(name): list(each) if isinstance(each, list | tuple) else [each] * names.count(str(name))
+            for name, each in given.items()
+        }
         if any(len(by_name.get(name, ())) != names.count(name) for name in names):
-            raise InputError("`events` by subject needs recordings by subject, and one entry for each run.")
+            raise InputError(
+                f"To give {what} by subject, give recordings by subject, and an entry for each run."
+            )
         return [by_name[name].pop(0) for name in names]
-    events = _listed(events)
-    if len(events) != len(named):
-        raise InputError(f"Got events for {len(events)} of {len(named)} recordings. Give each its own.")
-    return events
+    if not isinstance(given, list | tuple):
+        return [given] * len(names)
+    if len(given) != len(names):
+        raise InputError(f"Got {what} for {len(given)} of {len(names)} recordings. Give each its own.")
+    return list(given)
 
 
 def _subject_of(run: Run, number: int) -> str:

@@ -1,81 +1,57 @@
 """Read a subject's runs, whatever their kind, and join them."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from megdask.errors import InputError, listing
 from megdask.spec.ingest import IngestSpec
-from megdask.study.epoched import Epoched, Numbering, from_array, from_epochs, from_xarray
+from megdask.study.epoched import Epoched, Numbering, from_array, from_xarray
+from megdask.study.history import NOT_CHOSEN, STORED, History, describe_losses
 from megdask.study.readers.naming import Run
-from megdask.study.sensors import amended
+from megdask.study.sensors import amended, compensation_grade
 
 
 def read_subject(runs: Sequence[Run], spec: IngestSpec) -> Epoched:
-    parts = [_read_run(run, spec) for run in runs]
+    parts = _read_runs(runs, spec)
     tables = [part.trials for part in parts]
     for column, values in _run_columns(runs).items():
         tables = _with_column(tables, column, values)
-    whole = replace(parts[0], trials=tables[0]) if len(parts) == 1 else _join(parts, tables)
+    for column in runs[0].columns:
+        tables = _overriding(tables, column, [run.columns[column] for run in runs])
+    whole = _join([replace(part, trials=table) for part, table in zip(parts, tables, strict=True)])
     return replace(whole, sensors=amended(whole.sensors, spec.channel_types, spec.bads or ()))
 
 
-def _read_run(run: Run, spec: IngestSpec) -> Epoched:
-    given = run.recording
-    if isinstance(given, np.ndarray):
-        if spec.sfreq is None:
-            raise InputError("An array needs its sampling rate. Give `sfreq`.")
-        given = from_array(given, None, spec.sfreq, spec.tmin)
-    elif spec.sfreq or spec.tmin:
+def _read_runs(runs: Sequence[Run], spec: IngestSpec) -> list[Epoched]:
+    is_array = [
+        isinstance(run.recording, np.ndarray | Epoched) or hasattr(run.recording, "dims") for run in runs
+    ]
+    if (spec.sfreq or spec.tmin) and not all(isinstance(run.recording, np.ndarray) for run in runs):
         raise InputError(
             "`sfreq` and `tmin` describe bare arrays. For recordings use `resample` and `epoch`."
         )
-    if isinstance(given, Epoched) or hasattr(given, "dims"):
-        if spec.changes_signal or run.events is not None:
-            raise InputError("Arrays are taken as they are. To process one, wrap it in `mne.EpochsArray`.")
-        return given if isinstance(given, Epoched) else from_xarray(given)
-    if not isinstance(given, Path) and not hasattr(given, "info"):
-        raise InputError(
-            f"Got a {type(given).__name__} as a recording. Give a path, Epochs, Raw or an array."
-        )
-    return _read_with_mne(given, run.events, spec)
+    if all(is_array):
+        return [_read_array(run, spec) for run in runs]
+    from megdask.study.readers.recorded import read_runs  # it imports MNE, which arrays do without
+
+    recorded = iter(read_runs([run for run, array in zip(runs, is_array, strict=True) if not array], spec))
+    return [
+        _read_array(run, spec) if array else next(recorded) for run, array in zip(runs, is_array, strict=True)
+    ]
 
 
-def _read_with_mne(given: Any, events: Any, spec: IngestSpec) -> Epoched:
-    import mne
-
-    from megdask.study.readers import files, signal
-    from megdask.study.readers.events import event_file_beside, find_events
-
-    is_file = isinstance(given, Path)
-    name = given if is_file else f"The {type(given).__name__} object"
-    recording, paths, own_events = files.open_file(given, spec.variable) if is_file else (given, [], None)
-    if events is None and is_file and isinstance(recording, mne.io.BaseRaw):
-        events = event_file_beside(given) if own_events is None else own_events
-    if isinstance(events, str | os.PathLike) and Path(events).is_file():
-        paths.append(Path(events))
-    try:
-        with mne.use_log_level("error"):
-            if isinstance(recording, mne.io.BaseRaw):
-                epochs = signal.cut_epochs(recording, find_events(recording, events, spec.event_id), spec)
-            elif isinstance(recording, mne.BaseEpochs) and events is None:
-                epochs = signal.adjust_epochs(recording, spec)
-            else:
-                raise InputError("Give epochs without `events`, or a continuous recording.")
-    except (ValueError, TypeError, KeyError, RuntimeError, OSError) as error:
-        raise InputError(f"{name}: {error}") from error
-    epoched = from_epochs(epochs)
-
-    def read(trials: slice) -> np.ndarray:
-        with files.reading(name):
-            return epoched.read(trials)
-
-    return replace(epoched, read=read, files=tuple(dict.fromkeys(path.absolute() for path in paths)))
+def _read_array(run: Run, spec: IngestSpec) -> Epoched:
+    given = run.recording
+    if spec.changes_signal or spec.event_id or run.events is not None:
+        raise InputError("Arrays are taken as they are. To process one, wrap it in `mne.EpochsArray`.")
+    if isinstance(given, np.ndarray):
+        if spec.sfreq is None:
+            raise InputError("An array needs its sampling rate. Give `sfreq`.")
+        return from_array(given, None, spec.sfreq, spec.tmin)
+    return given if isinstance(given, Epoched) else from_xarray(given)
 
 
 def _run_columns(runs: Sequence[Run]) -> dict[str, list]:
@@ -87,56 +63,84 @@ def _run_columns(runs: Sequence[Run]) -> dict[str, list]:
             columns[column] = values
     numbers = [int(value) for value in columns.pop("run", ()) if value.isdigit()]
     if len(set(numbers)) == len(runs):
-        return columns | {"run": numbers}
-    return columns | ({"run": list(range(1, len(runs) + 1))} if len(runs) > 1 else {})
+        columns["run"] = numbers
+    elif len(runs) > 1:
+        columns["run"] = list(range(1, len(runs) + 1))
+    return {column: values for column, values in columns.items() if column not in runs[0].columns}
 
 
 def _with_column(tables: list[pd.DataFrame], column: str, values: list) -> list[pd.DataFrame]:
     """The recordings' own column stands, unless it would merge runs of different recordings."""
     if all(column in table for table in tables):
-        own = [value for table in tables for value in table[column].unique()]
-        if column != "run" or len(own) == len(set(own)):
+        in_files = [value for table in tables for value in table[column].unique()]
+        if column != "run" or len(in_files) == len(set(in_files)):
             return tables
+    return _overriding(tables, column, values)
+
+
+def _overriding(tables: list[pd.DataFrame], column: str, values: list) -> list[pd.DataFrame]:
     renamed = (table.rename(columns={column: f"{column}_in_file"}) for table in tables)
     return [table.assign(**{column: value}) for table, value in zip(renamed, values, strict=True)]
 
 
-def _join(parts: list[Epoched], tables: list[pd.DataFrame]) -> Epoched:
+def _join(runs: list[Epoched]) -> Epoched:
+    past = History.of_runs([run.history for run in runs])
+    numbered = {number: run for number, run in enumerate(runs, 1) if len(run.trials)}
+    if not numbered and past.events:
+        raise _no_trials(past)
+    if len(runs) == 1 or not numbered:
+        return runs[0]
+    parts = list(numbered.values())
     first = parts[0]
-    orders = [_channel_order(first, part, number) for number, part in enumerate(parts, 1)]
-    starts = np.cumsum([0, *map(len, tables)])
+    orders = [_channel_order(first, part, min(numbered), number) for number, part in numbered.items()]
+    starts = np.cumsum([0, *(len(part.trials) for part in parts)])
 
     def read(trials: slice) -> np.ndarray:
-        spans = np.clip(
-            np.array([trials.start, trials.stop]) - starts[:-1, None], 0, np.diff(starts)[:, None]
-        )
+        wanted = np.array([trials.start, trials.stop])
+        spans = np.clip(wanted - starts[:-1, None], 0, np.diff(starts)[:, None])
         pieces = zip(parts, orders, spans.tolist(), strict=True)
         return np.concatenate([part.read(slice(a, b))[:, order] for part, order, (a, b) in pieces if a < b])
 
-    sensors = amended(first.sensors, {}, [name for part in parts for name in part.sensors.bads])
-    files = tuple(file for part in parts for file in part.files)
-    before = (
-        _chained([part.numberings[1] for part in parts]),
-        _chained([part.numberings[2] for part in parts]),
-    )
-    return Epoched(
-        read, pd.concat(tables, ignore_index=True), sensors, first.times, first.sfreq, files, before
+    return replace(
+        first,
+        read=read,
+        trials=pd.concat([part.trials for part in parts], ignore_index=True),
+        sensors=amended(first.sensors, {}, [name for part in parts for name in part.sensors.bads]),
+        files=tuple(dict.fromkeys(file for run in runs for file in run.files)),
+        before_drops=tuple(map(_chained, zip(*(run.numberings[1:] for run in runs), strict=True))),
+        history=past,
     )
 
 
-def _chained(numberings: list[Numbering]) -> Numbering:
+def _no_trials(past: History) -> InputError:
+    if past.events.keys() <= {NOT_CHOSEN, STORED}:
+        found = listing(sorted(past.events.get(NOT_CHOSEN, ())))
+        return InputError(f"It has no events to use (found: {found}). Check `events` and `event_id`.")
+    advice = " ".join(["Check `event_id`, `epoch` and `reject`.", *past.notes])
+    return InputError(f"No trial is left ({describe_losses(past.events)}). {advice}")
+
+
+def _chained(numberings: Sequence[Numbering]) -> Numbering:
     offsets = np.cumsum([0, *(count for count, _ in numberings)])
     return int(offsets[-1]), np.concatenate([rows + offsets[i] for i, (_, rows) in enumerate(numberings)])
 
 
-def _channel_order(first: Epoched, part: Epoched, number: int) -> np.ndarray:
+def _channel_order(first: Epoched, part: Epoched, first_number: int, number: int) -> np.ndarray:
     if len(part.times) != len(first.times) or not np.allclose(part.times, first.times, 0, 0.01 / first.sfreq):
-        spans = (f"{p.times[0]:g} to {p.times[-1]:g} s at {p.sfreq:g} Hz" for p in (part, first))
-        raise InputError(f"Run {number} has {', but run 1 '.join(spans)}. Set `epoch` and `resample`.")
+        this, that = (f"{p.times[0]:g} to {p.times[-1]:g} s at {p.sfreq:g} Hz" for p in (part, first))
+        raise InputError(
+            f"Run {number} has {this}, but run {first_number} {that}. Set `epoch` and `resample`."
+        )
+    both = f"Runs {first_number} and {number}"
     channels = [set(zip(p.sensors.names, p.sensors.types, strict=True)) for p in (first, part)]
     if differing := {name for name, _ in channels[0] ^ channels[1]}:
         raise InputError(
-            f"Runs 1 and {number} differ in the channels {listing(sorted(differing))}. Give all runs the "
-            "same channels and types, and mark the unusable ones as bad."
+            f"{both} differ in the channels {listing(sorted(differing))}. Give all runs the same channels "
+            "and types, and mark the unusable ones as bad."
+        )
+    if len(set(grades := [compensation_grade(p.sensors) for p in (first, part)])) > 1:
+        raise InputError(
+            f"{both} have the CTF compensation grades {grades[0]} and {grades[1]}, so their fields differ. "
+            "Give them one grade with MNE's `apply_gradient_compensation`."
         )
     return pd.Index(part.sensors.names).get_indexer(first.sensors.names)

@@ -1,104 +1,108 @@
-"""The few steps from a recording to its trials, all of them MNE's."""
+"""The few steps that epochs go through, all of them MNE's, and what became of each event."""
+
+from typing import Any, NamedTuple
 
 import mne
 import numpy as np
 import pandas as pd
 
-from megdask.errors import InputError, listing
+from megdask.errors import InputError, listing, unknown
 from megdask.spec.ingest import IngestSpec
-from megdask.study.readers.events import NAME
-from megdask.study.tables import label
+from megdask.study import history
+from megdask.study.readers.channels import is_average_reference, sharing_samples
+from megdask.study.readers.conditions import choose, named_outright
+from megdask.study.readers.events import HOLDS_JOIN
+from megdask.study.readers.marks import is_join
+from megdask.study.readers.notes import note
+from megdask.study.readers.opened import Opened
 
 
-def cut_epochs(raw: "mne.io.BaseRaw", events: pd.DataFrame, spec: IngestSpec) -> "mne.BaseEpochs":
-    """Epochs with the events' table as metadata. Unless filtered or resampled, they stay on disk."""
-    found = listing(sorted(events[NAME].unique())) or "none"
-    if spec.epoch is None:
-        raise InputError(f"It is continuous, so give `epoch` (--epoch START STOP). Its events: {found}.")
-    conditions = _conditions(events[NAME], spec)
-    chosen = conditions.notna().to_numpy()
-    if not chosen.any():
-        raise InputError(f"It has no events to use (found: {found}). Check `events` and `event_id`.")
-    samples = np.round(events["onset"].to_numpy(float) * raw.info["sfreq"]).astype(int) + raw.first_samp
-    if (clash := pd.Series(samples[chosen]).duplicated(keep=False).to_numpy()).any():
-        names = listing(events[NAME][chosen][clash].unique())
-        raise InputError(f"The events {names} fall on the same sample. Choose among them with `event_id`.")
-    _check_room(raw, samples[chosen] - raw.first_samp, spec.epoch)
-    if spec.filter:
-        raw = _amend(raw.copy(), spec).load_data().filter(*spec.filter)
-    codes, names = pd.factorize(conditions)
-    epochs = mne.Epochs(
-        raw,
-        np.column_stack([samples, np.zeros_like(samples), codes + 2]),
-        {name: code + 2 for code, name in enumerate(names)},
-        *spec.epoch,
-        baseline=spec.baseline,
-        metadata=events.drop(columns=[NAME, "onset"]).reset_index(drop=True),
-    )
-    return _finish(_amend(epochs, spec), spec)
+class Trials(NamedTuple):
+    """A run's events, each with its condition and its fate, and the epochs of some of them."""
+
+    epochs: "mne.BaseEpochs | None"
+    rows: np.ndarray
+    """Each epoch's row among the events."""
+    events: pd.DataFrame
+    conditions: pd.Series
+    fates: pd.Series
 
 
-def _check_room(raw: "mne.io.BaseRaw", samples: np.ndarray, epoch: tuple[float, float]) -> None:
-    sfreq = raw.info["sfreq"]
-    lasts = f"It lasts {raw.n_times / sfreq:.4g} s"
-    if epoch[1] - epoch[0] > raw.times[-1]:
-        raise InputError(f"{lasts}, less than `epoch`, which is in seconds.")
-    start, stop = (samples + round(end * sfreq) for end in epoch)
-    if ((start < 0) | (stop >= raw.n_times)).all():
-        onsets = ", ".join(f"{onset:.4g}" for onset in samples[:5] / sfreq) + ", ..." * (len(samples) > 5)
-        raise InputError(
-            f"{lasts}, and an epoch from {epoch[0]:g} to {epoch[1]:g} s reaches outside it for every event "
-            f"(at {onsets} s). Shorten `epoch`."
-        )
-
-
-def adjust_epochs(epochs: "mne.BaseEpochs", spec: IngestSpec) -> "mne.BaseEpochs":
-    """The same steps for epochs, on a copy."""
-    if not spec.changes_signal:
-        return epochs if epochs.preload else epochs.copy().drop_bad()
-    epochs = _amend(epochs.copy(), spec)
-    if spec.event_id:
-        names = _conditions(
-            pd.Series(list(map(label, epochs.event_id)), list(epochs.event_id.values())), spec
-        )
-        epochs.drop_bad()
-        epochs = epochs[np.isin(epochs.events[:, 2], names.dropna().index)]
-        epochs.event_id = {name: code for code, name in names.dropna().items()}
-    epochs.load_data()
+def adjust_epochs(opened: Opened, spoilt: list[str], spec: IngestSpec) -> Trials:
+    """Choose among epochs, and process a copy. `spoilt` are channels to leave the average reference."""
+    epochs, events = opened.recording, opened.events.drop(columns=HOLDS_JOIN, errors="ignore")
+    conditions, chosen = choose(events, spec.event_id)
+    crosses = opened.events[HOLDS_JOIN] if HOLDS_JOIN in opened.events else _cross_a_join(epochs, spec)
+    fates = np.select([~chosen, crosses], [history.NOT_CHOSEN, history.BOUNDARY], history.STORED)
+    trials = Trials(epochs, np.arange(len(epochs)), events, conditions, pd.Series(fates, dtype=object))
+    if opened.awaits_projection:
+        epochs.apply_proj()
+    if not spec.changes_signal and not spoilt:
+        return trials
+    epochs = epochs.copy().load_data()
+    if spoilt and not spec.reference:
+        note(f"Its average reference included {listing(spoilt)}, and was taken again without.")
+        epochs.set_eeg_reference("average")
     if spec.filter:
         epochs.filter(*spec.filter)
     if spec.epoch:
-        slack = 0.5 / epochs.info["sfreq"]
-        if spec.epoch[0] < epochs.tmin - slack or spec.epoch[1] > epochs.tmax + slack:
-            raise InputError(
-                f"Its epochs span {epochs.tmin:g} to {epochs.tmax:g} s. Keep `epoch` within that."
-            )
-        epochs.crop(max(spec.epoch[0], epochs.tmin), min(spec.epoch[1], epochs.tmax))
+        _crop(epochs, spec.epoch)
     if spec.baseline:
         epochs.apply_baseline(spec.baseline)
-    return _finish(epochs, spec)
+    return finish(trials._replace(epochs=epochs), spec)
 
 
-def _conditions(names: pd.Series, spec: IngestSpec) -> pd.Series:
-    """The events' names under `event_id`; missing for those that it leaves out."""
-    return names.map({label(old): new for new, old in spec.event_id.items()}) if spec.event_id else names
+def _cross_a_join(epochs: "mne.BaseEpochs", spec: IngestSpec) -> np.ndarray:
+    """MNE drops an epoch over one of its own joins, but keeps it over EEGLAB's or BrainVision's."""
+    stimuli = {*epochs.event_id, *named_outright(spec.event_id)}
+    names = [] if epochs.annotations is None else epochs.annotations.description
+    joins = [index for index, name in enumerate(names) if is_join(name) and name not in stimuli]
+    if not joins:
+        return np.zeros(len(epochs), bool)
+    per_epoch = sharing_samples(epochs).set_annotations(epochs.annotations[joins]).get_annotations_per_epoch()
+    slack = 0.25 / epochs.info["sfreq"]
+    return np.array([any(onset > epochs.tmin + slack for onset, *_ in found) for found in per_epoch])
 
 
-def _amend(
-    recording: "mne.BaseEpochs | mne.io.BaseRaw", spec: IngestSpec
-) -> "mne.BaseEpochs | mne.io.BaseRaw":
-    """Filtering and rejection go by type, and skip bad channels."""
-    names = recording.ch_names
-    types = {name: kind for name, kind in spec.channel_types.items() if name in names}
-    recording.info["bads"] = [name for name in names if name in (*recording.info["bads"], *(spec.bads or ()))]
-    return recording.set_channel_types(types, on_unit_change="ignore") if types else recording
+def _crop(epochs: "mne.BaseEpochs", span: tuple[float, float]) -> None:
+    slack = 0.5 / epochs.info["sfreq"]
+    if span[0] < epochs.tmin - slack or span[1] > epochs.tmax + slack:
+        raise InputError(f"Its epochs span {epochs.tmin:g} to {epochs.tmax:g} s. Keep `epoch` within that.")
+    epochs.crop(max(span[0], epochs.tmin), min(span[1], epochs.tmax))
 
 
-def _finish(epochs: "mne.BaseEpochs", spec: IngestSpec) -> "mne.BaseEpochs":
+def finish(trials: Trials, spec: IngestSpec) -> Trials:
+    """Reference, reject and resample."""
+    epochs = trials.epochs
+    assert epochs is not None
+    if spec.reference:
+        epochs.load_data().set_eeg_reference(_reference_channels(epochs.info, spec.reference))
+    before = epochs.selection.copy()
     epochs.drop_bad(reject=spec.reject or "existing")
-    if not len(epochs):
-        reasons = listing(dict.fromkeys(r for log in epochs.drop_log for r in log if r != "IGNORED"), 5)
-        raise InputError(
-            f"No trial is left (dropped for: {reasons or 'none'}). Check `event_id`, `epoch` and `reject`."
-        )
-    return epochs.load_data().resample(spec.resample) if spec.resample else epochs
+    stays = np.isin(before, epochs.selection)
+    fates = trials.fates.copy()
+    fates[fates.index.isin(trials.rows[~stays]) & (fates == history.STORED)] = history.AMPLITUDE
+    if spec.resample and len(epochs):
+        epochs.load_data().resample(spec.resample)
+    return trials._replace(rows=trials.rows[stays], fates=fates)
+
+
+def _reference_channels(info: mne.Info, reference: list[str]) -> str | list[str]:
+    if reference == ["average"]:
+        return "average"
+    for name in reference:
+        if name not in info.ch_names:
+            raise unknown("reference channel", name, ["average", *info.ch_names])
+        if name in info["bads"]:
+            raise InputError(f"The reference channel {name!r} is marked as bad. Choose another.")
+    return reference
+
+
+def steps_applied(projectors: list[mne.Projection], spoilt: list[str], spec: IngestSpec) -> dict[str, Any]:
+    """For the study's history. `projectors` are those that had not been applied before."""
+    steps = spec.model_dump(mode="json", include={"filter", "epoch", "baseline", "reject", "resample"})
+    averaged = spoilt or any(map(is_average_reference, projectors)) or spec.reference == ["average"]
+    named = spec.reference if spec.reference != ["average"] else None
+    steps["reference"] = named or ("average" if averaged else None)
+    steps["projectors"] = [p["desc"] for p in projectors if not is_average_reference(p)]
+    return {step: value for step, value in steps.items() if value}

@@ -1,0 +1,105 @@
+"""Tell marks (bad spans, and joins between pieces of a recording) from stimuli that are named like them."""
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from megdask.study.readers.events import DURATION, JOIN, NAME, ONSET
+from megdask.study.readers.notes import note
+
+GAP = "BAD_ACQ_SKIP"
+"""MNE's name for a span in which nothing was recorded."""
+_JOINS = re.compile(rf"{JOIN}|BAD boundary|(New Segment|DC Correction)(/.*)?")
+_SPELT_AS_MARK = re.compile(r"BAD[_ ].*|Bad Interval.*")
+_ARTEFACT = re.compile(
+    r"(?i)bad[\W_]*(blink|muscle|move|motion|art[ie]fact|segment|span|interval|data|epoch|trial|noise|jump"
+    r"|spike|flat|peak|break|saturat|eog|ecg|emg|acq|nan$)"
+)
+_BAD_AS_A_WORD = re.compile(r"(?i)bad($|[\W_\d])")
+
+
+class Marks(NamedTuple):
+    """Event tables of the spans that spoil a trial, and of the places that nothing may cross."""
+
+    bad_spans: pd.DataFrame
+    joins: pd.DataFrame
+
+
+def is_join(name: str) -> bool:
+    return name.lower() == "boundary" or bool(_JOINS.fullmatch(name))
+
+
+def split_marks(
+    table: pd.DataFrame, stimuli: Collection[str], bad_spans: Collection[str], gives_trials: bool = True
+) -> tuple[pd.DataFrame, Marks]:
+    """The events of a table, and its marks. The user's `stimuli` and `bad_spans` are never in doubt."""
+    names = set(table[NAME].dropna())
+    joins = {name for name in names.difference(stimuli, bad_spans) if is_join(name)}
+    for name in sorted(joins):
+        if not _JOINS.fullmatch(name):
+            note(
+                f"{name!r} was taken for a cut in the recording. If it is a stimulus, name it in `event_id`."
+            )
+    doubtful = {
+        name for name in names.difference(stimuli, bad_spans, joins) if name.lower().startswith("bad")
+    }
+    others = table[~table[NAME].isin({*joins, *doubtful, *bad_spans})]
+    spans = [
+        name for name in sorted(doubtful) if _is_bad_span(table[table[NAME] == name], others, gives_trials)
+    ]
+    is_span, is_cut = table[NAME].isin([*spans, *bad_spans]), table[NAME].isin(joins)
+    return table[~is_span & ~is_cut], Marks(table[is_span], table[is_cut])
+
+
+def _is_bad_span(rows: pd.DataFrame, others: pd.DataFrame, gives_trials: bool) -> bool:
+    name = rows[NAME].iloc[0]
+    is_word = bool(_BAD_AS_A_WORD.match(name))
+    if _has_sibling(name, others[NAME].dropna().unique()):
+        is_span = False
+    elif _SPELT_AS_MARK.fullmatch(name):
+        return True
+    else:
+        only_marks_here = is_word and others.empty and not gives_trials
+        is_span = bool(_ARTEFACT.match(name)) or only_marks_here or _lasts_unlike(rows, others)
+    if is_span:
+        note(f"{name!r} was taken for a bad span. If it is a stimulus, name it in `event_id`.")
+    elif is_word:
+        note(f"{name!r} was taken for a stimulus. If it marks bad data, name it in `bad_spans`.")
+    return is_span
+
+
+def _has_sibling(name: str, others: Collection[str]) -> bool:
+    """As `bad_outcome` has in `good_outcome`."""
+    return "good" + name[len("bad") :].lower() in {other.lower() for other in others}
+
+
+def _lasts_unlike(rows: pd.DataFrame, others: pd.DataFrame) -> bool:
+    """Whether these last, and under half or over twice as long as any stimulus does."""
+    durations = others[DURATION] if len(others) else pd.Series([0.0])
+    typical = rows[DURATION].median()
+    return bool(typical > 0 and not durations.min() / 2 <= typical <= 2 * durations.max())
+
+
+def merged(several: list[Marks]) -> Marks:
+    return Marks(*(pd.concat(tables).dropna(subset=ONSET) for tables in zip(*several, strict=True)))
+
+
+def first_samples_after(joins: pd.DataFrame, sfreq: float) -> np.ndarray:
+    """EEGLAB puts a join half-way between two samples, and MNE on the later one."""
+    return np.unique(np.floor(joins[ONSET].to_numpy(float) * sfreq + 0.75).astype(int))
+
+
+def cross_a_join(marks: Marks, starts: np.ndarray, stops: np.ndarray, sfreq: float) -> np.ndarray:
+    """For ranges of samples, which exclude their stops."""
+    joins = first_samples_after(marks.joins, sfreq)
+    return np.searchsorted(joins, stops) > np.searchsorted(joins, starts, "right")
+
+
+def touch_a_bad_span(marks: Marks, starts: np.ndarray, stops: np.ndarray, sfreq: float) -> np.ndarray:
+    """By MNE's rule: a span begins before the range stops, and ends after it starts."""
+    spans = marks.bad_spans.sort_values(ONSET)
+    latest_end = np.append(-np.inf, (spans[ONSET] + spans[DURATION]).cummax())
+    return latest_end[np.searchsorted(spans[ONSET], stops / sfreq)] > starts / sfreq

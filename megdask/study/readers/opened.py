@@ -1,0 +1,22 @@
+"""A recording as it was opened, before any choice is made."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import mne
+import pandas as pd
+
+
+@dataclass
+class Opened:
+    recording: "mne.BaseEpochs | mne.io.BaseRaw"
+    events: pd.DataFrame
+    """For epochs a row each; else the events and marks that are written in the recording."""
+    files: list[Path] = field(default_factory=list)
+    sidecar: Path | None = None
+    """A file of events that belongs to a continuous recording."""
+    awaits_projection: bool = False
+    """Epochs whose projectors MNE would have applied on reading."""
+    omitted: int = 0
+    """Annotations that MNE left out, as they lie outside the recording."""
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,146 @@
+"""From a subject's opened runs to their trials: channels first, then events, then the samples."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import mne
+import numpy as np
+import pandas as pd
+
+from megdask.errors import InputError, unknown
+from megdask.spec.ingest import IngestSpec
+from megdask.study import history
+from megdask.study.epoched import Epoched, Numbering
+from megdask.study.readers import channels
+from megdask.study.readers.conditions import trial_table
+from megdask.study.readers.continuous import cut_trials
+from megdask.study.readers.files import open_recording
+from megdask.study.readers.finding import find_events, is_file
+from megdask.study.readers.naming import Run
+from megdask.study.readers.notes import collecting, reading
+from megdask.study.readers.opened import Opened
+from megdask.study.readers.signal import Trials, adjust_epochs, steps_applied
+from megdask.study.sensors import from_info
+
+
+class _Channels(NamedTuple):
+    """What holds for all of a subject's runs."""
+
+    stated: dict[str, str]
+    inferred: dict[str, str]
+    bads: list[str]
+
+
+def read_runs(runs: Sequence[Run], spec: IngestSpec) -> list[Epoched]:
+    """Files and MNE's objects. A run from which no trial is left still brings its counts."""
+    opened = [open_recording(run.recording, run.name, spec) for run in runs]
+    settled = _settle_channels(runs, opened, spec)
+    return [_read_run(run, one, settled, spec) for run, one in zip(runs, opened, strict=True)]
+
+
+def _settle_channels(runs: Sequence[Run], opened: list[Opened], spec: IngestSpec) -> _Channels:
+    names = opened[0].recording.ch_names
+    for name in (*spec.channel_types, *(spec.bads or ())):
+        if name not in names:
+            raise unknown("channel", name, names)
+    sources = [run.events for run in runs if isinstance(run.events, str) and run.events in names]
+    stated = spec.channel_types | dict.fromkeys(set(sources) - set(spec.channel_types), "stim")
+    inferred: dict[str, str] = {}
+    for run, one in zip(runs, opened, strict=True):
+        # Without such steps, triggers are spotted in the pass that writes the samples.
+        is_urgent = bool(
+            spec.filter or spec.reference or spec.reject or spec.resample or one.recording.info["projs"]
+        )
+        with reading(run.name):
+            inferred |= channels.true_types(one.recording, stated, by_shape=is_urgent)
+    bads = [name for one in opened for name in one.recording.info["bads"]]
+    return _Channels(stated, inferred, [*bads, *(spec.bads or ())])
+
+
+def _read_run(run: Run, opened: Opened, settled: _Channels, spec: IngestSpec) -> Epoched:
+    recording, as_opened = opened.recording, opened.recording.info.copy()
+    is_continuous = isinstance(recording, mne.io.BaseRaw)
+    if not is_continuous and run.events is not None:
+        raise InputError(f"{run.name} holds epochs. Give them without `events`.")
+    types = settled.inferred | settled.stated
+    try:
+        with collecting(opened.notes):
+            if is_continuous:
+                triggers = [name for name in recording.ch_names if types.get(name) == "stim"]
+                events, marks = find_events(opened, run.events, triggers, spec)
+            channels.mark_bad(recording, settled.bads)
+            channels.retype(recording, types)
+            spoilt = channels.spoilt_reference(as_opened, recording.info)
+            trials = (
+                cut_trials(recording, events, marks, spec)
+                if is_continuous
+                else adjust_epochs(opened, spoilt, spec)
+            )
+    except (ValueError, TypeError, KeyError, RuntimeError, OSError) as error:
+        raise InputError(f"{run.name}: {error}") from error
+    waiting = [
+        p for p in as_opened["projs"] if not p["active"] and (is_continuous or opened.awaits_projection)
+    ]
+    notes = list(dict.fromkeys(opened.notes))
+    past = history.History(steps_applied(waiting, spoilt, spec), _counts(trials, opened), notes)
+    epoched = _as_epoched(trials, opened, run, spec)
+    sensors = epoched.sensors._replace(stated=set(settled.stated), retyped=list(settled.inferred))
+    return replace(epoched, sensors=sensors, history=past)
+
+
+def _as_epoched(trials: Trials, opened: Opened, run: Run, spec: IngestSpec) -> Epoched:
+    stored = (trials.fates == history.STORED).to_numpy()
+    places, epochs = np.flatnonzero(stored[trials.rows]), trials.epochs
+
+    def read(rows: slice) -> np.ndarray:
+        assert epochs is not None
+        with reading(run.name):
+            return epochs.get_data(item=rows if len(places) == len(epochs) else places[rows], copy=False)
+
+    source = opened.recording if epochs is None else epochs
+    files = [*opened.files, *([Path(os.fspath(run.events)).expanduser()] if is_file(run.events) else [])]
+    return Epoched(
+        read,
+        trial_table(trials.events[stored], trials.conditions[stored], spec.event_id),
+        from_info(source.info),
+        np.empty(0) if epochs is None else epochs.times,
+        float(source.info["sfreq"]),
+        tuple(dict.fromkeys(file.absolute() for file in files)),
+        _numberings(trials, opened),
+    )
+
+
+def _earlier_fates(opened: Opened) -> pd.Series:
+    """For each event that MNE's epochs were made from: stored if they hold it, else why not."""
+
+    def fate(reasons: tuple[str, ...]) -> str:
+        if not reasons:
+            return history.STORED
+        return history.NOT_CHOSEN if reasons == ("IGNORED",) else history.EARLIER
+
+    return pd.Series(map(fate, opened.recording.drop_log), dtype=object)
+
+
+def _numberings(trials: Trials, opened: Opened) -> tuple[Numbering, ...]:
+    """The stored trials' rows among the chosen events and among all, and for epochs among those given."""
+    fates: Any = trials.fates[trials.fates != history.DUPLICATE].to_numpy()
+    rows = among_given = np.flatnonzero(fates == history.STORED)
+    given = len(fates)
+    if isinstance(opened.recording, mne.BaseEpochs):
+        selection = opened.recording.selection
+        fates, rows = _earlier_fates(opened).to_numpy(copy=True), selection[rows]
+        fates[selection] = trials.fates
+    chosen = np.flatnonzero(fates != history.NOT_CHOSEN)
+    return (len(chosen), np.searchsorted(chosen, rows)), (len(fates), rows), (given, among_given)
+
+
+def _counts(trials: Trials, opened: Opened) -> history.Counts:
+    """The conditions of events that MNE left out are not known."""
+    is_epoched = isinstance(opened.recording, mne.BaseEpochs)
+    earlier = int((_earlier_fates(opened) == history.EARLIER).sum()) if is_epoched else 0
+    unnamed = {history.EARLIER: earlier, history.OUTSIDE: opened.omitted}
+    left_out = {fate: {"": count} for fate, count in unnamed.items() if count}
+    return history.added([history.count_events(trials.conditions, trials.fates), left_out])

@@ -1,0 +1,25 @@
+"""Tell a program's user what ingest left out and assumed, though the study is never printed."""
+
+import logging
+from collections.abc import Iterable
+
+from megdask.study.display import note_lines
+from megdask.study.history import EARLIER, NOT_CHOSEN, describe_losses
+from megdask.study.store import Subject
+
+log = logging.getLogger(__name__)
+
+
+def tell_losses(subjects: Iterable[Subject]) -> None:
+    """Events that the user left out are no news."""
+    for subject in subjects:
+        counts = {fate: n for fate, n in subject.history.events.items() if fate not in (NOT_CHOSEN, EARLIER)}
+        if losses := describe_losses(counts):
+            log.warning("Subject %r: events were left out (%s).", subject.name, losses)
+
+
+def tell_notes(subjects: Iterable[Subject], known: Iterable[Subject] = ()) -> None:
+    told = note_lines(known)
+    for line in note_lines(subjects):
+        if line not in told:
+            log.warning("%s", line)
