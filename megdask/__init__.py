@@ -19,7 +19,8 @@ _HOMES = {
     "simulate": "study.simulate",
     "audit": "analyses.audit",
     "decode": "api",
-    "pattern_evoked": "analyses.decode.patterns",
+    "pattern_evoked": "results.evoked",
+    "predict": "analyses.decode.predict",
     "rsa": "api",
     "sequence": "api",
     "state_table": "analyses.sequence.table",
@@ -40,6 +41,10 @@ __all__ += list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("megdask")
     if name == "figures":
         return import_module("megdask.figures")
     if name not in _HOMES:

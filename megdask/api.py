@@ -11,11 +11,34 @@ from megdask.errors import InputError
 from megdask.results.reading import Results
 from megdask.runtime.confirmation import plan_confirmation
 from megdask.runtime.driver import Where, check_job, plan_batch, run_batch, run_one
+from megdask.spec.base import Spec
+from megdask.spec.decode import DecodeSpec
 from megdask.spec.job import load_job
+from megdask.spec.rsa import RsaSpec
+from megdask.spec.sequence import SequenceSpec
+from megdask.spec.signature import takes_keys
 from megdask.spec.sweep import parse_analysis
 from megdask.study.given import as_study
 
 
+class _RunKeys(Spec):
+    """What the verbs take besides the keys of their analysis."""
+
+    sweep: Any = None
+    """`{key: [values]}`: repeat the analysis for each combination, which adds a dimension per key."""
+    output: Any = None
+    """A result store to write to and to resume from. By default nothing is kept."""
+    name: Any = None
+    """The analysis's name in `output`; by default its kind."""
+    overwrite: bool = False
+    """Discard what `output` holds under this name."""
+    client: Any = None
+    """A `distributed.Client` whose workers see the study and the output. By default this machine computes."""
+    workers: Any = None
+    """How many of this machine's cores to use."""
+
+
+@takes_keys(DecodeSpec, _RunKeys)
 def decode(study: Any, **keys: Any) -> xr.Dataset:
     """Decode a column of the trial table, window by window.
 
@@ -24,17 +47,6 @@ def decode(study: Any, **keys: Any) -> xr.Dataset:
     study : Study, path, mne.Epochs, or mapping of subject to mne.Epochs
         The recordings.
     **keys
-        The keys of an analysis in a job file, such as `target`, `window`, `permutations` and `sweep`.
-    output : path, optional
-        A result store to write to and to resume from. By default nothing is kept.
-    name : str, optional
-        The analysis's name in `output`; by default its kind.
-    overwrite : bool, optional
-        Discard what `output` holds under this name.
-    client : distributed.Client, optional
-        Where to compute. Its workers must see the study and the output. By default this machine's cores.
-    workers : int, optional
-        How many of this machine's cores to use.
 
     Returns
     -------
@@ -51,10 +63,15 @@ def decode(study: Any, **keys: Any) -> xr.Dataset:
     return _analyse("decode", study, **keys)
 
 
+@takes_keys(RsaSpec, _RunKeys)
 def rsa(study: Any, **keys: Any) -> xr.Dataset:
     """Compare the distances between stimuli in the recordings with those of models.
 
-    The parameters are those of `decode`, with the keys of `kind: rsa`.
+    Parameters
+    ----------
+    study : Study, path, mne.Epochs, or mapping of subject to mne.Epochs
+        The recordings.
+    **keys
 
     Examples
     --------
@@ -66,10 +83,15 @@ def rsa(study: Any, **keys: Any) -> xr.Dataset:
     return _analyse("rsa", study, **keys)
 
 
+@takes_keys(SequenceSpec, _RunKeys)
 def sequence(study: Any, **keys: Any) -> xr.Dataset:
     """Model each sentence as a sequence of states, one per word.
 
-    The parameters are those of `decode`, with the keys of `kind: sequence`.
+    Parameters
+    ----------
+    study : Study, path, mne.Epochs, or mapping of subject to mne.Epochs
+        The recordings.
+    **keys
 
     Examples
     --------

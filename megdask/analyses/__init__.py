@@ -1,12 +1,25 @@
 """Each kind of analysis is a folder whose `planning.plan` turns a spec and a study into a plan."""
 
-from importlib import import_module
+from typing import Any
 
 from megdask.plan.stages import Plan
-from megdask.spec.analysis import AnalysisSpec
 from megdask.study.store import Study
 
 
-def plan_analysis(spec: AnalysisSpec, study: Study) -> Plan:
+def plan_analysis(spec: Any, study: Study) -> Plan:
     """Check an analysis against a study without reading its recordings, and lay out the work."""
-    return import_module(f"megdask.analyses.{spec.kind}.planning").plan(spec, study)
+    # Each kind loads its own kernels and libraries, which the others need not wait for.
+    match spec.kind:
+        case "decode":
+            from megdask.analyses.decode import planning as decode
+
+            return decode.plan(spec, study)
+        case "rsa":
+            from megdask.analyses.rsa import planning as rsa
+
+            return rsa.plan(spec, study)
+        case "sequence":
+            from megdask.analyses.sequence import planning as sequence
+
+            return sequence.plan(spec, study)
+    raise NotImplementedError(spec.kind)

@@ -139,6 +139,8 @@ class DecodeSpec(CrossValidatedSpec):
     """Also score each cell of the confusion matrix like a metric: with generalization and permutations."""
     patterns: bool = False
     """Activation patterns."""
+    weights: bool = False
+    """Keep `weight` and `intercept` in the recording's units, for `md.predict`."""
 
     @property
     def regression(self) -> bool:
@@ -198,9 +200,9 @@ class DecodeSpec(CrossValidatedSpec):
             "'test'.",
         )
         _refuse(
-            self.patterns and (self.pairwise or self.rois or self.searchlight),
-            "'patterns' belong to one model over the sensors; remove 'pairwise', 'rois' and "
-            "'searchlight', or 'patterns'.",
+            (self.patterns or self.weights) and (self.pairwise or self.rois or self.searchlight),
+            "'patterns' and 'weights' belong to one model over the sensors; remove them, or 'pairwise', "
+            "'rois' and 'searchlight'.",
         )
         return self
 

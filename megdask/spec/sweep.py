@@ -5,7 +5,6 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
@@ -15,8 +14,11 @@ import numpy as np
 from megdask.errors import InputError, unknown
 from megdask.spec.analysis import AnalysisSpec
 from megdask.spec.base import Spec
+from megdask.spec.decode import DecodeSpec
+from megdask.spec.rsa import RsaSpec
+from megdask.spec.sequence import SequenceSpec
 
-KINDS = ("decode", "rsa", "sequence")
+KINDS: dict[str, type[AnalysisSpec]] = {"decode": DecodeSpec, "rsa": RsaSpec, "sequence": SequenceSpec}
 MAX_COMBINATIONS = 5_000
 MAX_NAME = 100
 
@@ -36,9 +38,9 @@ class Analysis:
 
 
 def spec_class(kind: object) -> type[AnalysisSpec]:
-    if kind not in KINDS:
+    if not isinstance(kind, str) or kind not in KINDS:
         raise unknown("kind", kind, KINDS)
-    return getattr(import_module(f"megdask.spec.{kind}"), f"{str(kind).capitalize()}Spec")
+    return KINDS[kind]
 
 
 def parse_analysis(name: str, keys: Mapping[str, Any], folder: Path = Path()) -> Analysis:

@@ -1,30 +1,23 @@
 """The manual's key tables are made from the specs. `python tests/spec/test_documented.py` renews them."""
 
+import inspect
 import json
+from importlib.metadata import version
 from pathlib import Path
-from typing import Literal, get_args, get_origin
+from typing import get_origin
 
+import pytest
 from pydantic_core import to_jsonable_python
 
+import megdask as md
 from megdask.spec.analysis import AnalysisSpec
 from megdask.spec.base import Spec
 from megdask.spec.job import JobFile
+from megdask.spec.signature import meaning, nested_spec
 from megdask.spec.sweep import KINDS, spec_class
 
 PAGE = Path(__file__).parents[2] / "docs" / "jobs.md"
 MARK = "<!-- The rest is generated: python tests/spec/test_documented.py -->\n"
-
-
-def nested(annotation):
-    if isinstance(annotation, type) and issubclass(annotation, Spec):
-        return annotation
-    return next(filter(None, map(nested, get_args(annotation))), None)
-
-
-def choices(annotation):
-    if get_origin(annotation) is Literal:
-        return [json.dumps(choice).strip('"') for choice in get_args(annotation)]
-    return [choice for part in get_args(annotation) for choice in choices(part)]
 
 
 def default(field):
@@ -40,11 +33,9 @@ def rows(cls, prefix="", inherited=()):
     for key, field in cls.model_fields.items():
         assert field.description, f"{cls.__name__}.{key} has no docstring"
         if key != "kind" and (key not in inherited or field.description != inherited[key].description):
-            meaning = " ".join(field.description.split()).replace("|", "\\|")
-            if any(f"`{choice}`" not in meaning for choice in choices(field.annotation)):
-                meaning += f" Values: {', '.join(f'`{choice}`' for choice in choices(field.annotation))}."
-            yield f"| `{prefix}{key}` | {meaning} | {default(field)} |"
-            if inner := nested(field.annotation):
+            text = meaning(field).replace("|", "\\|")
+            yield f"| `{prefix}{key}` | {text} | {default(field)} |"
+            if inner := nested_spec(field.annotation):
                 each = {dict: ".NAME"}.get(
                     get_origin(field.annotation), "[]" if "list[" in str(field.annotation) else ""
                 )
@@ -60,6 +51,20 @@ def tables():
 
 def test_every_key_is_in_the_manual():
     assert PAGE.read_text().partition(MARK)[2] == tables(), "run python tests/spec/test_documented.py"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_help_and_completion_show_every_key(kind):
+    verb = getattr(md, kind)
+    text, parameters = " ".join(verb.__doc__.split()), inspect.signature(verb).parameters
+    for key, field in spec_class(kind).model_fields.items():
+        if key not in ("kind", "of"):
+            assert key in parameters
+            assert meaning(field)[:30] in text
+
+
+def test_the_version_is_the_installed_one():
+    assert md.__version__ == version("megdask")
 
 
 if __name__ == "__main__":

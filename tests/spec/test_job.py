@@ -88,7 +88,7 @@ REFUSED = [
     ("defaults: {permutation: 3}\nanalyses: {a: {target: x}}", "Did you mean 'permutations'"),
     ("analysis: {a: {target: x}}", "Did you mean 'analyses'"),
     ("analyses: {a: {target: x, models: {v: v}}}", "Unknown key 'models'.*belongs to 'kind: rsa'"),
-    ("analyses: {a: {target: x, zzz: 1}}", "Choices: 'kind'.*'patterns'\\.$"),
+    ("analyses: {a: {target: x, zzz: 1}}", "Choices: 'kind'.*'patterns'.*'\\.$"),
     ("analyses: {a: {target: x, window: 0.1}}", r"window: got '0.1'. Give keys, as in \{width"),
     ("analyses: {a: {target: x, times: 0 1}}", r"times: got '0 1'. Write \[start, stop\]"),
     ("analyses: {a: {target: x, times: [0]}}", r"times: got \['0'\]. Write"),

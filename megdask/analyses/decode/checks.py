@@ -13,9 +13,9 @@ from megdask.study.store import Study
 
 
 def check_model(spec: DecodeSpec) -> None:
-    if spec.patterns and not load_model(spec.model).linear:
+    if (spec.patterns or spec.weights) and not load_model(spec.model).linear:
         raise InputError(
-            "Only a linear model has activation patterns. Choose another model, or remove 'patterns'."
+            "Only a linear model has 'patterns' and 'weights'. Choose another model, or remove them."
         )
     if spec.model.estimator is not None:
         from sklearn.base import is_classifier, is_regressor

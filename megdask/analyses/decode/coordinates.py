@@ -36,9 +36,11 @@ def axes(spec: DecodeSpec, classes: list[str], sides: list[Side]) -> Coordinates
             "stimulus_a": ("pair", first),
             "stimulus_b": ("pair", second),
         }
+    widest = max(windows.width for windows in sides[0].windows.values())
     optional = {
-        "subject": subjects if spec.subjects == "separate" or spec.patterns else [],
+        "subject": subjects if spec.subjects == "separate" or spec.patterns or spec.weights else [],
         "left_out": subjects if spec.subject_folds else [],
+        "window_sample": range(widest) if spec.weights and not spec.window.average else [],
         "permutation": range(spec.permutations),
         "label": [] if spec.pairwise else classes or [str(spec.target)],
         "true_label": [] if spec.pairwise else classes,
@@ -102,6 +104,8 @@ def variables(spec: DecodeSpec, labels: xr.Dataset) -> dict[str, Variable]:
     details, shares = "sample" in labels.dims, "Share of each true class's samples that get each label"
     by_fold = ("metric", *cell, *repeat, "split", *times)
     unrelated = "What the same predictions would score against unrelated labels."
+    window_sample = () if spec.window.average else ("window_sample",)
+    per_prediction = " per standard deviation of the prediction" if spec.regression else ""
     wanted = {
         "score": (True, score, "Cross-validated score."),
         "expected_score": (
@@ -136,10 +140,20 @@ def variables(spec: DecodeSpec, labels: xr.Dataset) -> dict[str, Variable]:
         "pattern": (
             spec.patterns,
             ("subject", "label", "channel", "time"),
-            "Activation pattern, in sensor units.",
+            f"Activation pattern, in sensor units{per_prediction}.",
         ),
+        "weight": (
+            spec.weights,
+            ("subject", "label", *window_sample, "channel", "time"),
+            "Weight of the model of all samples, per sensor unit.",
+        ),
+        "intercept": (spec.weights, (*cell, "label", "time"), "Its intercept."),
     }
-    found = {name: Variable(dims, meaning) for name, (present, dims, meaning) in wanted.items() if present}
+    found = {
+        name: Variable(dims, meaning, "float64" if name in ("weight", "intercept") else "float32")
+        for name, (present, dims, meaning) in wanted.items()
+        if present
+    }
     if details and len(spec.model.values) > 1:
         meaning = f"The {PARAMETERS[spec.model.name]} that the nested search chose in each fold."
         found["selected"] = Variable((*cell, *repeat, "split", "time"), meaning, "float64")

@@ -1,100 +1,101 @@
-"""Activation patterns (Haufe et al. 2014): cov(X) w = cov(X, Xw), so cov(X) is never formed."""
+"""What one linear model, fitted to all samples, says of the channels: its patterns and its weights."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
-import xarray as xr
 
-from megdask.errors import InputError, unknown
 from megdask.fitting.decoder import Decoder
+from megdask.fitting.problem import Problem
 from megdask.numerics.fold import ScaledFold, TestRows
 from megdask.numerics.metrics import per_class
 from megdask.numerics.resampling import dealt_folds
 from megdask.numerics.training import Inner
 from megdask.plan.stages import Region, Workspace
-from megdask.study.given import as_study
 
-if TYPE_CHECKING:
-    import mne
+_PROBES = 2048  # features whose weights are read off one fit
+_STEP = 1024  # standard deviations, so that the intercept costs a float32 decision no digits
 
-
-def fit_patterns(
-    decoder: Decoder, places: list[np.ndarray], channels: int, workspace: Workspace, region: Region
-) -> Mapping[str, np.ndarray]:
-    """(subject, label, channel, window). `places` gives each subject's channels among all subjects'."""
-    subjects = region.get("subject", slice(0, len(places)))
-    windows = region["time"].stop - region["time"].start
-    patterns = np.full(
-        (len(places[subjects]), max(decoder.classes, 1), channels, windows), np.nan, np.float32
-    )
-    targets = iter(zip(patterns, places[subjects], strict=True))
-    for problem in decoder.problems[region.get("subject", slice(None))]:
-        scheme, samples = problem.design.scheme, problem.design.train
-        folds = dealt_folds(scheme.classes, scheme.partition.folds, decoder.model.inner_folds)
-        inner = Inner(folds[scheme.units[samples.items]], samples.weights)
-        training = decoder.training(problem.design.labellings(None)[0], inner)
-        covariances = []
-        for values in problem.train.load(workspace, region["time"]):
-            raw = values.astype(np.float64)
-            fold = ScaledFold(values, np.arange(len(values)), TestRows(values), exact=True)
-            decisions = training.fit(fold)[0]
-            decisions = (per_class(decisions) if decoder.classes else decisions)[:, :, 0]
-            covariances.append(decisions.T @ (raw - raw.mean(0)) / (len(raw) - 1))
-        for columns, (pattern, place) in zip(problem.train.columns(), targets, strict=False):
-            own = np.stack([covariance[:, columns] for covariance in covariances], axis=-1)
-            pattern[:, place] = own.reshape(len(own), -1, len(place), windows).mean(1)
-    return {"pattern": patterns}
+Decide = Callable[[np.ndarray], np.ndarray]
+"""(row, feature) samples -> (row, label) decisions"""
 
 
-def pattern_evoked(result: xr.Dataset, study: Any, label: str, subject: str | None = None) -> "mne.Evoked":
-    """One class's activation pattern over time, in the sensors' units.
+def _models(
+    decoder: Decoder, problem: Problem, workspace: Workspace, windows: slice
+) -> Iterator[tuple[np.ndarray, Decide]]:
+    """Each window's (sample, feature) values, and the model of them all."""
+    scheme, samples = problem.design.scheme, problem.design.train
+    folds = dealt_folds(scheme.classes, scheme.partition.folds, decoder.model.inner_folds)
+    inner = Inner(folds[scheme.units[samples.items]], samples.weights)
+    training = decoder.training(problem.design.labellings(None)[0], inner)
+    for values in problem.train.load(workspace, windows):
 
-    Parameters
-    ----------
-    result
-        A decoding with ``patterns=True``.
-    study
-        The study, path or epochs that were decoded, as `decode` takes them; they have the sensors' positions.
-    label
-        The class.
-    subject
-        Whose pattern; by default the mean over subjects, on the first one's sensors.
+        def decide(rows: np.ndarray, values: np.ndarray = values) -> np.ndarray:
+            decisions = training.fit(ScaledFold(values, np.arange(len(values)), TestRows(rows), exact=True))[
+                0
+            ]
+            return (per_class(decisions) if decoder.classes else decisions)[:, :, 0].astype(np.float64)
 
-    Examples
-    --------
-    >>> import megdask as md
-    >>> study = md.simulate("study.zarr", subjects=2, sensors=24, sfreq=20)
-    >>> result = md.decode(study, target="voice", times=[0, 1], patterns=True)
-    >>> md.pattern_evoked(result, study, "active").data.shape
-    (24, 21)
+        yield values.astype(np.float64), decide
+
+
+def _pattern(values: np.ndarray, decide: Decide, regression: bool) -> np.ndarray:
+    """(label, feature). Haufe et al. 2014: cov(X) w = cov(X, Xw), so cov(X) is never formed."""
+    decisions = decide(values)
+    decisions -= decisions.mean(0)
+    if regression:  # per standard deviation of the prediction, so that the target's unit drops out
+        decisions /= decisions.std(ddof=1) or 1
+    return decisions.T @ (values - values.mean(0)) / (len(values) - 1)
+
+
+def _weights(values: np.ndarray, decide: Decide) -> tuple[np.ndarray, np.ndarray]:
+    """(label, feature) and (label,), read off the decisions at the mean and one step along each feature."""
+    mean, deviation = values.mean(0), values.std(0)
+    steps, slopes = _STEP * np.where(deviation > 0, deviation, 1), []
+    for features in np.array_split(np.arange(len(mean)), 1 + len(mean) // _PROBES):
+        probes = np.tile(mean, (len(features) + 1, 1))
+        probes[np.arange(len(features)), features] += steps[features]
+        decisions = decide(probes)
+        slopes.append((decisions[:-1] - decisions[-1]) / steps[features, None])
+    weights = np.concatenate(slopes).T
+    return weights, decisions[-1] - weights @ mean
+
+
+@dataclass(frozen=True)
+class WholeFit:
+    """Computes one subject's, or the concatenation's, `pattern`, `weight` and `intercept`.
+
+    `columns` gives each subject's channels among all `channels`.
     """
-    import mne
 
-    if "pattern" not in result:
-        raise InputError("This result has no patterns. Decode with 'patterns: true'.")
-    for dim, value in (("label", label), ("subject", subject)):
-        if value is not None and value not in result[dim].values:
-            raise unknown(dim, value, result[dim].values)
-    patterns = result["pattern"].sel(label=label)
-    pattern = (patterns.mean("subject") if subject is None else patterns.sel(subject=subject)).dropna(
-        "channel"
-    )
-    info = _sensors(study, subject or str(result["subject"].values[0]))
-    names = [name for name in pattern["channel"].values if name in info.ch_names]
-    info = mne.pick_info(info, mne.pick_channels(info.ch_names, names, ordered=True))
-    times = result["time"].values
-    with info._unlock():  # MNE has no public way to say that windows are further apart than samples
-        info["sfreq"] = 1 / (times[1] - times[0]) if len(times) > 1 else info["sfreq"]
-        info["bads"] = []
-    evoked = mne.EvokedArray(pattern.sel(channel=names).values.astype(float), info, comment=str(label))
-    return evoked.shift_time(float(times[0]), relative=False)
+    decoder: Decoder
+    columns: list[np.ndarray]
+    channels: int
+    wanted: tuple[str, ...]
+    average: bool
 
+    def __call__(self, workspace: Workspace, cell: Region) -> Mapping[str, np.ndarray]:
+        problem, regression = self.decoder.problem(cell), not self.decoder.classes
+        patterns, weights = [], []
+        for values, decide in _models(self.decoder, problem, workspace, cell["time"]):
+            patterns += [_pattern(values, decide, regression)] if "pattern" in self.wanted else []
+            weights += [_weights(values, decide)] if "weight" in self.wanted else []
+        parts = {}
+        if patterns:
+            parts["pattern"] = self._by_channel(patterns, problem, cell).mean(-3)
+        if weights:
+            by_sample = self._by_channel([weight for weight, _ in weights], problem, cell)
+            parts["weight"] = by_sample[..., 0, :, :] if self.average else by_sample
+            parts["intercept"] = np.stack([intercept for _, intercept in weights], axis=-1)
+        return parts
 
-def _sensors(given: Any, subject: str) -> "mne.Info":
-    with as_study(given) as study:
-        if subject not in study.subjects:
-            raise InputError(
-                f"{unknown('subject', subject, study.subjects)} Give the data that were decoded."
-            )
-        return study.subjects[subject].info()
+    def _by_channel(self, windows: list[np.ndarray], problem: Problem, cell: Region) -> np.ndarray:
+        """Each window's (label, feature) -> ([subject], label, sample of the window, channel, window)"""
+        values, subjects = np.stack(windows, axis=-1), []
+        for features, columns in zip(
+            problem.train.columns(), self.columns[cell.get("subject", slice(None))], strict=True
+        ):
+            part = values[:, features].reshape(len(values), -1, len(columns), len(windows))
+            subjects.append(np.full((*part.shape[:2], self.channels, len(windows)), np.nan))
+            subjects[-1][:, :, columns] = part
+        return subjects[0] if "subject" in cell else np.stack(subjects)

@@ -11,7 +11,7 @@ import xarray as xr
 
 from megdask.analyses.decode import coordinates
 from megdask.analyses.decode.checks import check_folds, check_model, check_windows, contrast_classes
-from megdask.analyses.decode.patterns import fit_patterns
+from megdask.analyses.decode.patterns import WholeFit
 from megdask.design.assembly import assemble
 from megdask.design.equalize import equalize
 from megdask.design.segments import gather
@@ -61,7 +61,7 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     if not spec.pairwise and len(sides[0].times) == len(sides[-1].times):
         coords |= coordinates.samples(spec, assemblies, classes)
     coords |= coordinates.splits(assemblies)
-    channels, columns = coordinates.channels(study, spaces) if spec.patterns else ({}, [])
+    channels, columns = coordinates.channels(study, spaces) if spec.patterns or spec.weights else ({}, [])
     labels = xr.Dataset(coords=coords | channels, attrs={"notes": list(dict.fromkeys(notes))})
     variables = coordinates.variables(spec, labels)
     inputs = tuple({own.key: own for _, preparations in posed for own in preparations}.values())
@@ -70,11 +70,13 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     grams = _shared_grams(spec, decoder, workload, sizes, inputs)
     decoder = replace(decoder, grams=tuple(own.key for own in grams))
     stages = list(_fits(decoder, workload, variables, sizes, inputs, grams))
-    if spec.patterns:
-        compute = partial(fit_patterns, decoder, columns, labels.sizes["channel"])
-        split = ("subject", "time") if spec.subjects == "separate" else ("time",)
+    if writes := {name: variables[name] for name in ("pattern", "weight", "intercept") if name in variables}:
+        fit = WholeFit(decoder, columns, labels.sizes["channel"], tuple(writes), spec.window.average)
+        cells = ("subject",) if spec.subjects == "separate" else ()
         cost = replace(workload, folds=1, repeats=1).cost
-        stages.append(Stage("patterns", {"pattern": variables["pattern"]}, compute, split, cost, inputs))
+        stages.append(
+            Stage("patterns", writes, CellByCell(fit, cells, writes, sizes), (*cells, "time"), cost, inputs)
+        )
     return Plan(labels, (*stages, *_statistics(spec, decoder, labels, variables)), source_identity(spaces))
 
 
