@@ -25,6 +25,7 @@ from megdask.inference.stages import inference_stages
 from megdask.numerics.metrics import METRICS
 from megdask.plan.axes import cut_order, separate_dims
 from megdask.plan.cells import CellByCell
+from megdask.plan.reuse import Revision
 from megdask.plan.stages import Cost, Plan, Preparation, Stage, Variable
 from megdask.spec.decode import DecodeSpec
 from megdask.study.store import Study
@@ -77,7 +78,16 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
         stages.append(
             Stage("patterns", writes, CellByCell(fit, cells, writes, sizes), (*cells, "time"), cost, inputs)
         )
-    return Plan(labels, (*stages, *_statistics(spec, decoder, labels, variables)), source_identity(spaces))
+    stages += _statistics(spec, decoder, labels, variables)
+    return Plan(labels, tuple(stages), source_identity(spaces), revisions=_revisions(spec))
+
+
+def _revisions(spec: DecodeSpec) -> tuple[Revision, ...]:
+    changed = {
+        "r is now the mean over folds": "r" in spec.metrics,
+        "a regression's pattern is now per standard deviation": spec.regression and spec.patterns,
+    }
+    return tuple(Revision(2, what) for what, used in changed.items() if used)
 
 
 def _shared_grams(
