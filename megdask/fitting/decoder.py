@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from megdask.fitting.supply import FoldSupply, FromSamples
 from megdask.numerics.fold import Fold
 from megdask.numerics.metrics import Truth
 from megdask.numerics.models.contract import Model
+from megdask.numerics.models.table import MODELS
 from megdask.numerics.training import Inner, Training
 from megdask.plan.stages import Region, Workspace
 from megdask.spec.decode import ModelSpec
@@ -25,8 +25,10 @@ from megdask.spec.decode import ModelSpec
 def load_model(spec: ModelSpec) -> Model:
     """The model that a spec names."""
     if spec.estimator is not None:
-        return import_module("megdask.numerics.models.estimator").from_estimator(spec.estimator)
-    return import_module(f"megdask.numerics.models.{spec.name}").MODEL
+        from megdask.numerics.models.estimator import from_estimator  # scikit-learn is slow to import
+
+        return from_estimator(spec.estimator)
+    return MODELS[spec.name]
 
 
 class Step(NamedTuple):

@@ -23,7 +23,7 @@ class Basis(NamedTuple):
 class Fold:
     """Z-scored float64 samples: `train` is (sample, feature) and `test` is (row, feature).
 
-    `exact` asks for solutions to rounding, and tells that too few labellings would share a factorisation.
+    `exact` tells that there are no permutations to share a factorisation, and asks for float64 solutions.
     """
 
     def __init__(self, train: np.ndarray, test: np.ndarray, exact: bool = False) -> None:
@@ -70,14 +70,14 @@ class Fold:
         """Whether `gram` costs next to nothing."""
         return "gram" in vars(self)
 
-    def is_gentle(self, strength: float) -> bool:
-        """Whether 1 + strength * gram is so well conditioned that iterating costs less than factoring it."""
+    def is_well_conditioned(self, weight: float) -> bool:
+        """Whether iterating on 1 + weight * gram costs less than factoring it."""
         if min(self.shape) < 400 or self.has_gram:
             return False
         probe = self.train[0]
         for _ in range(2):
             probe = self.train.T @ (self.train @ probe) / (np.linalg.norm(probe) + 1e-300)
-        return 1 + strength * np.linalg.norm(probe) < (min(self.shape) / 250) ** 2
+        return 1 + weight * np.linalg.norm(probe) < (min(self.shape) / 250) ** 2
 
     def apply(self, weights: np.ndarray) -> np.ndarray:
         """test @ weights"""

@@ -23,39 +23,43 @@ class Inner(NamedTuple):
 class Training:
     """A training set's (sample, labelling) labels, and what all windows share about them.
 
-    `values` runs from the strongest penalty to the weakest. If there are several, `inner` splits
+    `penalties` run from the strongest to the weakest. If there are several, `inner` splits
     the samples to choose among them.
     """
 
     def __init__(
         self,
         model: Model,
-        values: Sequence[float],
+        penalties: Sequence[float],
         labels: np.ndarray,
         classes: int,
         inner: Inner | None = None,
     ) -> None:
         self._model, self._labels, self._classes = model, labels, classes
-        self._values = np.repeat(np.array(values, float)[:, None], labels.shape[1], axis=1)
+        self._penalties = np.repeat(np.array(penalties, float)[:, None], labels.shape[1], axis=1)
         self.absent = np.array([~(labels == label).any(0) for label in range(classes)]).reshape(
             classes, labels.shape[1]
         )
         self._searches = []
         if inner is not None and len(folds := np.unique(inner.folds)) > 1:
-            self._searches = [_Search(model, values, labels, classes, inner, fold) for fold in folds]
+            self._searches = [_Search(model, penalties, labels, classes, inner, fold) for fold in folds]
 
     def fit(self, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
-        """The (row, output, labelling) decisions, and each labelling's value."""
-        chosen = self._values[:1]
-        if self._searches:
-            scores = np.sum([search.scores(fold) for search in self._searches], axis=0)
-            chosen = self._values[(scores >= scores.max(0) - _TIE * np.abs(scores.max(0))).argmax(0), 0][None]
-        return self.path(fold, chosen)[0], chosen[0]
+        """The (row, output, labelling) decisions, and each labelling's penalty."""
+        penalties = self._search(fold) if self._searches else self._penalties[0]
+        return self.path(fold, penalties[None])[0], penalties
 
-    def path(self, fold: Fold, values: np.ndarray | None = None) -> np.ndarray:
+    def _search(self, fold: Fold) -> np.ndarray:
+        """Each labelling's strongest penalty among those with the best score."""
+        scores = np.sum([search.scores(fold) for search in self._searches], axis=0)
+        best = scores.max(0)
+        among_best = scores >= best - _TIE * np.abs(best)
+        return self._penalties[among_best.argmax(0), 0]
+
+    def path(self, fold: Fold, penalties: np.ndarray | None = None) -> np.ndarray:
         """(step, row, output, labelling) decisions. A class without training samples ranks last."""
-        values = self._values if values is None else values
-        decisions = np.ascontiguousarray(self._model.decide(fold, self._labels, self._classes, values))
+        penalties = self._penalties if penalties is None else penalties
+        decisions = np.ascontiguousarray(self._model.decide(fold, self._labels, self._classes, penalties))
         if self._classes > 2 and self.absent.any():
             decisions[:, :, self.absent] = -np.inf
         return decisions
@@ -65,11 +69,17 @@ class _Search:
     """One inner fold. Samples of a class that its training side lacks are left out of the score."""
 
     def __init__(
-        self, model: Model, values: Sequence[float], labels: np.ndarray, classes: int, inner: Inner, fold: int
+        self,
+        model: Model,
+        penalties: Sequence[float],
+        labels: np.ndarray,
+        classes: int,
+        inner: Inner,
+        fold: int,
     ) -> None:
         test = inner.folds == fold
         self._train, self._test = np.flatnonzero(~test), np.flatnonzero(test)
-        self._training = Training(model, values, labels[~test], classes)
+        self._training = Training(model, penalties, labels[~test], classes)
         self._truth = truth = Truth.pooled(labels[test], inner.weights[test], classes)
         if classes:
             absent = self._training.absent

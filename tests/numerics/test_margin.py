@@ -1,7 +1,5 @@
 """The margin solvers reach the optimum on awkward data: low rank, heavy tails, one feature, any C."""
 
-from importlib import import_module
-
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
@@ -10,7 +8,7 @@ from hypothesis import strategies as st
 from megdask.numerics import fold
 from megdask.numerics.fold import Fold
 from megdask.numerics.margin.splitting import Splitting
-from megdask.numerics.models import logistic
+from megdask.numerics.models.table import MODELS
 from tests.references.decoding import disagreement
 from tests.references.models import reference_decisions
 
@@ -34,7 +32,7 @@ def test_logistic_agrees_with_scikit_learn(samples, features, rank, floor, expon
     X = (X - X[:samples].mean(0)) / X[:samples].std(0)
     labels = np.stack([rng.permutation(np.arange(samples) % 3 == 0) for _ in range(40)], 1).astype(np.int16)
     exact, batched = (
-        logistic.MODEL.decide(
+        MODELS["logistic"].decide(
             Fold(X[:samples], X[samples:], mode), labels, 2, np.full((1, 40), 10.0**exponent)
         )[0]
         for mode in (True, False)
@@ -57,46 +55,45 @@ def wide_fold(rng, samples, signal, exact):
 def test_splitting_and_newtons_method_agree_along_paths(samples, signal, values):
     """Many labellings, since rounding that grows from one C to the next shows in few."""
     rng = np.random.default_rng(0)
-    own = wide_fold(rng, samples, signal, exact=True)
+    wide = wide_fold(rng, samples, signal, exact=True)
     positive = np.stack([rng.permutation(np.arange(samples) % 4 == 0) for _ in range(400)], 1)
-    strengths = np.repeat(np.array(values, float)[:, None], 400, axis=1)
-    found, unsolved = Splitting(own).solve(positive, strengths)
-    exact = logistic.MODEL.decide(own, positive.astype(np.int16), 2, strengths)[:, :, 0]
+    penalties = np.repeat(np.array(values, float)[:, None], 400, axis=1)
+    found, unsolved = Splitting(wide).solve(positive, penalties)
+    exact = MODELS["logistic"].decide(wide, positive.astype(np.int16), 2, penalties)[:, :, 0]
     assert unsolved.mean() < 0.02
     assert (np.abs(found - exact).max(1) / np.ptp(exact, axis=1))[:, ~unsolved].max() < 1e-3
-    expected = reference_decisions("logistic", values[0], own.train, positive[:, 0], own.test)
+    expected = reference_decisions("logistic", values[0], wide.train, positive[:, 0], wide.test)
     assert values[0] > 1e4 or disagreement(found[0, :, :1], expected) < 1e-3
 
 
 def test_a_labelling_does_not_depend_on_those_beside_it():
     rng = np.random.default_rng(1)
-    own = wide_fold(rng, 40, 2, exact=False)
+    wide = wide_fold(rng, 40, 2, exact=False)
     labels, values = rng.integers(3, size=(40, 90)), rng.choice([1e-9, 1e-4, 1, 1e20], (1, 90))
     labels[:, 5] = 0
-    together = logistic.MODEL.decide(own, labels, 3, values)
+    together = MODELS["logistic"].decide(wide, labels, 3, values)
     assert np.isfinite(together).all()
     for k in range(0, 90, 7):
-        alone = logistic.MODEL.decide(own, labels[:, [k]], 3, values[:, [k]])
+        alone = MODELS["logistic"].decide(wide, labels[:, [k]], 3, values[:, [k]])
         assert disagreement(alone[..., 0], together[..., k]) < 1e-5
 
 
 @pytest.mark.parametrize("name", ["logistic", "svm", "ridge"])
 @pytest.mark.parametrize(
-    "shape, C, signal, gentle",
+    "shape, C, signal, well_conditioned",
     [((600, 450), 1e-5, 0.1, True), ((450, 600), 1e-5, 1, True), ((900, 12), 10, 2, False)],
 )
-def test_shortcuts_on_large_folds(name, shape, C, signal, gentle):
+def test_shortcuts_on_large_folds(name, shape, C, signal, well_conditioned):
     """Without a factor, or with one from a sample of the rows."""
     rng, y = np.random.default_rng(2), np.arange(shape[0] + 30) % 3
     X = rng.standard_t(3, (len(y), 40)) @ rng.normal(size=(40, shape[1])) / 6 + rng.normal(
         size=(len(y), shape[1])
     )
     X += signal * rng.normal(size=(3, shape[1]))[y] + 0.01
-    own, value = Fold(X[:-30], X[-30:], exact=True), 1 / C if name == "ridge" else C
-    assert own.is_gentle(C) == gentle
-    found = import_module(f"megdask.numerics.models.{name}").MODEL.decide(
-        own, y[:-30, None], 3, np.array([[value]])
-    )
+    large, value = Fold(X[:-30], X[-30:], exact=True), 1 / C if name == "ridge" else C
+    assert large.is_well_conditioned(C) == well_conditioned
+    found = MODELS[name].decide(large, y[:-30, None], 3, np.array([[value]]))
     assert (
-        disagreement(found[0, :, :, 0], reference_decisions(name, value, own.train, y[:-30], own.test)) < 1e-4
+        disagreement(found[0, :, :, 0], reference_decisions(name, value, large.train, y[:-30], large.test))
+        < 1e-4
     )

@@ -2,7 +2,6 @@
 
 import tracemalloc
 from functools import cache
-from importlib import import_module
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from megdask.numerics.fold import Fold
 from megdask.numerics.models.estimator import from_estimator
+from megdask.numerics.models.table import MODELS
 from megdask.spec.decode import PARAMETERS
 from tests.references.models import reference_decisions
 
@@ -63,7 +63,7 @@ def problem(sizes, features, flat=False, white=0.5, signal=0.5, labellings=2, ro
 def decide(name, data, values, exact=False):
     train, test, labels, classes = data
     values = np.broadcast_to(np.reshape(values, (len(values), -1)), (len(values), labels.shape[1]))
-    model = import_module(f"megdask.numerics.models.{name}").MODEL
+    model = MODELS[name]
     decisions = model.decide(Fold(train, test, exact), labels, classes, values.astype(float))
     assert decisions.shape == (len(values), len(test), classes if classes > 2 else 1, labels.shape[1])
     assert decisions.dtype == np.float32

@@ -15,7 +15,10 @@ from megdask.numerics.margin.search import next_step
 LANES = 64
 _TOLERANCE = 3e-4
 _F = np.float32
-_DOUBT = _F(7e-4**2)
+_WORST_STEP = _F(7e-4**2)
+_SOFTEST = _F(0.01)
+_FLATTEST = 1e5  # C times the trace
+_SEPARATED, _OVERLAPPING = _F(0.003), _F(0.05)  # mean curvatures of the logistic loss, which is at most 1/4
 _ZERO, _ONE, _TWO, _TINY = _F(0), _F(1), _F(2), _F(1e-30)
 
 
@@ -25,27 +28,27 @@ def solve_together(
     squares: np.ndarray,
     penalised: np.ndarray,
     positive: np.ndarray,
-    strengths: np.ndarray,
+    penalties: np.ndarray,
     hinge: bool,
     most: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """(step, coefficient, problem) solutions along each path of C, and those unsolved in `most` turns."""
     (samples, size), problems = design.shape, positive.shape[1]
-    solutions, unsolved = np.zeros((len(strengths), size, problems), _F), np.zeros(problems, np.bool_)
+    solutions, unsolved = np.zeros((len(penalties), size, problems), _F), np.zeros(problems, np.bool_)
     transposed = design.T.copy()
     by_sample, by_axis = np.empty((5, samples, LANES), _F), np.empty((6, size, LANES), _F)
     signed, f, w, last_w = by_sample[0], by_sample[1], by_axis[0], by_axis[1]
-    strength = np.ones(LANES, _F)
+    penalty = np.ones(LANES, _F)
     for first in range(0, problems, LANES):
         used = min(LANES, problems - first)
         failed = np.zeros(LANES, np.bool_)
         present = balance(positive, first, used, signed)
         w[:], last_w[:] = 0, 0
-        for step in range(len(strengths)):
+        for step in range(len(penalties)):
             ahead = np.zeros(LANES, _F)
             for k in range(used):
-                path = strengths[:, first + k]
-                strength[k] = path[step]
+                path = penalties[:, first + k]
+                penalty[k] = path[step]
                 if step > 1 and path[step - 1] > path[step - 2]:
                     ahead[k] = min(
                         np.log(path[step] / path[step - 1]) / np.log(path[step - 1] / path[step - 2]), 2
@@ -59,7 +62,7 @@ def solve_together(
             for k in range(LANES):
                 active[k] = present[k] and not failed[k]
             _minimise(
-                design, transposed, squares, penalised, strength, hinge, most, active, by_sample, by_axis
+                design, transposed, squares, penalised, penalty, hinge, most, active, by_sample, by_axis
             )
             for k in range(used):
                 failed[k] |= active[k]
@@ -97,7 +100,7 @@ def _minimise(
     transposed: np.ndarray,
     squares: np.ndarray,
     penalised: np.ndarray,
-    strength: np.ndarray,
+    penalty: np.ndarray,
     hinge: bool,
     most: int,
     active: np.ndarray,
@@ -109,38 +112,43 @@ def _minimise(
     change, pull, curvature = by_sample[2], by_sample[3], by_sample[4]
     w, descent, last, scaled, direction = by_axis[0], by_axis[2], by_axis[3], by_axis[4], by_axis[5]
     sums, loss = np.zeros((9, LANES), _F), np.zeros((3, LANES), _F)
-    progress, overlap, doubt, start, linear = sums[0], sums[1], sums[2], sums[3], sums[4]
+    progress, overlap, worst_step, start, linear = sums[0], sums[1], sums[2], sums[3], sums[4]
     quadratic, bend, weight, extent = sums[5], sums[6], sums[7], sums[8]
     before, mix, step = np.full(LANES, np.inf, _F), np.zeros(LANES, _F), np.zeros(LANES, _F)
     change[:], last[:], direction[:] = 0, 0, 0
-    _move(by_sample, step, strength, hinge, loss)
-    # Steps can be small far from the solution, above all at a kink of the hinge. `doubt` is the squared step
-    # that the gradient would call for if the loss curved this much less than on average.
-    softest = _ZERO if hinge else _F(0.01)
+    _move(by_sample, step, penalty, hinge, loss)
+    # Steps can be small far from the solution, above all at a kink of the hinge. `worst_step` is the squared
+    # step that the gradient would call for if the loss curved this much less than on average.
+    softest, length = np.zeros(LANES, _F), squares.sum() / _F(samples)
+    flattest = np.inf if hinge or 2 * size > samples else _FLATTEST / squares.sum()
     for iteration in range(most):
         np.dot(transposed, pull, descent)
         sums[:] = 0
+        for k in range(0 if hinge else LANES):
+            # Where the classes nearly separate, a few samples have all the curvature, and some axes none.
+            softest[k] = _SOFTEST if loss[2, k] > _SEPARATED * penalty[k] * _F(samples) else _ZERO
         for j in range(size):
-            penalty, square = penalised[j], squares[j] / _F(samples)
+            shrunk, square = penalised[j], squares[j] / _F(samples)
+            reach = _ONE if shrunk else length  # a pull on a free intercept hides one on the weights
             for k in range(LANES):
-                down = descent[j, k] - penalty * w[j, k]
-                value = down / (penalty + square * loss[2, k] + _TINY)
+                down = descent[j, k] - shrunk * w[j, k]
+                value = down / (shrunk + square * loss[2, k] + _TINY)
                 progress[k] += value * down
                 overlap[k] += value * last[j, k]
-                worst = down / (penalty + softest * square * loss[2, k] + _TINY)
-                doubt[k] += worst * worst * penalty
+                worst = down / (_ONE + softest[k] * square * loss[2, k])
+                worst_step[k] += worst * worst * reach
                 last[j, k], scaled[j, k] = down, value
         for k in range(LANES):
             mix[k] = max((progress[k] - overlap[k]) / (before[k] + _TINY), _ZERO)  # Polak-Ribiere
             before[k] = progress[k]
         for j in range(size):
-            penalty = penalised[j]
+            shrunk = penalised[j]
             for k in range(LANES):
                 value = scaled[j, k] + mix[k] * direction[j, k]
                 direction[j, k] = value
                 start[k] -= value * last[j, k]
-                linear[k] += penalty * value * w[j, k]
-                quadratic[k] += penalty * value * value
+                linear[k] += shrunk * value * w[j, k]
+                quadratic[k] += shrunk * value * value
         np.dot(design, direction, change)
         for i in range(samples):
             for k in range(LANES):
@@ -149,15 +157,15 @@ def _minimise(
             downhill = start[k] < _F(-0.05) * progress[k]  # otherwise start afresh from the gradient
             step[k] = -start[k] / (bend[k] + quadratic[k]) if active[k] and downhill else _ZERO
             before[k] = before[k] if step[k] > 0 else np.inf
-        _search(by_sample, step, start, linear, quadratic, strength, hinge, loss)
+        _search(by_sample, step, start, linear, quadratic, penalty, hinge, loss)
         bend[:] = 0
         for j in range(size):
-            penalty, square = penalised[j], squares[j]
+            shrunk, square = penalised[j], squares[j]
             for k in range(LANES):
                 value = w[j, k] + step[k] * direction[j, k]
                 w[j, k] = value
-                weight[k] += penalty * value * value
-                extent[k] += penalty * square * value * value
+                weight[k] += shrunk * value * value
+                extent[k] += shrunk * square * value * value
                 bend[k] += square * direction[j, k] * direction[j, k]
         # The slower the convergence, the more steps like the last are still to come.
         limit = _F((_TOLERANCE / (1 + iteration * iteration / 30)) ** 2)
@@ -165,7 +173,9 @@ def _minimise(
         for k in range(LANES):
             moved = step[k] * step[k]
             small = moved * quadratic[k] <= limit * weight[k] and moved * bend[k] <= limit * extent[k]
-            small &= doubt[k] <= _DOUBT * weight[k]
+            small &= worst_step[k] <= _WORST_STEP * weight[k]
+            # Few axes that nearly separate the classes leave a valley too flat for float32.
+            small &= penalty[k] < flattest or loss[2, k] > _OVERLAPPING * penalty[k] * _F(samples)
             active[k] &= not (small and (step[k] > 0 or progress[k] == 0))
             remaining += active[k]
         if remaining == 0:
@@ -179,14 +189,14 @@ def _search(
     start: np.ndarray,
     linear: np.ndarray,
     quadratic: np.ndarray,
-    strength: np.ndarray,
+    penalty: np.ndarray,
     hinge: bool,
     loss: np.ndarray,
 ) -> None:
     """Correct `step` until each lane is near its minimum along the direction, and move there."""
     further, low, high = step.copy(), np.zeros(LANES, _F), np.full(LANES, np.inf, _F)
     for attempt in range(20):
-        _move(by_sample, further, strength, hinge, loss)
+        _move(by_sample, further, penalty, hinge, loss)
         remaining = 0
         for k in range(LANES):
             slope, bend = loss[0, k] + linear[k] + step[k] * quadratic[k], loss[1, k] + quadratic[k]
@@ -201,7 +211,7 @@ def _search(
 
 @part
 def _move(
-    by_sample: np.ndarray, step: np.ndarray, strength: np.ndarray, hinge: bool, loss: np.ndarray
+    by_sample: np.ndarray, step: np.ndarray, penalty: np.ndarray, hinge: bool, loss: np.ndarray
 ) -> None:
     """Move the decisions and their derivatives. `loss` gets the slope, its rate, and the total curvature."""
     signed, f, change, pull, curvature = by_sample[0], by_sample[1], by_sample[2], by_sample[3], by_sample[4]
@@ -209,7 +219,7 @@ def _move(
     for i in range(len(f)):
         for k in range(LANES):
             value = f[i, k] + step[k] * change[i, k]
-            cost = signed[i, k] * strength[k]
+            cost = signed[i, k] * penalty[k]
             margin = value if cost > 0 else -value
             if hinge:
                 first, second = _TWO * max(_ONE - margin, _ZERO), _TWO if margin < 1 else _ZERO

@@ -10,107 +10,130 @@ from megdask.numerics.fold import Fold, with_ones
 from megdask.numerics.margin.batched import solve_together
 from megdask.numerics.margin.newton import solve_exactly
 from megdask.numerics.margin.splitting import Splitting
-from megdask.numerics.models.contract import Shape, one_vs_rest
+from megdask.numerics.models.contract import Shape, count_outputs, not_converged, one_vs_rest
 
 _SINGULAR = 1e13  # beyond this C times the trace, the penalty is lost in the data's rounding
-_SINGLE = 4e6  # the same for float32
+_SINGLE = 4e6  # the same for float32 products
+_STIFFEST = 1e9  # and for float32 gradients
+_HARD_MARGIN = 1e9  # the SVM is within 1 / C of its limit, and beyond this C its slack would be rounding
 
 
-def decide(fold: Fold, labels: np.ndarray, classes: int, values: np.ndarray, hinge: bool) -> np.ndarray:
-    """See `contract.Decide`."""
-    positive = one_vs_rest(labels, classes)
-    outputs = positive.shape[1]
-    positive, strengths = positive.reshape(len(labels), -1), np.tile(values, outputs).astype(float)
+def decide(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray, hinge: bool) -> np.ndarray:
+    """See `contract.Decide`. A penalty is C. Each output of each labelling is one binary problem."""
+    outputs, steps = count_outputs(classes), len(penalties)
+    positive = one_vs_rest(labels, classes).reshape(len(labels), -1)
+    penalties = np.tile(np.minimum(penalties, _HARD_MARGIN if hinge else np.inf), outputs).astype(float)
     if fold.trace == 0:  # only flat features: a tie, which rounding must not break
-        decisions = np.zeros((len(values), fold.rows, positive.shape[1]), np.float32)
+        decisions = np.zeros((steps, fold.rows, positive.shape[1]), np.float32)
     elif fold.exact:
-        decisions = _exactly(fold, positive, strengths, hinge).astype(np.float32)
-    elif len(labels) <= 64 and len(values) > 1 and (values == values[:, :1]).all():
-        # Few samples have few labellings, and permutations draw them again and again.
-        codes = (np.uint64(1) << np.arange(len(labels), dtype=np.uint64)) @ positive
-        _, first, copies = np.unique(codes, return_index=True, return_inverse=True)
-        decisions = _together(fold, positive.take(first, 1), strengths.take(first, 1), hinge).take(copies, 2)
+        decisions = _exactly(fold, positive, penalties, hinge).astype(np.float32)
+    elif len(labels) <= 64 and steps > 1 and (penalties == penalties[:, :1]).all():
+        decisions = _each_once(fold, positive, penalties, hinge)
     else:
-        decisions = _together(fold, positive, strengths, hinge)
-    return decisions.reshape(len(values), fold.rows, outputs, -1)
+        decisions = _together(fold, positive, penalties, hinge)
+    return decisions.reshape(steps, fold.rows, outputs, -1)
 
 
-def _together(fold: Fold, positive: np.ndarray, strengths: np.ndarray, hinge: bool) -> np.ndarray:
+def _each_once(fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: bool) -> np.ndarray:
+    """Up to 64 samples have few labellings, and permutations draw them again and again."""
+    bits = np.uint64(1) << np.arange(len(positive), dtype=np.uint64)
+    _, first, copies = np.unique(bits @ positive, return_index=True, return_inverse=True)
+    return _together(fold, positive.take(first, 1), penalties.take(first, 1), hinge).take(copies, 2)
+
+
+def _together(fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: bool) -> np.ndarray:
     """Each problem goes to the solvers that suit it in turn, and at last to Newton's method."""
     # float32 cannot hold a tiny C's decisions beside the intercept, nor a huge C's slack beside the margin.
-    usable = strengths[0] * np.sqrt(fold.trace) >= 1e-3
-    stiffest = 2e4 * len(positive) if hinge else _SINGULAR
+    usable = penalties[0] * np.sqrt(fold.trace) >= 1e-3
+    stiffest = 2e4 * len(positive) if hinge else _STIFFEST
     solvers: list[tuple[np.ndarray, Callable]] = [
-        (usable & (strengths[-1] * fold.trace <= stiffest), partial(_by_gradients, fold, hinge))
+        (usable & (penalties[-1] * fold.trace <= stiffest), partial(_by_gradients, fold, hinge))
     ]
     if fold.wide and not hinge:
         splitting = Splitting(fold)
-        solvers.insert(0, (usable & splitting.suits(strengths[-1]), splitting.solve))
-    decisions = np.empty((len(strengths), fold.rows, len(usable)), np.float32)
+        solvers.insert(0, (usable & splitting.suits(penalties[-1]), splitting.solve))
+    decisions = np.empty((len(penalties), fold.rows, len(usable)), np.float32)
     unsolved = np.ones(len(usable), bool)
     for suited, solve in solvers:
-        if len(own := np.flatnonzero(suited & unsolved)) == len(usable):
-            decisions, unsolved = solve(positive, strengths)
-        elif len(own):
-            decisions[:, :, own], unsolved[own] = solve(positive.take(own, 1), strengths.take(own, 1))
+        if len(taken := np.flatnonzero(suited & unsolved)) == len(usable):
+            decisions, unsolved = solve(positive, penalties)
+        elif len(taken):
+            decisions[:, :, taken], unsolved[taken] = solve(positive.take(taken, 1), penalties.take(taken, 1))
     if len(rest := np.flatnonzero(unsolved)):
-        decisions[:, :, rest] = _exactly(fold, positive.take(rest, 1), strengths.take(rest, 1), hinge)
+        decisions[:, :, rest] = _exactly(fold, positive.take(rest, 1), penalties.take(rest, 1), hinge)
     return decisions
 
 
 def _by_gradients(
-    fold: Fold, hinge: bool, positive: np.ndarray, strengths: np.ndarray
+    fold: Fold, hinge: bool, positive: np.ndarray, penalties: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     train, test, squares, penalised = (
         np.ascontiguousarray(part, np.float32) for part in fold.basis(not hinge)
     )
     # Problems side by side take as long as the slowest, and those of equal C take about equally long.
-    order, most = np.argsort(strengths[-1], kind="stable"), 60 + len(squares)  # about the cost of Newton's
+    order, most = np.argsort(penalties[-1], kind="stable"), 60 + len(squares)  # about the cost of Newton's
     solutions, unsolved = solve_together(
-        train, squares, penalised, positive.take(order, 1), strengths.take(order, 1), hinge, most
+        train, squares, penalised, positive.take(order, 1), penalties.take(order, 1), hinge, most
     )
     back = np.argsort(order)
     return test @ solutions.take(back, 2), unsolved[back]
 
 
-def _exactly(fold: Fold, positive: np.ndarray, strengths: np.ndarray, hinge: bool) -> np.ndarray:
-    if strengths.max() * fold.trace > _SINGULAR:
+def _exactly(fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: bool) -> np.ndarray:
+    if penalties.max() * fold.trace > _SINGULAR:
         train, test, _, penalised = fold.basis(not hinge)
-        return test @ solve_exactly(np.ascontiguousarray(train), penalised, positive, strengths, hinge, False)
-    gentle = positive.shape[1] <= 4 and fold.is_gentle(strengths.max() * (2 if hinge else 0.25))
-    if dual := fold.wide and not gentle:
-        solutions = _duals(fold, positive, strengths, hinge)
+        return test @ _by_newton(np.ascontiguousarray(train), penalised, positive, penalties, hinge)
+    well_conditioned = positive.shape[1] <= 4 and fold.is_well_conditioned(
+        penalties.max() * (2 if hinge else 0.25)
+    )
+    if dual := fold.wide and not well_conditioned:
+        solutions = _duals(fold, positive, penalties, hinge)
     else:
         penalised = np.append(np.ones(fold.shape[1]), hinge)
-        solutions = solve_exactly(with_ones(fold.train), penalised, positive, strengths, hinge, gentle)
+        solutions = _by_newton(with_ones(fold.train), penalised, positive, penalties, hinge, well_conditioned)
     flat = solutions.transpose(1, 0, 2).reshape(solutions.shape[1], -1)
     if dual:
         decisions = fold.combine(flat[:-1]) + (flat[:-1].sum(0) if hinge else flat[-1])
     else:
         decisions = fold.apply(flat[:-1]) + flat[-1]
-    return np.ascontiguousarray(decisions.reshape(fold.rows, len(strengths), -1).transpose(1, 0, 2))
+    return np.ascontiguousarray(decisions.reshape(fold.rows, len(penalties), -1).transpose(1, 0, 2))
 
 
-def _duals(fold: Fold, positive: np.ndarray, strengths: np.ndarray, hinge: bool) -> np.ndarray:
+def _duals(fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: bool) -> np.ndarray:
     """A large problem spends most of its time on products, so it first tries them in float32."""
     large = fold.shape[0] > 128 and not fold.has_gram
-    if large and len(strengths) == 1 and strengths.max() * fold.trace < _SINGLE and not hinge:
+    if large and len(penalties) == 1 and penalties.max() * fold.trace < _SINGLE and not hinge:
         train = fold.train.astype(np.float32)
         with suppress(np.linalg.LinAlgError):
-            solutions = solve_exactly(train @ train.T, np.empty(0), positive, strengths, hinge, False)
-            if _is_optimal(fold.train, positive, strengths[0], solutions[0]):
+            solutions, _ = solve_exactly(train @ train.T, np.empty(0), positive, penalties, hinge, False)
+            if _is_optimal(fold.train, positive, penalties[0], solutions[0]):
                 return solutions
     gram = fold.gram + 1 if hinge else fold.gram
-    return solve_exactly(gram, np.empty(0), positive, strengths, hinge, False)
+    return _by_newton(gram, np.empty(0), positive, penalties, hinge)
+
+
+def _by_newton(
+    matrix: np.ndarray,
+    penalised: np.ndarray,
+    positive: np.ndarray,
+    penalties: np.ndarray,
+    hinge: bool,
+    well_conditioned: bool = False,
+) -> np.ndarray:
+    """The last resort, so a problem that it leaves is an error."""
+    solutions, converged = solve_exactly(matrix, penalised, positive, penalties, hinge, well_conditioned)
+    if not converged.all():
+        raise not_converged("svm" if hinge else "logistic", penalties[~converged].min())
+    return solutions
 
 
 def _is_optimal(
-    train: np.ndarray, positive: np.ndarray, strengths: np.ndarray, solutions: np.ndarray
+    train: np.ndarray, positive: np.ndarray, penalties: np.ndarray, solutions: np.ndarray
 ) -> bool:
-    """Whether each logistic dual is, in float64, what a decision very near its own calls for."""
+    """Whether each logistic dual is, in float64, what a decision very near its taken calls for."""
     duals, sign = solutions[:-1], np.where(positive, 1, -1)
     decisions = train @ (train.T @ duals) + solutions[-1]
-    cost = strengths * len(train) / 2 / np.where(positive, positive.sum(0), (~positive).sum(0))
+    cost = penalties * len(train) / 2 / np.where(positive, positive.sum(0), (~positive).sum(0))
     slack = 1e-4 * np.ptp(decisions, axis=0)
     least, most = (cost * np.exp(-np.logaddexp(0, sign * decisions + shift)) for shift in (slack, -slack))
     return bool((np.abs(sign * duals - np.clip(sign * duals, least, most)) <= slack / train.size).all())

@@ -19,20 +19,20 @@ def solve_exactly(
     matrix: np.ndarray,
     penalised: np.ndarray,
     positive: np.ndarray,
-    strengths: np.ndarray,
+    penalties: np.ndarray,
     hinge: bool,
-    gentle: bool,
-) -> np.ndarray:
-    """(step, coefficient, problem) solutions along each problem's path of C.
+    well_conditioned: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """(step, coefficient, problem) solutions along each problem's path of C, and which of them converged.
 
     `matrix` is the design, with `penalised` 1 or 0 for each column. If `penalised` is empty it is the Gram
-    matrix, and the coefficients are duals followed by the intercept. All vectors are float64. A `gentle`
-    design is first tried without a factor.
+    matrix, and the coefficients are duals followed by the intercept. All vectors are float64. A
+    `well_conditioned` design is first tried without a factor.
     """
     samples, problems = positive.shape
     size = len(penalised) if len(penalised) else samples + 1
-    solutions = np.zeros((len(strengths), size, problems))
-    signed = np.empty(samples)
+    solutions = np.zeros((len(penalties), size, problems))
+    signed, converged = np.empty(samples), np.ones(penalties.shape, np.bool_)
     for problem in range(problems):
         count = 0
         for i in range(samples):
@@ -40,14 +40,26 @@ def solve_exactly(
         if count in (0, samples):
             continue
         x, f = np.zeros(size), np.zeros(samples)
-        for step in range(len(strengths)):
+        for step in range(len(penalties)):
             for i in range(samples):
                 share = count if positive[i, problem] else count - samples
-                signed[i] = strengths[step, problem] * samples / (2 * share)
-            _minimise(matrix, penalised, signed, hinge, gentle, x, f)
+                signed[i] = penalties[step, problem] * samples / (2 * share)
+            if not _minimise(matrix, penalised, signed, hinge, well_conditioned, x, f):
+                converged[step, problem] = _minimise_by_stages(matrix, penalised, signed, hinge, x, f)
             for j in range(size):
                 solutions[step, j, problem] = x[j]
-    return solutions
+    return solutions, converged
+
+
+@part
+def _minimise_by_stages(
+    matrix: np.ndarray, penalised: np.ndarray, signed: np.ndarray, hinge: bool, x: np.ndarray, f: np.ndarray
+) -> bool:
+    """Start again, and raise C tenfold at a time: far from the optimum, Newton's steps are short."""
+    x[:], f[:], converged = 0, 0, False
+    for stage in range(max(int(np.log10(abs(signed[0]))), 0) + 1, -1, -1):
+        converged = _minimise(matrix, penalised, signed / 10.0**stage, hinge, np.bool_(False), x, f)
+    return converged
 
 
 @part
@@ -56,11 +68,11 @@ def _minimise(
     penalised: np.ndarray,
     signed: np.ndarray,
     hinge: bool,
-    gentle: bool,
+    well_conditioned: bool,
     x: np.ndarray,
     f: np.ndarray,
-) -> None:
-    """A factor is dear, so an old one serves as the preconditioner of conjugate gradients."""
+) -> bool:
+    """Whether it converged. Factoring is slow, so an old factor preconditions conjugate gradients."""
     samples, size, dual = len(f), len(x), len(penalised) == 0
     pull, curvature, factored = np.empty(samples), np.empty(samples), np.empty(samples)
     # A direction in the coefficients, what it changes in the decisions, and the penalty's Hessian times it.
@@ -69,8 +81,8 @@ def _minimise(
     _move(f, change, 0.0, signed, hinge, pull, curvature)
     moved, factor, ones = np.inf, np.empty((0, 0), matrix.dtype), np.ones(0 if dual else samples)
     for turn in range(_MOST_STEPS):
-        bare = gentle and turn < _SHORTCUTS
-        fresh = turn == 0 if bare else moved > _STALE or hinge or (gentle and turn == _SHORTCUTS)
+        bare = well_conditioned and turn < _SHORTCUTS
+        fresh = turn == 0 if bare else moved > _STALE or hinge or (well_conditioned and turn == _SHORTCUTS)
         if bare:
             moved = 0.0
         elif fresh:
@@ -100,15 +112,26 @@ def _minimise(
             largest, extent = max(largest, abs(change[i])), max(extent, abs(f[i] - f[0]))
         # The curvature may have fallen by exp(moved) since it was factored, and the step with it.
         done = largest * max(step, 1) <= _TOLERANCE * extent * min(30 * np.exp(-moved), 1)
-        if (
-            hinge and not bare
-        ):  # it is quadratic while the same samples stay within the margin, so a full step ends it
+        if hinge and not bare:
+            # It is quadratic while the same samples stay within the margin, so a full step ends it.
             done = abs(step - 1) < 1e-4
             for i in range(samples):
                 done &= (curvature[i] > 0) == (factored[i] >= abs(signed[i]))
         if done or (fresh and step == 0):
-            return
+            return _beats_no_weights(f, signed, hinge)
         moved += step * largest + _AGE if step > 0 else np.inf
+    return False
+
+
+@part
+def _beats_no_weights(f: np.ndarray, signed: np.ndarray, hinge: bool) -> bool:
+    """On a singular Gram matrix, rounding can throw the duals so far that all further steps look small."""
+    excess = 0.0
+    for i in range(len(f)):
+        slack = 1 - f[i] * np.sign(signed[i])
+        # The logistic loss is at least -margin, and log 2 without weights.
+        excess += abs(signed[i]) * ((max(slack, 0.0) ** 2 if hinge else max(slack - 1, 0.0)) - 1.001)
+    return excess <= 0
 
 
 @part

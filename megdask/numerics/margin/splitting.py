@@ -29,35 +29,35 @@ class Splitting:
         least, most = np.sqrt(np.maximum(np.linalg.eigvalsh(self._system)[[0, -1]], 0))
         self.rho, self.rate = least * most, max((most - least) / (most + least), 0.1) if least else 1.0
 
-    def suits(self, strengths: np.ndarray) -> np.ndarray:
+    def suits(self, penalties: np.ndarray) -> np.ndarray:
         """For which C this beats conjugate gradients, which are quick where C is small."""
-        return (self.rate < 0.9) | ((self.rate < 0.98) & (self.rho * strengths > 4))
+        return (self.rate < 0.9) | ((self.rate < 0.98) & (self.rho * penalties > 4))
 
-    def solve(self, positive: np.ndarray, strengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def solve(self, positive: np.ndarray, penalties: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(step, row, problem) decisions along each path of C, and the problems left unsolved."""
         rho, rate, eye = self.rho, self.rate, np.eye(len(positive))
         reflection = centred(eye - 2 * rho * np.linalg.inv(self._system + rho * eye)).astype(_F)
         tolerance, turns = _TOLERANCE * (1 - rate) / rate, min(int(15 - 15 / np.log(rate)), 200)
-        solutions, unsolved = _solve(reflection, positive, rho * strengths, tolerance, turns)
+        solutions, unsolved = _solve(reflection, positive, rho * penalties, tolerance, turns)
         test = (self._fold.single_cross - self._fold.gram.mean(0)) / rho
         return with_ones(test - test.mean(1, keepdims=True)).astype(_F) @ solutions, unsolved
 
 
 @kernel
 def _solve(
-    reflection: np.ndarray, positive: np.ndarray, strengths: np.ndarray, tolerance: float, turns: int
+    reflection: np.ndarray, positive: np.ndarray, penalties: np.ndarray, tolerance: float, turns: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(step, coefficient, problem): rho times the duals, then the mean decision. `strengths` are rho C."""
+    """(step, coefficient, problem): rho times the duals, then the mean decision. `penalties` are rho C."""
     samples, problems = positive.shape
-    solutions, unsolved = np.empty((len(strengths), samples + 1, problems), _F), np.zeros(problems, np.bool_)
+    solutions, unsolved = np.empty((len(penalties), samples + 1, problems), _F), np.zeros(problems, np.bool_)
     by_sample, by_lane = np.zeros((9, samples, LANES), _F), np.ones((5, LANES), _F)
     signed, dual, mean = by_sample[0], by_sample[1], by_lane[1]
     for first in range(0, problems, LANES):
         used = min(LANES, problems - first)
         present, active = balance(positive, first, used, signed), np.empty(LANES, np.bool_)
-        for step in range(len(strengths)):
+        for step in range(len(penalties)):
             for k in range(LANES):
-                by_lane[0, k], active[k] = strengths[step, first + min(k, used - 1)], present[k]
+                by_lane[0, k], active[k] = penalties[step, first + min(k, used - 1)], present[k]
             _start(step, present, by_sample, by_lane)
             for _ in range(turns):
                 np.dot(reflection, by_sample[2], by_sample[5])
@@ -83,7 +83,7 @@ def _start(step: int, present: np.ndarray, by_sample: np.ndarray, by_lane: np.nd
         by_sample[3],
         by_sample[4],
     )
-    strength, level, last_level, ahead, inverse = by_lane[0], by_lane[2], by_lane[3], by_lane[4], by_sample[6]
+    penalty, level, last_level, ahead, inverse = by_lane[0], by_lane[2], by_lane[3], by_lane[4], by_sample[6]
     if step == 0:
         level[:], last_level[:] = 0, -1
         for i in range(len(signed)):
@@ -92,12 +92,12 @@ def _start(step: int, present: np.ndarray, by_sample: np.ndarray, by_lane: np.nd
                 dual[i, k], last_dual[i, k] = _ZERO, -abs(signed[i, k])
                 wave[i, k], last_wave[i, k] = _ZERO, -_TWO * signed[i, k]
     for k in range(LANES):
-        new = _log_ratio(_TWO + strength[k], _TWO)
+        new = _log_ratio(_TWO + penalty[k], _TWO)
         ahead[k] = (new - level[k]) / max(level[k] - last_level[k], _F(0.01) * (new - level[k]) + _F(1e-30))
         level[k], last_level[k] = new, level[k]
     for i in range(len(signed)):
         for k in range(LANES):
-            old, old_wave, cost = dual[i, k], wave[i, k], abs(signed[i, k]) * strength[k]
+            old, old_wave, cost = dual[i, k], wave[i, k], abs(signed[i, k]) * penalty[k]
             guess = old + ahead[k] * (old - last_dual[i, k])
             dual[i, k], last_dual[i, k] = min(max(guess, _TENTH * old), _F(0.9) * cost), old
             wave[i, k], last_wave[i, k] = old_wave + ahead[k] * (old_wave - last_wave[i, k]), old_wave
@@ -114,27 +114,30 @@ def _turn(by_sample: np.ndarray, by_lane: np.ndarray, active: np.ndarray, limit:
     size, extent = sums[5], sums[6]
     for i in range(len(signed)):
         for k in range(LANES):
-            sign, own = np.copysign(_ONE, signed[i, k]), dual[i, k]
-            share = own * inverse[i, k]
-            gap, curvature = sign * z[i, k] + own - _log_ratio(_ONE - share, share), own * (_ONE - share)
+            sign, current = np.copysign(_ONE, signed[i, k]), dual[i, k]
+            share = current * inverse[i, k]
+            gap, curvature = (
+                sign * z[i, k] + current - _log_ratio(_ONE - share, share),
+                current * (_ONE - share),
+            )
             damped = _ONE / (_ONE + curvature)
             gaps[i, k], damping[i, k] = gap, damped
-            surplus[k] += sign * (own - curvature * damped * gap)
+            surplus[k] += sign * (current - curvature * damped * gap)
             stiffness[k] += curvature * damped
     for k in range(LANES):
         mean[k], moving[k] = surplus[k] / stiffness[k] if active[k] else mean[k], _F(active[k])
     for i in range(len(signed)):
         for k in range(LANES):
-            sign, own = np.copysign(_ONE, signed[i, k]), dual[i, k]
-            share, change = own * inverse[i, k], (gaps[i, k] + sign * mean[k]) * damping[i, k]
+            sign, current = np.copysign(_ONE, signed[i, k]), dual[i, k]
+            share, change = current * inverse[i, k], (gaps[i, k] + sign * mean[k]) * damping[i, k]
             # Each dual stays strictly between 0 and its cost.
             fall = min(max(change, _F(0.9) * (share - _TWO)), _F(0.9))
-            own = max(own - moving[k] * own * (_ONE - share) * fall, _F(1e-7) * level[k])
-            shift = moving[k] * (z[i, k] + _TWO * sign * own - wave[i, k])
-            dual[i, k], wave[i, k] = own, wave[i, k] + shift
+            current = max(current - moving[k] * current * (_ONE - share) * fall, _F(1e-7) * level[k])
+            shift = moving[k] * (z[i, k] + _TWO * sign * current - wave[i, k])
+            dual[i, k], wave[i, k] = current, wave[i, k] + shift
             moved[k] += shift * shift
-            size[k] += own * own
-            extent[k] += (z[i, k] + sign * own) * (z[i, k] + sign * own)
+            size[k] += current * current
+            extent[k] += (z[i, k] + sign * current) * (z[i, k] + sign * current)
             falling[k] += _F(change < _F(-0.3))  # a tiny dual can grow a lot without moving the wave yet
     remaining = 0
     for k in range(LANES):

@@ -1,4 +1,4 @@
-"""What a model is. Each file beside this one defines one, as `MODEL`."""
+"""What a model is. `table.py` lists them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,16 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from megdask.errors import InputError
 from megdask.numerics.fold import Fold
 
 Decide = Callable[[Fold, np.ndarray, int, np.ndarray], np.ndarray]
-"""`decide(fold, labels, classes, values)` fits on `fold.train` and returns its decisions on `fold.test`.
+"""`decide(fold, labels, classes, penalties)` fits on `fold.train` and returns its decisions on `fold.test`.
 
 `labels` is (sample, labelling): class codes from 0, or numbers where `classes` is 0 (regression). A class may
-be absent from a labelling; its decisions are then ignored. `values` is (step, labelling): the tuning
-parameter, from the strongest penalty to the weakest, and NaN where none is set. The result is float32
-(step, row, output, labelling). There is one output per class, but only one for regression and for two
-classes, where it is positive for the second. A labelling's result does not depend on the others.
+be absent from a labelling; its decisions are then ignored. `penalties` is (step, labelling), from the
+strongest to the weakest. A penalty is the model's own key as the user gives it (`C`, `alpha`, `shrinkage`,
+`features`), and NaN where none is set. The result is float32 (step, row, output, labelling). There is one
+output per class, but only one for regression and for two classes, where it is positive for the second. A
+labelling's result does not depend on the others.
 """
 
 
@@ -28,7 +30,7 @@ class Shape(NamedTuple):
     outputs: int
     labellings: int
     steps: int
-    value: float = float("nan")
+    penalty: float = float("nan")
 
 
 @dataclass(frozen=True)
@@ -46,4 +48,17 @@ class Model:
 
 def one_vs_rest(labels: np.ndarray, classes: int) -> np.ndarray:
     """(sample, output, labelling): whether a sample is of the output's class."""
-    return labels[:, None, :] == np.arange(classes == 2, classes, dtype=labels.dtype)[:, None]
+    outputs = [1] if classes == 2 else range(classes)
+    return labels[:, None, :] == np.array(outputs, labels.dtype)[:, None]
+
+
+def count_outputs(classes: int) -> int:
+    """Two classes are one problem, and so is a regression."""
+    return classes if classes > 2 else 1
+
+
+def not_converged(model: str, penalty: float) -> InputError:
+    """The error for a fit that the float64 solver could not finish."""
+    return InputError(
+        f"A fit of {model!r} with C = {penalty:g} did not converge, even in float64. Lower 'model.C'."
+    )

@@ -9,18 +9,16 @@ from megdask.numerics.discriminant.covariance import solve_directly
 from megdask.numerics.discriminant.fixed import FixedShrinkage
 from megdask.numerics.discriminant.ledoit_wolf import LedoitWolf
 from megdask.numerics.fold import Fold
-from megdask.numerics.models.contract import Model, Shape
+from megdask.numerics.models.contract import Shape, count_outputs
 
 
-def decide(fold: Fold, labels: np.ndarray, classes: int, values: np.ndarray) -> np.ndarray:
-    """See `contract.Decide`. `values` is the shrinkage, and NaN is Ledoit-Wolf.
+def decide(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray) -> np.ndarray:
+    """See `contract.Decide`. A penalty is the shrinkage, and NaN is Ledoit-Wolf.
 
     The batched solvers tell which of their answers rounding may have spoilt, and those are solved again.
     """
-    decisions = np.empty(
-        (len(values), fold.rows, 1 if classes == 2 else classes, labels.shape[1]), np.float32
-    )
-    for out, shrinkage in zip(decisions, values, strict=True):
+    decisions = np.empty((len(penalties), fold.rows, count_outputs(classes), labels.shape[1]), np.float32)
+    for out, shrinkage in zip(decisions, penalties, strict=True):
         with np.errstate(all="ignore"):
             unsolved = (
                 np.ones(len(shrinkage), bool)
@@ -62,7 +60,7 @@ def _parts(chosen: np.ndarray, values_each: int) -> Iterator[slice | np.ndarray]
 def seconds(shape: Shape) -> float:
     """See `contract.Model`."""
     size, values = min(shape.samples, shape.features), shape.samples * shape.features
-    if np.isnan(shape.value):
+    if np.isnan(shape.penalty):
         each = (
             2e-5
             + 5e-12 * size * values
@@ -72,6 +70,3 @@ def seconds(shape: Shape) -> float:
         each = shape.outputs * (2e-6 + 2e-11 * size * (4 * shape.samples + shape.rows))
     eigen = 4e-10 * size**3 if shape.labellings > 1 else 0
     return 5e-4 + 5e-11 * size * values + eigen + shape.steps * shape.labellings * each
-
-
-MODEL = Model(decide, seconds)

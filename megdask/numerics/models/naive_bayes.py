@@ -9,26 +9,26 @@ import numpy as np
 from megdask.numerics.classes import batches, class_moments, class_rows
 from megdask.numerics.fold import Fold
 from megdask.numerics.jit import kernel
-from megdask.numerics.models.contract import Model, Shape
+from megdask.numerics.models.contract import Shape, count_outputs
 
 SMOOTHING = 1e-9  # scikit-learn adds this share of the largest variance to every variance
 
 
-def decide(fold: Fold, labels: np.ndarray, classes: int, values: np.ndarray) -> np.ndarray:
-    """See `contract.Decide`. `values` is the number of features to keep."""
+def decide(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray) -> np.ndarray:
+    """See `contract.Decide`. A penalty is the number of features to keep."""
     samples, features = fold.shape
     # Among very few samples, some variances are as small as the rounding of float32.
     real = np.float64 if fold.exact or samples < 6 * classes else np.float32
     train, test = np.ascontiguousarray(fold.train, real), _Rows(fold, real)
-    spread, outputs = train.var(axis=0), 1 if classes == 2 else classes
-    decisions = np.empty((len(values), fold.rows, outputs, labels.shape[1]), np.float32)
+    spread, outputs = train.var(axis=0), count_outputs(classes)
+    decisions = np.empty((len(penalties), fold.rows, outputs, labels.shape[1]), np.float32)
     # Few test rows: stay in the cache. Many: large batches make the product efficient.
     room = min(2**22, max(2**17, fold.rows * features))
     for batch in batches(labels.shape[1], classes * max(features, fold.rows // 4), room):
         rows, starts = class_rows(np.ascontiguousarray(labels[:, batch]), classes)
         counts, (means, variances) = np.diff(starts).T, class_moments(train, rows, starts)
-        f_ratios = None if np.isnan(values[:, batch]).all() else _f_ratios(means, variances, counts)
-        for step, wanted in enumerate(values[:, batch]):
+        f_ratios = None if np.isnan(penalties[:, batch]).all() else _f_ratios(means, variances, counts)
+        for step, wanted in enumerate(penalties[:, batch]):
             kept = np.ones(means.shape[1:], bool) if f_ratios is None else _best(f_ratios, wanted)
             decisions[step, :, :, batch] = _log_posteriors(test, means, variances, counts, kept, spread)
     return decisions
@@ -148,6 +148,3 @@ def seconds(shape: Shape) -> float:
     step = shape.outputs * (5e-11 * shape.rows * (shape.features + 100) + 3e-9 * shape.features)
     once = 2e-4 + 3e-9 * (shape.samples + shape.rows) * shape.features
     return once + shape.labellings * (1e-10 * shape.samples * shape.features + shape.steps * step)
-
-
-MODEL = Model(decide, seconds, linear=False)

@@ -15,24 +15,25 @@ from megdask.numerics.cholesky import dot, subtract, upper_factor
 from megdask.numerics.classes import batches
 from megdask.numerics.fold import Fold, with_ones
 from megdask.numerics.jit import kernel
-from megdask.numerics.models.contract import Shape, one_vs_rest
+from megdask.numerics.models.contract import Shape, count_outputs, not_converged, one_vs_rest
 
 MAX_ITERATIONS = 2000  # for one value of C
 TOLERANCE = 1e-7
+_STAGE_TOLERANCE = 0.1
 HARD_MARGIN = 1e7  # the SVM is within 1 / C of its limit, and beyond this C its slack would be rounding
 
 
-def decide(fold: Fold, labels: np.ndarray, classes: int, values: np.ndarray, hinge: bool) -> np.ndarray:
-    """See `contract.Decide`. `values` is C."""
+def decide(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray, hinge: bool) -> np.ndarray:
+    """See `contract.Decide`. A penalty is C."""
     features = np.ascontiguousarray(with_ones(fold.train).T)
-    steps, outputs = len(values), 1 if classes == 2 else classes
-    values = np.minimum(values, HARD_MARGIN if hinge else np.inf)
+    steps, outputs = len(penalties), count_outputs(classes)
+    penalties = np.minimum(penalties, HARD_MARGIN if hinge else np.inf)
     decisions = np.empty((steps, fold.rows, outputs, labels.shape[1]), np.float32)
     for batch in batches(labels.shape[1], steps * outputs * max(len(features), fold.rows)):
         members = one_vs_rest(labels[:, batch], classes)
         weights = np.zeros((steps, *members.shape[1:], len(features)))
         for output, each in np.ndindex(members.shape[1:]):
-            path = values[:, batch][:, each]
+            path = penalties[:, batch][:, each]
             weights[:, output, each] = _fit(features, members[:, output, each], path, hinge)
         flat = weights.reshape(-1, len(features)).T
         found = (fold.apply(flat[:-1]) + flat[-1]).reshape(fold.rows, *weights.shape[:-1])
@@ -56,31 +57,33 @@ def _fit(features: np.ndarray, members: np.ndarray, path: np.ndarray, hinge: boo
         y = np.where(members, 1.0, -1.0)
         balance = len(y) / 2 / np.where(members, positives, len(y) - positives)
         w, reached = np.zeros(len(features)), 0.0
-        for step, c in enumerate(path):
+        first_stage, growth = (0.1, 3.2) if hinge else (1, 10)
+        for step, penalty in enumerate(path):
             # A large C is approached by stages, since far from its optimum the quadratic model is poor.
-            while (reached := max(0.1, 3.2 * reached) if hinge else max(1, 10 * reached)) < c / 2:
-                _minimise(features, y, reached * balance, hinge, w, 0.1)
-            _minimise(features, y, c * balance, hinge, w, TOLERANCE)
-            weights[step], reached = w, c
+            while (reached := max(first_stage, growth * reached)) < penalty / 2:
+                _minimise(features, y, reached * balance, hinge, w, _STAGE_TOLERANCE)
+            if not _minimise(features, y, penalty * balance, hinge, w, TOLERANCE):
+                raise not_converged("svm_l1" if hinge else "logistic_l1", penalty)
+            weights[step], reached = w, penalty
     return weights
 
 
 @kernel
 def _minimise(
     features: np.ndarray, y: np.ndarray, cost: np.ndarray, hinge: bool, w: np.ndarray, tolerance: float
-) -> None:
-    """Improve `w` in place."""
+) -> bool:
+    """Improve `w` in place, and tell whether it converged."""
     margins, slope, curvature = y * (w @ features), np.empty(len(y)), np.empty(len(y))
     for _ in range(MAX_ITERATIONS):
         for i in range(len(y)):
             first, second = _derivatives(margins[i], hinge)
             slope[i], curvature[i] = cost[i] * first * y[i], cost[i] * second
         if np.abs(slope).sum() > 1e10:
-            break  # The penalty is lost in rounding: the stages before have reached the unpenalised fit.
+            return True  # The penalty is lost in rounding: earlier stages have reached the unpenalised fit.
         gradient = features @ slope
         active = _working_set(w, gradient, len(y))
         if not len(active):
-            break
+            return True
         rows, start, descent = np.empty((len(active), len(y))), np.empty(len(active)), np.empty(len(active))
         signs = np.empty(len(active))
         for a, j in enumerate(active):
@@ -98,7 +101,8 @@ def _minimise(
         for i in range(len(y)):
             margins[i] += length * change[i]
         if moved <= tolerance * size or length == 0:
-            break
+            return True
+    return False
 
 
 @kernel
