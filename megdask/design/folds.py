@@ -18,7 +18,7 @@ def draw_scheme(segments: pd.DataFrame, spec: DecodeSpec, seed: tuple[int, ...])
     units = _describe_units(segments, spec)
     folds, free = _folds(segments, units, spec)
     classes = codes(units, ["first", "last", "sides"])
-    searching = len(spec.model.values) > 1
+    searching = len(spec.model.penalties) > 1
     partition = Partition.nested(folds, classes, spec.model.inner_folds if searching else 1, unions=not free)
     repeats = 1 if TRAIN_ONLY in folds else spec.cv.repeats
     items = segments.drop_duplicates("item").sort_values("item")

@@ -24,7 +24,7 @@ class Workload:
     repeats: int
     inner_folds: int
     steps: int
-    value: float
+    penalty: float
     classes: int
     metrics: tuple[str, ...]
     stored: bool = False
@@ -33,7 +33,7 @@ class Workload:
     def of(cls, decoder: Decoder, classes: int) -> Self:
         problem = max(decoder.problems, key=lambda problem: len(problem.train.rows))
         share = 1 if decoder.pairs is None else 2 / classes
-        partition, steps = problem.design.scheme.partition, len(decoder.model.values)
+        partition, steps = problem.design.scheme.partition, len(decoder.model.penalties)
         return cls(
             model=load_model(decoder.model),
             samples=math.ceil(share * len(problem.train.rows)),
@@ -46,7 +46,7 @@ class Workload:
             repeats=problem.design.scheme.repeats,
             inner_folds=partition.inner_folds if steps > 1 else 0,
             steps=steps,
-            value=decoder.model.values[-1],
+            penalty=decoder.model.penalties[-1],
             classes=max(decoder.classes, 1),
             metrics=decoder.metrics,
         )
@@ -78,7 +78,7 @@ class Workload:
         rows = times * math.ceil(self.tested / self.folds)
         train = self.samples - self.samples // self.folds if self.folds > 1 else self.samples
         shape = Shape(
-            train, self.features, rows, 1 if self.classes == 2 else self.classes, lanes, 1, self.value
+            train, self.features, rows, 1 if self.classes == 2 else self.classes, lanes, 1, self.penalty
         )
         products = (
             self.features * train * (3e-9 + 2e-11 * (min(train, self.features) + 2 * min(rows, 2 * lanes)))

@@ -55,7 +55,8 @@ class Round(NamedTuple):
 class Decoder:
     """All that a worker needs of a decoding. `classes` is 0 in a regression, and 2 if there are `pairs`.
 
-    `grams` has the keys of the stored Gram matrices, if there are any.
+    `grams` has the keys of the stored Gram matrices, if there are any. Where labels are also `permuted`, the
+    true ones take the null's solver, so that a permutation test compares like with like.
     """
 
     model: ModelSpec
@@ -66,6 +67,7 @@ class Decoder:
     pairs: np.ndarray | None
     places: Places
     grams: tuple[str, ...] = ()
+    permuted: bool = False
 
     def problem(self, cell: Region) -> Problem:
         """That of one subject, pair of classes and place."""
@@ -84,7 +86,7 @@ class Decoder:
         """The partitions of some permutations, or with None of the true labels."""
         problem = supply.problem
         train_labels, test_labels = problem.design.labellings(which)
-        exact = which is None or problem.design.scheme.repeats > 1
+        exact = not self.permuted or problem.design.scheme.repeats > 1
         for repeat, lanes, partition in problem.design.scheme.partitions(which):
             truth = Truth.pooled(
                 test_labels.take(lanes, 1), problem.design.test.weights, self.classes, self.contrast
@@ -98,7 +100,7 @@ class Decoder:
 
     def training(self, labels: np.ndarray, inner: Inner) -> Training:
         """What all windows share about one training set."""
-        return Training(load_model(self.model), self.model.values, labels, self.classes, inner)
+        return Training(load_model(self.model), self.model.penalties, labels, self.classes, inner)
 
     def _steps(
         self, supply: FoldSupply, partition: Partition, labels: np.ndarray, truth: Truth, exact: bool

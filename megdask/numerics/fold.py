@@ -8,7 +8,7 @@ import numpy as np
 from megdask.numerics.jit import kernel
 
 _RANK = 1e-13  # eigenvalues below this share of the largest are rounding
-_REGULAR = 0.02  # of the mean eigenvalue
+_REGULAR, _DEPENDENT = 0.02, 1e-6  # of the mean eigenvalue
 
 
 class Basis(NamedTuple):
@@ -69,6 +69,16 @@ class Fold:
     def has_gram(self) -> bool:
         """Whether `gram` costs next to nothing."""
         return "gram" in vars(self)
+
+    @cached_property
+    def has_dependent_samples(self) -> bool:
+        """Whether some sample is nearly a combination of the others, apart from their mean."""
+        level = self.gram.diagonal().mean()
+        try:
+            np.linalg.cholesky(self.gram + level * (1 - _DEPENDENT * np.eye(len(self.gram))))
+        except np.linalg.LinAlgError:
+            return True
+        return False
 
     def is_well_conditioned(self, weight: float) -> bool:
         """Whether iterating on 1 + weight * gram costs less than factoring it."""

@@ -49,8 +49,8 @@ class ModelSpec(Spec):
         return {"name" if isinstance(short, str) else "estimator": short}
 
     @property
-    def values(self) -> list[float]:
-        """The tuning parameter's values, from the strongest penalty to the weakest; NaN where none is set."""
+    def penalties(self) -> list[float]:
+        """The values of the model's own key, from the strongest penalty to the weakest; NaN if unset."""
         given = None if self.estimator is not None else getattr(self, PARAMETERS[self.name])
         values = given if isinstance(given, list) else [float("nan") if given is None else given]
         return sorted(set(values), reverse=self.name == "ridge")

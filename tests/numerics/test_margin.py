@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from scipy.stats import zscore
 
+from megdask.errors import InputError
 from megdask.numerics import fold
 from megdask.numerics.fold import Fold
 from megdask.numerics.margin.splitting import Splitting
@@ -97,3 +99,43 @@ def test_shortcuts_on_large_folds(name, shape, C, signal, well_conditioned):
         disagreement(found[0, :, :, 0], reference_decisions(name, value, large.train, y[:-30], large.test))
         < 1e-4
     )
+
+
+@pytest.mark.parametrize("name", ["logistic", "svm"])
+@pytest.mark.parametrize(("samples", "features", "rank"), [(62, 2, 2), (140, 1, 1), (40, 2, 1), (16, 60, 3)])
+@pytest.mark.parametrize("C", [1e4, 1e6])
+def test_float64_finishes_a_large_c_on_classes_that_nearly_separate(name, samples, features, rank, C):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = zscore(rng.standard_t(4, (samples, rank)) @ rng.normal(size=(rank, features)))
+        labels = (X[:, :1] + [0, 0.1, 0.3] * rng.normal(size=(samples, 3)) > 0).astype(np.int16)
+        exact, batched = (
+            MODELS[name].decide(Fold(X, X, mode), labels, 2, np.full((1, 3), C))[0] for mode in (True, False)
+        )
+        assert (np.abs(batched - exact).max(0) < 1e-3 * np.ptp(exact, axis=0)).all()
+
+
+def test_dependent_samples_under_a_large_c():
+    """A singular Gram matrix and a large C: the answer is that of the three features that make up the 60."""
+    rng = np.random.default_rng(3)
+    few = zscore(rng.standard_t(4, (16, 3))) * 20**0.5
+    many = few @ np.linalg.qr(rng.normal(size=(60, 3)))[0].T
+    labels = np.stack([rng.permutation(np.arange(16) % 3 == 0) for _ in range(2000)], 1).astype(np.int16)
+    dual, primal = (
+        MODELS["logistic"].decide(Fold(X, X, True), labels, 2, np.full((1, 2000), 1e5))[0]
+        for X in (many, few)
+    )
+    assert (np.abs(dual - primal).max(0) < 1e-3 * np.ptp(primal, axis=0)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "solver", "outcome"),
+    [
+        ("svm", "margin.fitting.solve_exactly", (None, np.zeros((1, 1), bool))),
+        ("logistic_l1", "models.sparse._minimise", False),
+    ],
+)
+def test_a_fit_that_does_not_converge_is_an_error(monkeypatch, name, solver, outcome):
+    monkeypatch.setattr(f"megdask.numerics.{solver}", lambda *_: outcome)
+    with pytest.raises(InputError, match=f"'{name}' with C = 5 did not converge"):
+        MODELS[name].decide(Fold(np.eye(4), np.eye(4), True), np.eye(4, 1, dtype=int), 2, np.array([[5.0]]))

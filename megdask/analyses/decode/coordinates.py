@@ -154,7 +154,7 @@ def variables(spec: DecodeSpec, labels: xr.Dataset) -> dict[str, Variable]:
         for name, (present, dims, meaning) in wanted.items()
         if present
     }
-    if details and len(spec.model.values) > 1:
+    if details and len(spec.model.penalties) > 1:
         meaning = f"The {PARAMETERS[spec.model.name]} that the nested search chose in each fold."
         found["selected"] = Variable((*cell, *repeat, "split", "time"), meaning, "float64")
     return found

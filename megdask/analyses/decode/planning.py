@@ -54,6 +54,7 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
         metrics=tuple(spec.metrics),
         classes=2 if spec.pairwise else len(classes),
         contrast=contrast,
+        permuted=spec.permutations > 0,
         problems=tuple(problem for problem, _ in posed),
         pairs=np.transpose(np.triu_indices(len(classes), 1)) if spec.pairwise else None,
         places=places,
@@ -141,7 +142,10 @@ def _fits(
             compute = CellByCell(task, separate_dims(dims), writes, sizes, tuple(whole))
             stored = bool(grams) and "left_out" not in dims
             cost = partial(_cost, replace(workload, stored=stored), whole)
-            yield Stage(name, writes, compute, split, cost, grams if stored else inputs, fits=fits)
+            variant = "permuted" if decoder.permuted and "permutation" not in dims else ""
+            yield Stage(
+                name, writes, compute, split, cost, grams if stored else inputs, fits=fits, variant=variant
+            )
 
 
 def _cost(workload: Workload, whole: Mapping[str, int], block: Mapping[str, int]) -> Cost:

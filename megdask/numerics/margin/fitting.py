@@ -80,7 +80,9 @@ def _by_gradients(
 
 
 def _exactly(fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: bool) -> np.ndarray:
-    if penalties.max() * fold.trace > _SINGULAR:
+    stiffness = penalties.max() * fold.trace
+    # On a singular Gram matrix, rounding can throw large duals so far that all further steps look small.
+    if stiffness > _SINGULAR or (stiffness > _SINGLE and fold.wide and fold.has_dependent_samples):
         train, test, _, penalised = fold.basis(not hinge)
         return test @ _by_newton(np.ascontiguousarray(train), penalised, positive, penalties, hinge)
     well_conditioned = positive.shape[1] <= 4 and fold.is_well_conditioned(

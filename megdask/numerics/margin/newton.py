@@ -118,20 +118,9 @@ def _minimise(
             for i in range(samples):
                 done &= (curvature[i] > 0) == (factored[i] >= abs(signed[i]))
         if done or (fresh and step == 0):
-            return _beats_no_weights(f, signed, hinge)
+            return True
         moved += step * largest + _AGE if step > 0 else np.inf
     return False
-
-
-@part
-def _beats_no_weights(f: np.ndarray, signed: np.ndarray, hinge: bool) -> bool:
-    """On a singular Gram matrix, rounding can throw the duals so far that all further steps look small."""
-    excess = 0.0
-    for i in range(len(f)):
-        slack = 1 - f[i] * np.sign(signed[i])
-        # The logistic loss is at least -margin, and log 2 without weights.
-        excess += abs(signed[i]) * ((max(slack, 0.0) ** 2 if hinge else max(slack - 1, 0.0)) - 1.001)
-    return excess <= 0
 
 
 @part

@@ -15,6 +15,7 @@ from megdask.numerics.jit import inline, kernel, part
 from megdask.numerics.margin.batched import LANES, balance
 
 _TOLERANCE = 2e-4  # of the length of rho a or of f, whichever is less
+_STIFFEST = 1e9  # rho C; beyond it, float32 loses the duals beside their costs
 _F = np.float32
 _ZERO, _ONE, _TWO, _TENTH = _F(0), _F(1), _F(2), _F(0.1)
 
@@ -31,7 +32,9 @@ class Splitting:
 
     def suits(self, penalties: np.ndarray) -> np.ndarray:
         """For which C this beats conjugate gradients, which are quick where C is small."""
-        return (self.rate < 0.9) | ((self.rate < 0.98) & (self.rho * penalties > 4))
+        stiffness = self.rho * penalties
+        quicker = (self.rate < 0.9) | ((self.rate < 0.98) & (stiffness > 4))
+        return quicker & (stiffness < _STIFFEST)
 
     def solve(self, positive: np.ndarray, penalties: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(step, row, problem) decisions along each path of C, and the problems left unsolved."""
