@@ -1,5 +1,6 @@
 """Reading the features of a model's samples."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
@@ -8,25 +9,78 @@ import numpy as np
 
 from megdask.features.places import Space
 from megdask.features.reduce import Reduced
+from megdask.features.signals import SIGNALS
+from megdask.features.signals.contract import Block
+from megdask.numerics.covariances import batches, packed_size
+from megdask.numerics.pooling import mean_matrix
 from megdask.plan.stages import Workspace
 
 
 @dataclass(frozen=True)
 class Reader:
-    """One subject's part of the features. `averages` makes each stimulus's mean from its rows."""
+    """One subject's part of the features.
+
+    Attributes
+    ----------
+    averages
+        (stimulus, row) weights, where a sample is the mean of several rows.
+    types, trial_rows
+        For a signal of matrices: each channel's type, and each trial's row. Its trials are stored apart.
+    confounds
+        (row, confound), after `averages`.
+    """
 
     reduced: Reduced
     space: Space
     averages: np.ndarray | None = None
+    signal: str = "amplitude"
+    types: np.ndarray | None = None
+    trial_rows: np.ndarray | None = None
+    confounds: np.ndarray | None = None
+
+    def at(self, frequency: int | None) -> Self:
+        """At one frequency, by its position; with None, at all of them joined."""
+        return self if frequency is None else replace(self, reduced=self.reduced.at(frequency))
 
     def size(self, place: str | None) -> int:
-        return self.space.size(place) * self.reduced.width
+        channels = self.space.size(place)
+        if SIGNALS[self.signal].matrices:
+            return packed_size(channels) * len(self.reduced.keys)
+        return channels * self.reduced.width
+
+    def blocks(self, place: str | None, start: int = 0) -> list[Block]:
+        """Each frequency's features, if the first column is `start`."""
+        types = np.zeros(self.space.size(place), int)
+        if self.types is not None and self.space.sources is None:
+            types = self.space.features(self.types, place)
+        ends = np.linspace(start, start + self.size(place), len(self.reduced.keys) + 1, dtype=int).tolist()
+        return [Block(slice(*columns), self.reduced.points, types) for columns in pairwise(ends)]
 
     def load(self, workspace: Workspace, windows: slice, place: str | None) -> np.ndarray:
         """(window, row, feature)"""
-        values = self.space.features(self.reduced.load(workspace, windows), place)
-        values = values.reshape(*values.shape[:2], -1)
+        if matrices := SIGNALS[self.signal].matrices:
+            values = self._row_matrices(workspace, windows, place, matrices)
+        else:
+            values = self.space.features(self.reduced.load(workspace, windows), place)
+            values = values.reshape(*values.shape[:2], -1)
         return values if self.averages is None else self.averages @ values
+
+    def _row_matrices(
+        self, workspace: Workspace, windows: slice, place: str | None, matrices: Callable
+    ) -> np.ndarray:
+        """Each row has the mean of its trials' matrices."""
+        assert self.trial_rows is not None
+        trials = len(self.trial_rows)
+        means = mean_matrix(self.trial_rows, np.arange(trials), np.float64).tocsc()
+        values = np.zeros((windows.stop - windows.start, means.shape[0], self.size(place)))
+        for frequency, block in enumerate(self.blocks(place)):
+            for window, rows in zip(range(windows.start, windows.stop), values, strict=True):
+                courses = self.reduced.at(frequency).mapped(workspace, window)
+                for batch in batches(trials, len(block.types), block.samples):
+                    touched = np.unique(self.trial_rows[batch])
+                    packed = matrices(self.space.features(courses[batch], place))
+                    rows[touched, block.columns] += means[:, batch][touched] @ packed
+        return values
 
 
 @dataclass(frozen=True)
@@ -37,8 +91,8 @@ class Features:
     rows: np.ndarray
     place: str | None = None
 
-    def at(self, place: str | None) -> Self:
-        return replace(self, place=place)
+    def at(self, place: str | None, frequency: int | None = None) -> Self:
+        return replace(self, place=place, readers=tuple(reader.at(frequency) for reader in self.readers))
 
     @property
     def size(self) -> int:
@@ -50,11 +104,24 @@ class Features:
         ends = np.cumsum([0] + [reader.size(self.place) for reader in self.readers]).tolist()
         return [slice(start, stop) for start, stop in pairwise(ends)]
 
+    def blocks(self) -> list[list[Block]]:
+        """Each subject's features at each frequency. A subject may have none at a centre."""
+        parts = zip(self.readers, self.columns(), strict=True)
+        return [
+            reader.blocks(self.place, columns.start) if columns.stop > columns.start else []
+            for reader, columns in parts
+        ]
+
+    def confounds(self) -> list[np.ndarray]:
+        """Each subject's (sample, confound) values, if there are confounds."""
+        return [reader.confounds[self.rows] for reader in self.readers if reader.confounds is not None]
+
     def load(self, workspace: Workspace, windows: slice) -> np.ndarray:
-        """float32 (window, sample, feature)"""
+        """(window, sample, feature), in float32 but for matrices, whose rank that would blur."""
+        dtype = np.float64 if SIGNALS[self.readers[0].signal].matrices else np.float32
         if len(self.readers) == 1:
-            return np.ascontiguousarray(self._rows_of(self.readers[0], workspace, windows), np.float32)
-        features = np.empty((windows.stop - windows.start, len(self.rows), self.size), np.float32)
+            return np.ascontiguousarray(self._rows_of(self.readers[0], workspace, windows), dtype)
+        features = np.empty((windows.stop - windows.start, len(self.rows), self.size), dtype)
         for reader, columns in zip(self.readers, self.columns(), strict=True):
             features[:, :, columns] = self._rows_of(reader, workspace, windows)
         return features

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,24 +20,50 @@ Segments = Iterator[tuple[int, np.ndarray]]
 
 @dataclass(frozen=True)
 class Reduced:
-    """Reads a reduced subject. Unaveraged windows are stored once per sample, and widened here."""
+    """Reads a reduced subject, from one file for each frequency. Their values lie side by side.
 
-    key: str
+    A file is (point, row, channel), and a window is `points` of them from its start. Unaveraged windows are
+    stored once per sample, and widened here.
+    """
+
+    keys: tuple[str, ...]
     rows: int
     channels: int
     starts: np.ndarray
-    width: int
+    points: int
+
+    @property
+    def key(self) -> str:
+        return " ".join(self.keys)
+
+    @property
+    def width(self) -> int:
+        """The number of values that a channel has in a window."""
+        return self.points * len(self.keys)
+
+    def at(self, frequency: int | None) -> Self:
+        """One frequency alone, by its position; with None, all joined."""
+        return self if frequency is None else replace(self, keys=(self.keys[frequency],))
 
     def load(self, workspace: Workspace, windows: slice) -> np.ndarray:
-        """float32 (window, row, sample, channel); an averaged window has one sample."""
-        starts = self.starts[windows]
+        """float32 (window, row, sample, channel); a window's mean voltage or power is one sample."""
+        parts = [self._load(workspace.path(key), self.starts[windows]) for key in self.keys]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+
+    def mapped(self, workspace: Workspace, window: int) -> np.ndarray:
+        """One frequency's (row, sample, channel) values in one window, read only as they are used."""
+        shape = self.points, self.rows, self.channels
+        offset = 4 * int(self.starts[window]) * self.rows * self.channels
+        return np.asarray(np.memmap(workspace.path(self.key), np.float32, "r", offset, shape)).swapaxes(0, 1)
+
+    def _load(self, path: Path, starts: np.ndarray) -> np.ndarray:
         point = self.rows * self.channels
-        count = (starts[-1] + self.width - starts[0]) * point
-        stored = np.fromfile(workspace.path(self.key), np.float32, count, offset=4 * int(starts[0]) * point)
+        count = (starts[-1] + self.points - starts[0]) * point
+        stored = np.fromfile(path, np.float32, count, offset=4 * int(starts[0]) * point)
         stored = stored.reshape(-1, self.rows, self.channels)
-        if self.width == 1 and len(stored) == len(starts) == len(set(starts)):
+        if self.points == 1 and len(stored) == len(starts) == len(set(starts)):
             return stored[:, :, None]
-        return stored[(starts - starts[0])[:, None] + np.arange(self.width)].transpose(0, 2, 1, 3)
+        return stored[(starts - starts[0])[:, None] + np.arange(self.points)].transpose(0, 2, 1, 3)
 
     def variances(self, workspace: Workspace) -> np.ndarray:
         """Each channel's variance over the raw trials and samples, where `measure_until` asked for it."""
@@ -49,6 +75,14 @@ def content_key(*parts: object) -> str:
     """A preparation's key, from everything that its content depends on."""
     plain = [part.tolist() if isinstance(part, np.ndarray) else part for part in parts]
     return hashlib.sha256(repr(plain).encode()).hexdigest()[:24]
+
+
+def stored_windows(windows: Windows) -> tuple[Windows, np.ndarray, int]:
+    """The windows whose means are stored, where among those each window starts, and how many it takes."""
+    if windows.average:
+        return windows, np.arange(len(windows.starts)), 1
+    samples = np.unique(windows.starts[:, None] + np.arange(windows.width))
+    return replace(windows, starts=samples, width=1), samples.searchsorted(windows.starts), windows.width
 
 
 def reduce_trials(
@@ -63,15 +97,7 @@ def reduce_trials(
 
     With `measure_until`, the same pass takes each channel's variance, from the first window to that sample.
     """
-    if windows.average:
-        stored, starts, width = windows, np.arange(len(windows.starts)), 1
-    else:
-        samples = np.arange(windows.starts[0], windows.starts[-1] + windows.width)
-        stored, starts, width = (
-            replace(windows, starts=samples, width=1),
-            windows.starts - samples[0],
-            windows.width,
-        )
+    stored, starts, width = stored_windows(windows)
     key = content_key(
         subject.fingerprint,
         trials,
@@ -82,7 +108,7 @@ def reduce_trials(
         stored.width,
         measure_until,
     )
-    reduced = Reduced(key, int(rows.max()) + 1, len(channels), starts, width)
+    reduced = Reduced((key,), int(rows.max()) + 1, len(channels), starts, width)
     span = int(stored.starts[-1] - stored.starts[0]) + stored.width
     size = 4 * len(stored.starts) * reduced.rows * reduced.channels
     cost = Cost(

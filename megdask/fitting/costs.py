@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
+from megdask.features.chain import Chain
 from megdask.fitting.decoder import Decoder, load_model
 from megdask.numerics.models.contract import Model, Shape
 from megdask.plan.axes import separate_dims
@@ -27,18 +28,24 @@ class Workload:
     penalty: float
     classes: int
     metrics: tuple[str, ...]
+    chain: Chain
     stored: bool = False
 
     @classmethod
     def of(cls, decoder: Decoder, classes: int) -> Self:
         problem = max(decoder.problems, key=lambda problem: len(problem.train.rows))
+        problem = problem.at(None, 0 if decoder.by_frequency else None)
+        largest = max(
+            (problem.train.at(place) for place in decoder.places.names or [None]),
+            key=lambda features: features.size,
+        )
         share = 1 if decoder.pairs is None else 2 / classes
         partition, steps = problem.design.scheme.partition, len(decoder.model.penalties)
         return cls(
-            model=load_model(decoder.model),
+            model=problem.chain.model(load_model(decoder.model), largest),
             samples=math.ceil(share * len(problem.train.rows)),
             tested=math.ceil(share * len(problem.test.rows)),
-            features=max(problem.train.at(place).size for place in decoder.places.names or [None]),
+            features=largest.size,
             read=max(
                 own.reduced.rows * own.reduced.channels * own.reduced.width for own in problem.train.readers
             ),
@@ -49,6 +56,7 @@ class Workload:
             penalty=decoder.model.penalties[-1],
             classes=max(decoder.classes, 1),
             metrics=decoder.metrics,
+            chain=problem.chain,
         )
 
     @property
@@ -83,8 +91,12 @@ class Workload:
         products = (
             self.features * train * (3e-9 + 2e-11 * (min(train, self.features) + 2 * min(rows, 2 * lanes)))
         )
-        window = products + block.get("left_out", 1) * self._fit_seconds(shape)
-        held = 4 * self.features * (windows * self.samples + max(windows, times) * self.tested)
+        window = products + self.chain.seconds(shape) + block.get("left_out", 1) * self._fit_seconds(shape)
+        held = (
+            self.chain.value_bytes
+            * self.features
+            * (windows * self.samples + max(windows, times) * self.tested)
+        )
         read = 4 * self.read * (windows + max(windows, times))
         seconds = cells * (
             1e-9 * (held + read) + splits * (5e-4 + 2e-9 * rows * self.features + windows * window)

@@ -10,9 +10,10 @@ from megdask.design.binding import balanced_splits
 from megdask.design.design import Split
 from megdask.design.scheme import Partition
 from megdask.features.places import Places
+from megdask.features.reader import Features
 from megdask.fitting.grams import FromGrams
 from megdask.fitting.problem import Problem
-from megdask.fitting.supply import FoldSupply, FromSamples
+from megdask.fitting.supply import FoldSupply, FromChain, FromSamples
 from megdask.numerics.fold import Fold
 from megdask.numerics.metrics import Truth
 from megdask.numerics.models.contract import Model
@@ -68,16 +69,25 @@ class Decoder:
     places: Places
     grams: tuple[str, ...] = ()
     permuted: bool = False
+    by_frequency: bool = False
 
     def problem(self, cell: Region) -> Problem:
-        """That of one subject, pair of classes and place."""
+        """That of one subject, pair of classes, place and frequency."""
         problem = self.problems[cell["subject"].start if "subject" in cell else 0]
         if self.pairs is not None:
             problem = problem.between(*self.pairs[cell["pair"].start])
-        return problem.at(self.places.at(cell))
+        return problem.at(self.places.at(cell), cell["frequency"].start if "frequency" in cell else None)
+
+    def training_features(self) -> Iterator[Features]:
+        """Those of each subject and place, at one frequency."""
+        for problem in self.problems:
+            for place in self.places.names or [None]:
+                yield problem.train.at(place, 0 if self.by_frequency else None)
 
     def supply(self, problem: Problem, workspace: Workspace, cell: Region) -> FoldSupply:
         """Leaving a subject out needs its features, which stored Gram matrices have summed away."""
+        if not problem.chain.plain:
+            return FromChain(problem, workspace, cell)
         if self.grams and "left_out" not in cell:
             return FromGrams(problem, workspace, cell, self.grams)
         return FromSamples(problem, workspace, cell)
@@ -98,9 +108,10 @@ class Decoder:
                 self._steps(supply, partition, train_labels.take(lanes, 1), truth, exact),
             )
 
-    def training(self, labels: np.ndarray, inner: Inner) -> Training:
+    def training(self, problem: Problem, labels: np.ndarray, inner: Inner) -> Training:
         """What all windows share about one training set."""
-        return Training(load_model(self.model), self.model.penalties, labels, self.classes, inner)
+        model = problem.chain.model(load_model(self.model), problem.train)
+        return Training(model, self.model.penalties, labels, self.classes, inner)
 
     def _steps(
         self, supply: FoldSupply, partition: Partition, labels: np.ndarray, truth: Truth, exact: bool
@@ -108,7 +119,7 @@ class Decoder:
         weights = supply.problem.design.train.weights
         for split, lanes in self._splits(supply.problem, partition, labels):
             training = self.training(
-                labels[split.train].take(lanes, 1), Inner(split.inner, weights[split.train])
+                supply.problem, labels[split.train].take(lanes, 1), Inner(split.inner, weights[split.train])
             )
             held_out = truth.part(split.test, lanes)
             if not self.classes:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from megdask.design.design import Split
+from megdask.features.chain import ChainedFolds
 from megdask.fitting.problem import Problem
 from megdask.numerics.fold import Fold, ScaledFold, TestRows
 from megdask.plan.stages import Region, Workspace
@@ -34,3 +35,17 @@ class FromSamples(FoldSupply):
                 test = test_windows.take(split.test, 1)
                 rows = TestRows(test.reshape(-1, test.shape[2]))
             yield ScaledFold(samples, split.train, rows, exact)
+
+
+class FromChain(FoldSupply):
+    """For a problem with transforms that are fitted in each fold."""
+
+    def __init__(self, problem: Problem, workspace: Workspace, region: Region) -> None:
+        super().__init__(problem, region)
+        self.workspace = workspace
+        self._chained = ChainedFolds(
+            problem.chain, problem.train, problem.test, workspace, region["time"], region.get("test_time")
+        )
+
+    def folds(self, split: Split, exact: bool) -> Iterator[Fold]:
+        return self._chained.folds(split.train, split.test, exact)

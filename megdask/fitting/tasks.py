@@ -8,7 +8,7 @@ import numpy as np
 from megdask.fitting.decoder import Decoder, Step
 from megdask.fitting.details import Details
 from megdask.fitting.scores import Scores
-from megdask.fitting.supply import FoldSupply
+from megdask.fitting.supply import FoldSupply, FromChain
 from megdask.numerics.fold import Fold, FoldWithout
 from megdask.numerics.metrics import METRICS, Tally
 from megdask.plan.stages import Region, Workspace
@@ -81,6 +81,14 @@ def observe(decoder: Decoder, supply: FoldSupply, cell: Region, wanted: Collecti
 
 def leave_subjects_out(decoder: Decoder, supply: FoldSupply, cell: Region, _: Collection[str]) -> Parts:
     """The scores without each subject."""
+    if isinstance(supply, FromChain) and not supply.problem.chain.keeps_columns:
+        subjects = range(cell["left_out"].start, cell["left_out"].stop)
+        others = (FromChain(supply.problem.without(subject), supply.workspace, cell) for subject in subjects)
+        return {
+            "subject_fold_score": np.stack(
+                [observe(decoder, each, cell, ["score"])["score"] for each in others]
+            )
+        }
     left_out = supply.problem.train.columns()[cell["left_out"]]
     scores = [_scores(decoder, supply) for _ in left_out]
     for round_ in decoder.rounds(supply, None):

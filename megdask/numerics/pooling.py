@@ -1,8 +1,17 @@
-"""Means over sliding windows."""
+"""Means over sliding windows, and over trials."""
+
+from typing import Any
 
 import numpy as np
 
 from megdask.numerics.jit import kernel
+
+
+def mean_matrix(groups: np.ndarray, members: np.ndarray, dtype: type = np.float32) -> Any:
+    """The sparse (group, member) matrix that gives each group's mean. The arguments run in step."""
+    from scipy.sparse import csr_array
+
+    return csr_array(((1 / np.bincount(groups)[groups]).astype(dtype), (groups, members)))
 
 
 @kernel

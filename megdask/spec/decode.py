@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal, Self
 import cloudpickle
 from pydantic import Field, PositiveInt, field_serializer, model_serializer, model_validator
 
-from megdask.spec.analysis import Times
+from megdask.spec.analysis import Names, Times
 from megdask.spec.base import OneOrMore, Spec
 from megdask.spec.design import CrossValidatedSpec
+from megdask.spec.signal import Components, SignalKeys
 from megdask.spec.where import Where
 
 Metric = Literal["rank_accuracy", "accuracy", "balanced_accuracy", "auc", "f1", "binding", "r", "r2"]
@@ -106,7 +107,7 @@ class TestSide(Spec):
         return {key: value for key, value in dump(self).items() if key in self.model_fields_set}
 
 
-class DecodeSpec(CrossValidatedSpec):
+class DecodeSpec(SignalKeys, CrossValidatedSpec):
     """Keys of `kind: decode`."""
 
     kind: Literal["decode"] = "decode"
@@ -121,6 +122,12 @@ class DecodeSpec(CrossValidatedSpec):
     """One model per subject, or subjects side by side as features."""
     average_groups: Annotated[int, Field(ge=2)] | None = None
     """Average random groups of this many trials within class and fold."""
+    confounds: Names | None = None
+    """Columns, of numbers or of categories, to regress out of the features in each training fold."""
+    whiten: bool = False
+    """Whiten the channels by the training fold's shrunk covariance, averaged over windows."""
+    components: Components | None = None
+    """A number of principal components, or under 1 their share of the variance. For `csp`, its 4 filters."""
     model: ModelSpec = ModelSpec()
     """The model."""
     metrics: Annotated[list[Metric], OneOrMore, Field(min_length=1)] = ["rank_accuracy"]

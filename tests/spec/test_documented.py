@@ -13,6 +13,7 @@ import megdask as md
 from megdask.spec.analysis import AnalysisSpec
 from megdask.spec.base import Spec
 from megdask.spec.job import JobFile
+from megdask.spec.signal import SignalKeys
 from megdask.spec.signature import meaning, nested_spec
 from megdask.spec.sweep import KINDS, spec_class
 
@@ -44,7 +45,9 @@ def rows(cls, prefix="", inherited=()):
 
 def tables():
     sections = {"The file": rows(JobFile), "Every kind": rows(AnalysisSpec)}
-    sections |= {f"`kind: {kind}`": rows(spec_class(kind), "", AnalysisSpec.model_fields) for kind in KINDS}
+    sections["Every kind with a signal"] = rows(SignalKeys)
+    common = AnalysisSpec.model_fields | SignalKeys.model_fields
+    sections |= {f"`kind: {kind}`": rows(spec_class(kind), "", common) for kind in KINDS}
     head = "| key | meaning | default |\n|---|---|---|\n"
     return "".join(f"\n### {title}\n\n{head}" + "\n".join(lines) + "\n" for title, lines in sections.items())
 

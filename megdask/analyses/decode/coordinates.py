@@ -11,6 +11,7 @@ import xarray as xr
 from megdask.design.assembly import Assembly
 from megdask.design.segments import Side
 from megdask.features.places import Space
+from megdask.features.signals import SIGNALS
 from megdask.numerics.metrics import METRICS, Metric
 from megdask.plan.axes import separate_dims
 from megdask.plan.stages import Variable
@@ -37,11 +38,13 @@ def axes(spec: DecodeSpec, classes: list[str], sides: list[Side]) -> Coordinates
             "stimulus_b": ("pair", second),
         }
     widest = max(windows.width for windows in sides[0].windows.values())
+    filters = SIGNALS[spec.signal].components
     optional = {
         "subject": subjects if spec.subjects == "separate" or spec.patterns or spec.weights else [],
         "left_out": subjects if spec.subject_folds else [],
         "window_sample": range(widest) if spec.weights and not spec.window.average else [],
         "permutation": range(spec.permutations),
+        "component": range(1, 1 + int(spec.components or filters) if filters and spec.patterns else 0),
         "label": [] if spec.pairwise else classes or [str(spec.target)],
         "true_label": [] if spec.pairwise else classes,
     }
@@ -100,6 +103,7 @@ def variables(spec: DecodeSpec, labels: xr.Dataset) -> dict[str, Variable]:
     cell = cell if spec.subjects == "separate" else tuple(dim for dim in cell if dim != "subject")
     times = ("time", "test_time") if spec.generalize else ("time",)
     repeat = ("repeat",) if "repeat" in labels.dims else ()
+    frequency = ("frequency",) if "frequency" in labels.dims else ()
     score, confusion = ("metric", *cell, *times), (*cell, "true_label", "label")
     details, shares = "sample" in labels.dims, "Share of each true class's samples that get each label"
     by_fold = ("metric", *cell, *repeat, "split", *times)
@@ -139,8 +143,14 @@ def variables(spec: DecodeSpec, labels: xr.Dataset) -> dict[str, Variable]:
         ),
         "pattern": (
             spec.patterns,
-            ("subject", "label", "channel", "time"),
-            f"Activation pattern, in sensor units{per_prediction}.",
+            (
+                "subject",
+                "component" if "component" in labels.dims else "label",
+                "channel",
+                *frequency,
+                "time",
+            ),
+            f"Activation pattern, in {SIGNALS[spec.signal].pattern_units}{per_prediction}.",
         ),
         "weight": (
             spec.weights,

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from megdask.features.chain import ChainedFolds
+from megdask.features.signals import SIGNALS
 from megdask.fitting.decoder import Decoder
 from megdask.fitting.problem import Problem
-from megdask.numerics.fold import ScaledFold, TestRows
+from megdask.numerics.fold import TestRows
 from megdask.numerics.metrics import per_class
 from megdask.numerics.resampling import dealt_folds
 from megdask.numerics.training import Inner
@@ -27,13 +29,13 @@ def _models(
     scheme, samples = problem.design.scheme, problem.design.train
     folds = dealt_folds(scheme.classes, scheme.partition.folds, decoder.model.inner_folds)
     inner = Inner(folds[scheme.units[samples.items]], samples.weights)
-    training = decoder.training(problem.design.labellings(None)[0], inner)
-    for values in problem.train.load(workspace, windows):
+    training = decoder.training(problem, problem.design.labellings(None)[0], inner)
+    chained = ChainedFolds(problem.chain, problem.train, problem.train, workspace, windows)
+    every = np.arange(len(problem.train.rows))
+    for values, _ in chained.unscaled(every, every[:1]):
 
         def decide(rows: np.ndarray, values: np.ndarray = values) -> np.ndarray:
-            decisions = training.fit(ScaledFold(values, np.arange(len(values)), TestRows(rows), exact=True))[
-                0
-            ]
+            decisions = training.fit(chained.fold(values, TestRows(rows), every, exact=True))[0]
             return (per_class(decisions) if decoder.classes else decisions)[:, :, 0].astype(np.float64)
 
         yield values.astype(np.float64), decide
@@ -76,6 +78,8 @@ class WholeFit:
 
     def __call__(self, workspace: Workspace, cell: Region) -> Mapping[str, np.ndarray]:
         problem, regression = self.decoder.problem(cell), not self.decoder.classes
+        if SIGNALS[problem.chain.signal].component_patterns:
+            return {"pattern": self._of_components(problem, workspace, cell)}
         patterns, weights = [], []
         for values, decide in _models(self.decoder, problem, workspace, cell["time"]):
             patterns += [_pattern(values, decide, regression)] if "pattern" in self.wanted else []
@@ -88,6 +92,27 @@ class WholeFit:
             parts["weight"] = by_sample[..., 0, :, :] if self.average else by_sample
             parts["intercept"] = np.stack([intercept for _, intercept in weights], axis=-1)
         return parts
+
+    def _of_components(self, problem: Problem, workspace: Workspace, cell: Region) -> np.ndarray:
+        """([subject], component, channel, window); NaN for components beyond the data's rank."""
+        of_block, components = (
+            SIGNALS[problem.chain.signal].component_patterns,
+            int(problem.chain.components or 0),
+        )
+        assert of_block is not None
+        labels, windows = (
+            problem.design.labellings(None)[0][:, 0],
+            problem.train.load(workspace, cell["time"]),
+        )
+        subjects = list(
+            zip(problem.train.blocks(), self.columns[cell.get("subject", slice(None))], strict=True)
+        )
+        patterns = np.full((len(subjects), components, self.channels, len(windows)), np.nan)
+        for pattern, ((block,), columns) in zip(patterns, subjects, strict=True):
+            for window, values in enumerate(windows):
+                found = of_block(values, labels, block, components)
+                pattern[: len(found), columns, window] = found
+        return patterns[0] if "subject" in cell else patterns
 
     def _by_channel(self, windows: list[np.ndarray], problem: Problem, cell: Region) -> np.ndarray:
         """Each window's (label, feature) -> ([subject], label, sample of the window, channel, window)"""

@@ -15,12 +15,17 @@ from megdask.analyses.decode.patterns import WholeFit
 from megdask.design.assembly import assemble
 from megdask.design.equalize import equalize
 from megdask.design.segments import gather
+from megdask.features.frequencies import edge_coordinates, frequency_coordinates
+from megdask.features.measure import check_signal
 from megdask.features.spaces import select_features, source_identity
 from megdask.fitting import tasks
+from megdask.fitting.confounds import find_confounds
 from megdask.fitting.costs import Workload
 from megdask.fitting.decoder import Decoder
 from megdask.fitting.grams import store_grams
 from megdask.fitting.problem import pose
+from megdask.fitting.rehearsal import first_window, rehearse
+from megdask.fitting.transforms import check_chain, check_sizes
 from megdask.inference.stages import inference_stages
 from megdask.numerics.metrics import METRICS
 from megdask.plan.axes import cut_order, separate_dims
@@ -41,6 +46,8 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     notes: list[str] = []
     segments, classes, sides = gather(spec, study, notes)
     check_windows(spec, study, sides)
+    check_signal(spec, study, [side.windows for side in sides], notes)
+    check_chain(spec)
     subjects = list(sides[0].windows)
     places, spaces = select_features(spec, [study.subjects[name] for name in subjects])
     notes += places.notes
@@ -48,7 +55,9 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     assemblies = assemble(equalize(segments, spec, notes), spec, study, notes)
     for assembly in assemblies:
         check_folds(assembly, spec, classes)
-    posed = [pose(assembly, study, sides, spaces) for assembly in assemblies]
+    confounds = find_confounds(spec.confounds, study, assemblies, notes)
+    posed = [pose(assembly, spec, study, sides, spaces, confounds) for assembly in assemblies]
+    frequencies = frequency_coordinates(spec)
     decoder = Decoder(
         model=spec.model,
         metrics=tuple(spec.metrics),
@@ -58,8 +67,14 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
         problems=tuple(problem for problem, _ in posed),
         pairs=np.transpose(np.triu_indices(len(classes), 1)) if spec.pairwise else None,
         places=places,
+        by_frequency=bool(frequencies),
     )
-    coords = coordinates.axes(spec, classes, sides) | places.coordinates()
+    check_sizes(spec, decoder.training_features(), notes)
+    if spec.model.estimator is not None:
+        short = [first_window(side) for side in sides]
+        rehearse(decoder, [pose(assembly, spec, study, short, spaces, confounds) for assembly in assemblies])
+    coords = coordinates.axes(spec, classes, sides) | places.coordinates() | frequencies
+    coords |= edge_coordinates(spec, study, [side.windows for side in sides], spec.generalize)
     if not spec.pairwise and len(sides[0].times) == len(sides[-1].times):
         coords |= coordinates.samples(spec, assemblies, classes)
     coords |= coordinates.splits(assemblies)
@@ -74,7 +89,7 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     stages = list(_fits(decoder, workload, variables, sizes, inputs, grams))
     if writes := {name: variables[name] for name in ("pattern", "weight", "intercept") if name in variables}:
         fit = WholeFit(decoder, columns, labels.sizes["channel"], tuple(writes), spec.window.average)
-        cells = ("subject",) if spec.subjects == "separate" else ()
+        cells = separate_dims(variables["score"].dims)
         cost = replace(workload, folds=1, repeats=1).cost
         stages.append(
             Stage("patterns", writes, CellByCell(fit, cells, writes, sizes), (*cells, "time"), cost, inputs)
@@ -106,7 +121,8 @@ def _shared_grams(
     size = sizes["time"] * workload.gram_bytes(sizes.get("test_time", 1))
     few = len(decoder.problems) == 1 and not decoder.places.names and size <= _GRAM_BYTES
     dear = workload.features >= 8 * workload.samples and (spec.permutations or not spec.generalize)
-    if not (workload.model.by_gram and same_folds and few and dear):
+    plain = workload.chain.plain and not decoder.by_frequency
+    if not (plain and workload.model.by_gram and same_folds and few and dear):
         return ()
     cost = partial(workload.gram_cost, sizes.get("test_time", 1))
     grams = store_grams(decoder.problems[0], sizes["time"], sizes.get("test_time"), inputs, cost, size)

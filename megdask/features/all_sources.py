@@ -1,0 +1,30 @@
+"""The power of a sum is no sum of powers, so some signals are measured on every source."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from megdask.features.places import Space
+from megdask.features.searchlight import Patches
+from megdask.study.store import Sources
+
+
+def whole_operator(sources: Sources | Patches) -> np.ndarray:
+    """(course, channel). A source of free orientation has three courses."""
+    if isinstance(sources, Patches):
+        kernel = sources.cortex.read("kernel")
+        return kernel.reshape(-1, kernel.shape[-1])
+    return np.vstack([sources.operator(region) for region in sources.regions])
+
+
+def source_courses(sources: Sources | Patches) -> Space:
+    """The space whose channels are the rows of `whole_operator`."""
+    if isinstance(sources, Patches):
+        shape = sources.cortex.read("kernel").shape[:-1]
+        rows = np.arange(np.prod(shape)).reshape(shape)
+        return Space(
+            rows.ravel(), {centre: rows[members].ravel() for centre, members in sources.members.items()}
+        )
+    ends = np.cumsum([0, *sources.sizes])
+    spans = zip(sources.regions, pairwise(ends), strict=True)
+    return Space(np.arange(ends[-1]), {region: np.arange(*span) for region, span in spans})

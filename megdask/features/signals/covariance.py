@@ -1,0 +1,29 @@
+"""Each trial's shrunk covariance, in the tangent space at the training fold's Riemannian mean."""
+
+from functools import partial
+
+import numpy as np
+
+from megdask.features.signals.contract import Block, Signal
+from megdask.numerics.covariances import TangentSpace, eigen_seconds, trial_covariances
+from megdask.numerics.models.contract import Shape
+
+_TYPICAL_STEPS = 4
+
+
+def _tangent_vectors(train: np.ndarray, test: np.ndarray, block: Block) -> tuple[np.ndarray, np.ndarray]:
+    space = TangentSpace(train, block.types, block.samples)
+    return space.vectors, space.transform(test)
+
+
+def _seconds(shape: Shape) -> float:
+    return (_TYPICAL_STEPS * shape.samples + shape.rows) * eigen_seconds(shape.features)
+
+
+SIGNAL = Signal(
+    bands=True,
+    broadband=True,
+    matrices=partial(trial_covariances, centre=True),
+    in_fold=_tangent_vectors,
+    seconds=_seconds,
+)

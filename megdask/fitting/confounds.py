@@ -1,0 +1,95 @@
+"""The columns that `confounds` names, as numbers for each sample."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from megdask.design.assembly import Assembly, Pooling
+from megdask.design.selection import column, numbers, texts
+from megdask.errors import InputError, counted, listing
+from megdask.numerics.confounds import ConfoundFit
+from megdask.numerics.pooling import mean_matrix
+from megdask.study.store import Study
+
+_MOST_CATEGORIES = 500
+_NOTHING_LEFT = 1e-9  # of the target's variance
+
+
+class Confounds:
+    """A column of numbers is one regressor, and any other has one for each category.
+
+    `poolings` are those of all subjects and sides, so that the categories are coded alike for all.
+    """
+
+    def __init__(self, names: Sequence[str], study: Study, poolings: Iterable[Pooling]) -> None:
+        self.names = list(names)
+        trials = defaultdict(set)
+        for pooling in poolings:
+            trials[pooling.subject].update(pooling.trials.tolist())
+        tables = {
+            subject: study.subjects[subject].trials.assign(subject=subject).iloc[sorted(chosen)]
+            for subject, chosen in trials.items()
+        }
+        regressors = [_regressors(name, list(tables.values())) for name in names]
+        index = pd.MultiIndex.from_tuples(
+            [(name, trial) for name, table in tables.items() for trial in table.index]
+        )
+        self._values = pd.DataFrame(np.hstack([values for values, _ in regressors]), index)
+        described = ", ".join(f"{name!r} ({how})" for name, (_, how) in zip(names, regressors, strict=True))
+        self.note = f"Regressed out of the features in each training fold: {described}."
+
+    def of(self, pooling: Pooling) -> np.ndarray:
+        """(sample, regressor): the mean over each sample's trials, as its features are."""
+        values = self._values.loc[pooling.subject].loc[pooling.trials].to_numpy()
+        means = mean_matrix(pooling.rows, np.arange(len(values)), np.float64) @ values
+        return means if pooling.averages is None else pooling.averages @ means
+
+    def check_against(self, target: np.ndarray, regressors: np.ndarray, where: str) -> None:
+        """Refuse confounds that leave nothing of a target: class codes, or numbers in floats."""
+        classes = None if target.dtype.kind == "f" else np.unique(target)
+        coded = target.reshape(len(target), -1) if classes is None else target[:, None] == classes
+        fit = ConfoundFit(regressors)
+        left = fit.remove(fit.slopes(coded), coded, regressors).var(0).sum()
+        renamed = classes is not None and any(_same_groups(target, values) for values in regressors.T)
+        if renamed or left <= _NOTHING_LEFT * coded.var(0).sum():
+            raise InputError(
+                f"In {where}, the target follows wholly from the confounds {listing(self.names)}, so no "
+                "analysis can tell it from them. Remove the confound that repeats the target."
+            )
+
+
+def find_confounds(
+    names: Sequence[str] | None, study: Study, assemblies: Sequence[Assembly], notes: list[str]
+) -> Confounds | None:
+    """None without `names`. `notes` is told how each column was read."""
+    if not names:
+        return None
+    confounds = Confounds(
+        names, study, (each for assembly in assemblies for each in assembly.train + assembly.test)
+    )
+    notes.append(confounds.note)
+    return confounds
+
+
+def _regressors(name: str, tables: list[pd.DataFrame]) -> tuple[np.ndarray, str]:
+    """(trial, regressor), and how the column was read."""
+    labels = np.concatenate([texts(table, name) for table in tables])
+    given = pd.concat([column(table, name) for table in tables]).drop_duplicates()
+    # A few words among numbers are more likely a slip than categories, and `numbers` then names one.
+    if pd.to_numeric(given, errors="coerce").notna().mean() > 0.5:
+        values = np.concatenate([numbers(table, name) for table in tables])
+        return ((values - values.mean()) / (values.std() or 1))[:, None], "numeric"
+    categories = np.unique(labels)
+    if len(categories) > _MOST_CATEGORIES:
+        raise InputError(
+            f"The confound {name!r} has {len(categories):,} categories; the limit is {_MOST_CATEGORIES}. "
+            "Name a coarser column."
+        )
+    return (labels[:, None] == categories).astype(float), counted(len(categories), "category", "categories")
+
+
+def _same_groups(classes: np.ndarray, values: np.ndarray) -> bool:
+    pairs = np.column_stack([classes, values.round(9)])
+    return len(np.unique(pairs, axis=0)) == len(np.unique(classes)) == len(np.unique(pairs[:, 1]))
