@@ -242,6 +242,6 @@ def _epoch_layout(features: Features) -> np.ndarray:
 
 
 def _decide_on_epochs(
-    decide: Decide, layout: np.ndarray, fold: Fold, labels: np.ndarray, classes: int, values: np.ndarray
+    decide: Decide, layout: np.ndarray, fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray
 ) -> np.ndarray:
-    return decide(Fold(fold.train.take(layout, 1), fold.test.take(layout, 1)), labels, classes, values)
+    return decide(Fold(fold.train.take(layout, 1), fold.test.take(layout, 1)), labels, classes, penalties)

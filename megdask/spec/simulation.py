@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from megdask.spec.analysis import Names, Span
 from megdask.spec.base import Spec
@@ -28,6 +28,14 @@ class Effect(Spec):
     """Effects with the same code give equal values the same pattern; by default the column's name."""
     geometry: Any = Field(None, exclude=True)
     """A square DataFrame, labelled with the column's values, of Euclidean distances between the patterns."""
+    frequency: PositiveFloat | None = None
+    """The response oscillates at this many Hz, with a random phase in each trial."""
+
+    @model_validator(mode="after")
+    def _no_geometry_of_oscillations(self) -> Self:
+        if self.frequency and self.geometry is not None:
+            raise ValueError("an oscillation's power does not keep a geometry. Remove one of the two.")
+        return self
 
 
 class Network(Spec):
@@ -65,4 +73,6 @@ class SimulationSpec(Spec):
             raise ValueError(
                 f"An epoch may have {MAX_SAMPLES:,} samples. Lower sfreq, or times (in seconds)."
             )
+        if any((effect.frequency or 0) >= self.sfreq / 2 for effect in self.effects or []):
+            raise ValueError(f"An effect's frequency must be under half of sfreq, {self.sfreq / 2:g} Hz.")
         return self

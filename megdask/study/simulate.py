@@ -37,6 +37,7 @@ def simulate(
         How many of the sensors to keep.
     effects : list of dict, optional
         Each has `column` and `times`, and optionally `align`, `sensors`, `strength`, `code` and `geometry`.
+        With `frequency`, in Hz, it is an oscillation that is not phase-locked.
         By default there are responses to the words and after the sentence; `[]` plants nothing.
     stimulus_responses : float, default 0
         Strength of a random response to each stimulus, from time 0, whose geometry subjects share.
@@ -111,7 +112,7 @@ class _World:
             raise InputError(f"No sensor of this simulation lies in {effect.sensors}. Raise `sensors`.")
         positions = signals.positions(effect, self.effects or [], self.table)
         courses = signals.courses(effect, self.table, self.times)
-        return Response(effect.code or effect.column, positions, courses, sensors)
+        return Response(effect.code or effect.column, positions, courses, sensors, effect.frequency)
 
     def _stimulus_response(self) -> Response:
         positions = stream(self.spec.seed, "stimuli").standard_normal((len(self.table), 4)) / 2
@@ -151,7 +152,7 @@ class _World:
                 background = self.processes[self.network_of[row]].draw(length, rng)
             else:
                 background = mixing @ signals.coloured_noise(mixing.shape[1], length, sfreq, rng)
-            background += patterns[row] @ courses[row]
+            background += patterns[row] @ (courses[row] * signals.carriers(self.responses, self.times, rng))
             return np.multiply(background, units, out=background)
 
         def read(span: slice) -> np.ndarray:

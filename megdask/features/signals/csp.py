@@ -34,7 +34,7 @@ def _decide(
     fold: Fold,
     labels: np.ndarray,
     classes: int,
-    values: np.ndarray,
+    penalties: np.ndarray,
 ) -> np.ndarray:
     """See `contract.Decide`."""
     both = np.concatenate([fold.train, fold.test])
@@ -47,8 +47,9 @@ def _decide(
         ]
         for index, features in enumerate(np.ascontiguousarray(np.concatenate(powers, axis=2)), batch.start):
             scaled = ScaledFold(features, train, TestRows(features[len(train) :]), exact=True)
-            labelling, penalties = labels.take([index], 1), values.take([index], 1)
-            decisions.append(model.decide(scaled, labelling, classes, penalties))
+            decisions.append(
+                model.decide(scaled, labels.take([index], 1), classes, penalties.take([index], 1))
+            )
     return np.concatenate(decisions, axis=-1)
 
 

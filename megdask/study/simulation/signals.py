@@ -29,6 +29,7 @@ class Response(NamedTuple):
     courses: np.ndarray
     """(stimulus, time)."""
     sensors: np.ndarray
+    frequency: float | None = None
 
     def patterns(self, mixing: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(stimulus, sensor), along axes that are orthogonal where the noise's rank allows."""
@@ -45,7 +46,9 @@ def positions(effect: Effect, effects: Sequence[Effect], table: pd.DataFrame) ->
     if effect.geometry is not None:
         return _embed(pd.DataFrame(effect.geometry), values)
     if values.dtype.kind in "iuf":
-        return ((values - values.mean()) / (values.std(ddof=0) or 1)).fillna(0).to_numpy()[:, None]
+        # A pattern and its negative have the same power, so an oscillation grows from the least value.
+        origin = values.min() if effect.frequency else values.mean()
+        return ((values - origin) / (values.std(ddof=0) or 1)).fillna(0).to_numpy()[:, None]
     kin = [e.column for e in effects if (e.code or e.column) == (effect.code or effect.column)]
     levels = pd.concat([column(table, name) for name in kin]).dropna().unique()
     return np.column_stack([values.isin([level]) for level in levels]).astype(float)
@@ -74,6 +77,15 @@ def courses(effect: Effect, table: pd.DataFrame, times: np.ndarray) -> np.ndarra
     start, stop = effect.times
     phase = (times - onsets[:, None] - start + 1e-9) / (stop - start + 2e-9)
     return np.where((phase >= 0) & (phase <= 1), effect.strength * (1 + np.sin(np.pi * phase)) / 2, 0)
+
+
+def carriers(responses: Sequence[Response], times: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One trial's (response, time) factors of the courses: ones, or a wave with a mean square of 1."""
+    factors = np.ones((len(responses), len(times)), np.float32)
+    for factor, response in zip(factors, responses, strict=True):
+        if response.frequency:
+            factor[:] = np.sqrt(2) * np.cos(2 * np.pi * (response.frequency * times + rng.random()))
+    return factors
 
 
 def coloured_noise(count: int, length: int, sfreq: float, rng: np.random.Generator) -> np.ndarray:
