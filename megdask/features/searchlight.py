@@ -90,7 +90,7 @@ def _check_radius(
         )
 
 
-def _coordinates(points: np.ndarray, others: Mapping[str, Sequence]) -> dict[str, tuple[str, np.ndarray]]:
+def _coordinates(points: np.ndarray, others: Mapping[str, Sequence]) -> dict[str, tuple]:
     columns = {**dict(zip(XYZ, points.T, strict=True)), **others}
     return {f"centre_{name}": (_CENTRE.name, np.array(values)) for name, values in columns.items()}
 
@@ -124,8 +124,10 @@ def over_sources(
     for one, other in cortex.links.tolist():
         neighbours[one].append(names[other])
         neighbours[other].append(names[one])
-    others = {"hemisphere": cortex.hemisphere.tolist(), "vertex": cortex.vertex.tolist()}
-    coords = _coordinates(cortex.points[cortex.point], others) | _CENTRE.list_neighbours(neighbours)
+    coords = _coordinates(cortex.points[cortex.point], {"hemisphere": cortex.hemisphere.tolist()})
+    left = int(cortex.point[-1] - cortex.vertex[-1])
+    sizes = {"lh_size": left, "rh_size": len(cortex.points) - left}  # tell a figure which surface fits
+    coords |= {"centre_vertex": (_CENTRE.name, cortex.vertex, sizes)} | _CENTRE.list_neighbours(neighbours)
     lit = {name: replace(space, sources=Patches(stored[name], members)) for name, space in spaces.items()}
     return Places(_CENTRE.name, tuple(names), coords), lit
 

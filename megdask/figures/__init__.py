@@ -5,6 +5,7 @@ from megdask.figures.courses import time_course
 from megdask.figures.folds import subject_folds
 from megdask.figures.maps import generalization, region_map
 from megdask.figures.matrices import confusion, connectivity, rdm, states, transitions
+from megdask.figures.searchlights import scalp, source_map
 from megdask.figures.sensors import patterns
 from megdask.figures.sweeps import sweep
 from megdask.figures.traces import evoked
@@ -18,6 +19,8 @@ __all__ = [
     "patterns",
     "rdm",
     "region_map",
+    "scalp",
+    "source_map",
     "states",
     "subject_folds",
     "sweep",

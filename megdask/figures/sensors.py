@@ -5,20 +5,13 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from megdask.errors import InputError, unknown
-from megdask.figures import canvas
+from megdask.figures import canvas, head
 from megdask.figures.scores import around, nearest, only, peak_time, variable
-
-_HEAD = 0.095
-"""The radius of MNE's head outline, in metres."""
-_FEWEST = 3
-_SURFACE = 16
-"""The fewest places between which a map is interpolated."""
 
 
 def patterns(
@@ -81,31 +74,23 @@ def _over_subjects(pattern: xr.DataArray, label: str | None) -> xr.DataArray:
 
 
 def _placed_types(maps: xr.DataArray) -> dict[str, xr.DataArray]:
-    places = _places(maps)
+    places = head.positions(maps)
     maps = maps.isel(channel=np.isfinite(places).all(1) & places.any(1))
     types = {
         str(kind): maps.isel(channel=(maps.channel_type == kind).values)
         for kind in np.unique(maps.channel_type)
     }
-    types = {kind: part for kind, part in types.items() if len(np.unique(_places(part), axis=0)) >= _FEWEST}
+    types = {
+        kind: part
+        for kind, part in types.items()
+        if len(np.unique(head.positions(part), axis=0)) >= head.FEWEST
+    }
     if not types:
         raise InputError(
-            f"A sensor map needs finished patterns at {_FEWEST} or more sensors of one type with positions. "
-            "Set a montage before ingesting."
+            f"A sensor map needs finished patterns at {head.FEWEST} or more sensors of one type with "
+            "positions. Set a montage before ingesting."
         )
     return types
-
-
-def _places(maps: xr.DataArray) -> np.ndarray:
-    return np.column_stack([maps[f"channel_{axis}"].values for axis in "xyz"]).round(4)
-
-
-def _flattened(places: np.ndarray) -> np.ndarray:
-    """Azimuthal equidistant projection from the vertex, shrunk where it would leave the head."""
-    x, y, z = places.T
-    radii = np.arctan2(np.hypot(x, y), z) / (np.pi / 2)
-    radii, angles = _HEAD * radii / max(1, radii.max()), np.arctan2(y, x)
-    return np.column_stack([radii * np.cos(angles), radii * np.sin(angles)])
 
 
 def display_unit(kind: str) -> tuple[float, str]:
@@ -118,7 +103,7 @@ def display_unit(kind: str) -> tuple[float, str]:
 def _draw_type(axes: np.ndarray, kind: str, maps: xr.DataArray, label: str | None) -> None:
     signed = "label" in maps.coords
     factor, unit = display_unit(kind)
-    places, group = np.unique(_places(maps), axis=0, return_inverse=True)
+    places, group = np.unique(head.positions(maps), axis=0, return_inverse=True)
     values = factor * maps.values
     if len(places) < len(group):
         signed = False
@@ -128,20 +113,7 @@ def _draw_type(axes: np.ndarray, kind: str, maps: xr.DataArray, label: str | Non
     scale = around(0, values) if signed else Normalize(0, values.max() or 1)
     colours = ScalarMappable(scale, canvas.DIVERGING if signed else "Reds")
     for ax, row, time in zip(axes, values, maps.time.values, strict=True):
-        _draw_head(ax, row, _flattened(places), colours)
+        head.draw_head(ax, row, head.flattened(places), colours)
         ax.set_title(f"{time:.4g} s", fontsize="medium")
     name = f"{kind} pattern ({unit})" + (f"\nof {canvas.literal(label, 16)}" if signed else "")
     ax.figure.colorbar(colours, cax=ax.inset_axes((1.05, 0.1, 0.06, 0.8)), label=name)
-
-
-def _draw_head(ax: Axes, values: np.ndarray, points: np.ndarray, colours: ScalarMappable) -> None:
-    """A cubic surface would overshoot the colours. Few sensors are discs: they say nothing of the rest."""
-    from mne.viz import plot_topomap
-
-    look = {"cmap": colours.cmap, "vlim": colours.get_clim(), "contours": 0, "image_interp": "linear"}
-    surface = len(points) >= _SURFACE
-    image, _ = plot_topomap(values, points, axes=ax, sphere=_HEAD, sensors=surface, show=False, **look)
-    if not surface:
-        image.remove()
-        x, y = points.T
-        ax.scatter(x, y, 90, colours.to_rgba(values), edgecolors=canvas.GREY, zorder=3, clip_on=False)

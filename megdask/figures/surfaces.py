@@ -40,6 +40,31 @@ def hemisphere(parcellation: Parcellation, atlas: str, side: str) -> Hemisphere:
     regions = {f"{name.decode()}-{side}": np.flatnonzero(codes == code) for code, name in enumerate(names)}
     if len(codes) in _TEMPLATES:
         return _template(side, regions)
+    return _individual(folder, side, regions)
+
+
+def is_on_template(size: int, vertices: np.ndarray) -> bool:
+    """Whether these vertices of a hemisphere with `size` of them can be drawn on fsaverage5."""
+    return size in _TEMPLATES and vertices.max(initial=0) < _FSAVERAGE5
+
+
+def surface(anatomy: str | os.PathLike[str] | None, side: str, size: int, vertices: np.ndarray) -> Hemisphere:
+    """A hemisphere without regions that has these vertices among its `size`."""
+    if anatomy is None and is_on_template(size, vertices):
+        return _template(side, {})
+    if anatomy is None:
+        raise InputError(
+            "These sources are not vertices of fsaverage5. Give their FreeSurfer folder as `anatomy`."
+        )
+    brain = _individual(Path(anatomy).expanduser(), side, {})
+    if len(brain.points) != size:
+        raise InputError(f"The sources do not lie on the surfaces in {anatomy}. Give their own anatomy.")
+    return brain
+
+
+def _individual(folder: Path, side: str, regions: dict[str, np.ndarray]) -> Hemisphere:
+    from nibabel import freesurfer
+
     points, faces = freesurfer.read_geometry(_file(folder / "surf" / f"{side}.inflated"))
     sulci = freesurfer.read_morph_data(_file(folder / "surf" / f"{side}.sulc"))
     return Hemisphere(points, faces, sulci, regions)

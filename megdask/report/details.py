@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import xarray as xr
 
 from megdask import figures
-from megdask.report.plates import Plate, Plates, best, best_place, of_group, outlined, plate
+from megdask.report.plates import Plate, Plates, any_significant, best, best_place, of_group, outlined, plate
 from megdask.results.curves import has_diagonal
 
 _MODELS = 4
@@ -57,7 +57,22 @@ def _sequence(result: xr.Dataset, _onsets: Mapping[str, float]) -> Iterator[Plat
             yield plate(figures.connectivity, caption, result, feature)
 
 
-BY_DIMENSION: dict[str, Plates] = {}
+def _maps(result: xr.Dataset, _onsets: Mapping[str, float]) -> Iterator[Plate]:
+    if not result.attrs["complete"] or not has_diagonal(result):
+        return
+    result, where = best(result, "pair", "model", "frequency")
+    if "centre_vertex" in result.coords:
+        caption = f"The searchlight at its peak{where}.{of_group(result)}"
+        yield plate(figures.source_map, caption, result, anatomy=None)
+    else:
+        ringed = " Significant sensors are ringed." * any_significant(result)
+        yield plate(figures.scalp, f"The scores at their peak{where}.{of_group(result)}{ringed}", result)
+
+
+BY_DIMENSION: dict[str, Plates] = {
+    "centre": _maps,
+    "channel": _maps,
+}
 """A dimension of the score -> the figures that show it, in any kind of analysis."""
 BY_KIND: dict[str, Plates] = {
     "decode": _decoding,

@@ -80,7 +80,8 @@ class Gallery:
             chosen, model = best(part, "model")
             yield plate(figures.cortex, f"Each region's highest score{model}.", chosen, self.anatomy)
         for dim in map(str, with_scores(part).score.dims):
-            yield from BY_DIMENSION[dim](part, onsets) if dim in BY_DIMENSION else ()
+            plates = BY_DIMENSION[dim](part, onsets) if dim in BY_DIMENSION else ()
+            yield from (each.on(self.anatomy) for each in plates)
         if part.attrs["kind"] in BY_KIND:
             yield from BY_KIND[part.attrs["kind"]](part, onsets)
 

@@ -51,6 +51,13 @@ def data(result: xr.Dataset, used: Used | None) -> Iterator[str]:
     if "roi" in result.dims:
         atlas = f" of {spec['rois']}" if isinstance(spec["rois"], str) else ""
         yield f"Each region{atlas} ({result.sizes['roi']} in all) was analysed alone."
+    if searchlight := spec.get("searchlight"):
+        radius, noun = (
+            searchlight["radius"],
+            "source" if searchlight["over"] == "sources" else "sensor position",
+        )
+        reach = f"those within {100 * radius:g} cm" if radius else f"the nearest {searchlight['neighbours']}"
+        yield f"A searchlight around each {noun} ({result.sizes['centre']:,} in all) took in {reach}."
 
 
 def _range(values: Iterable[float], form: str = ",") -> str:

@@ -14,7 +14,12 @@ from megdask.results.curves import at_peak, with_scores
 class Plate(NamedTuple):
     kind: str
     caption: str
-    draw: Callable[[], Any]
+    draw: partial
+
+    def on(self, anatomy: object) -> "Plate":
+        """The figure on the report's anatomy, if it takes one."""
+        takes_one = "anatomy" in self.draw.keywords
+        return self._replace(draw=partial(self.draw, anatomy=anatomy)) if takes_one else self
 
 
 Plates = Callable[[xr.Dataset, Mapping[str, float]], Iterator[Plate]]

@@ -34,6 +34,22 @@ def regions(r):
     return {"$x$": r["verb regions"], "<b>": r["voice regions"]}
 
 
+def on_sources(result):
+    """A searchlight over sensors, as if its centres were vertices of fsaverage5."""
+    count, sizes = result.sizes["centre"], {"lh_size": 10_242, "rh_size": 10_242}
+    sides = np.resize(["lh", "rh"], count)
+    return result.assign_coords(
+        centre_vertex=("centre", np.arange(count) // 2, sizes), centre_hemisphere=("centre", sides)
+    )
+
+
+def test_the_scalp_rings_the_significant_sensors_alone(results):
+    significant = results["searchlight"].significant.sel(time=0.3)
+    ax = figures.scalp(results["searchlight"], 0.3).axes[0]
+    (rings,) = (each for each in ax.collections if each.get_label() == "significant")
+    assert 0 < len(rings.get_offsets()) == significant.sum()
+
+
 DRAWINGS = {
     "time_course": lambda r, s, **k: figures.time_course(r[ODD_NAME], onsets={"$x$": 0, "b": 0.5}, **k),
     "time_course of a group": lambda r, s, **k: figures.time_course(r["group"], **k),
@@ -48,6 +64,8 @@ DRAWINGS = {
     "evoked": lambda r, s, **k: figures.evoked(s, where={"stimulus": "s01"}, trials=[1, 4], **k),
     "cortex": lambda r, s, **k: figures.cortex(r["verb regions"], LABELS, time=0.3, **k),
     "cortex overlaid": lambda r, s, **k: figures.cortex(regions(r), LABELS, time=[0, 1], threshold=0.9, **k),
+    "scalp": lambda r, s, **k: figures.scalp(r["searchlight"], [0.1, 0.3], **k),
+    "source_map": lambda r, s, **k: figures.source_map(on_sources(r["searchlight"]), **k),
     "region_map": lambda r, s, **k: figures.region_map(r["verb regions"], **k),
     "region_map of a sweep": lambda r, s, **k: figures.region_map(r["sweep"], **k),
     "sweep": lambda r, s, **k: figures.sweep(r["sweep"], **k),

@@ -35,6 +35,7 @@ def zoo(folder):
         "group": apart | tested | {"metrics": ["accuracy", "auc"]},
         "verb regions": joined | tested | {"rois": "aparc"},
         "voice regions": joined | {"rois": "aparc", "target": "voice"},
+        "searchlight": joined | tested | {"searchlight": {"neighbours": 3}, "times": [0.1, 0.3]},
         "pairs": joined | {"pairwise": True},
         "cross": joined | {"generalize": True, "test": {"times": [0, 0.6]}},
         "sweep": apart
