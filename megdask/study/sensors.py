@@ -13,7 +13,14 @@ if TYPE_CHECKING:
 
 DATA_TYPES = (
     *("mag", "grad", "eeg", "csd", "seeg", "ecog", "dbs", "hbo", "hbr"),
-    *("fnirs_cw_amplitude", "fnirs_fd_ac_amplitude", "fnirs_fd_phase", "fnirs_od"),
+    *(
+        "fnirs_cw_amplitude",
+        "fnirs_fd_ac_amplitude",
+        "fnirs_fd_phase",
+        "fnirs_od",
+        "fnirs_td_gated_amplitude",
+    ),
+    *("fnirs_td_moments_intensity", "fnirs_td_moments_mean", "fnirs_td_moments_variance"),
 )
 """The channel types that record the brain. Triggers, EOG, ECG and reference sensors are not among them."""
 OTHER_TYPES = ("stim", "eog", "ecg", "emg", "misc", "resp", "bio", "gsr", "temperature", "ref_meg", "syst")

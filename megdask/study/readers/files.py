@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from megdask.study.readers.triggers import has_mixed_rates
 
 _CTF_PARTS = ("meg4", ".res4", ".mrk", "BadChannels", "bad.segments")
 _GDF_NEW_SEGMENT = "32766"
+_PROBE_EDGES = (0, 1, 7, 18, 61)
 _FIF = re.compile(r"(?i)\.fif(\.gz)?$")
 
 
@@ -157,12 +159,27 @@ def _written_events(raw: "mne.io.BaseRaw") -> pd.DataFrame:
 
 
 def _readable_in_pieces(raw: "mne.io.BaseRaw", name: str) -> "mne.io.BaseRaw":
-    """MNE takes a piece of a slower channel from the wrong time. It is right on the whole file."""
-    if raw.preload or not has_mixed_rates(raw):
+    """The whole file is loaded where MNE is wrong on a piece of it, as on a slower channel of an EDF."""
+    if not raw.ch_names:
+        raise InputError(f"{name} has no channels. Give the recording that it belongs to.")
+    if raw.preload:
         return raw
-    if raw.n_times != sum(file["nsamples"] for file in raw._raw_extras):
+    if not has_mixed_rates(raw) and _pieces_agree(raw):
+        raw.get_data(start=raw.n_times - 1)  # fails if the file is too short
+        return raw
+    if has_mixed_rates(raw) and raw.n_times != sum(file["nsamples"] for file in raw._raw_extras):
         raise InputError(f"{name} has channels of several rates. Load it (preload=True) before cropping it.")
     return raw.copy().load_data()
+
+
+def _pieces_agree(raw: "mne.io.BaseRaw") -> bool:
+    """Whether odd pieces of the first samples are those samples. Some readers manage only whole blocks."""
+    edges = sorted({min(edge, raw.n_times) for edge in _PROBE_EDGES})
+    try:
+        pieces = [raw.get_data(start=start, stop=stop) for start, stop in pairwise(edges)]
+        return np.allclose(np.hstack(pieces), raw.get_data(stop=edges[-1]), 1e-9, 0, equal_nan=True)
+    except (AssertionError, ValueError, IndexError):
+        return False
 
 
 def _check_real(recording: "mne.BaseEpochs | mne.io.BaseRaw", name: str) -> None:

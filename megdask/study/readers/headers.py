@@ -23,7 +23,7 @@ def truncated(path: Path, sign: str = "it ends within its data") -> InputError:
 
 
 def check_length(raw: "mne.io.BaseRaw", path: Path) -> None:
-    """Past the end of a short file most of MNE's readers fail. Those named here make do with what is left."""
+    """Most of MNE's readers fail at the end of a short file. Those named here make do with what is left."""
     suffix = path.suffix.lower()
     if suffix in (".edf", ".bdf"):
         _check_edf(raw, path)
@@ -33,7 +33,6 @@ def check_length(raw: "mne.io.BaseRaw", path: Path) -> None:
         _check_kit(path)
     elif suffix == ".ds":
         _check_ctf(path)
-    raw.get_data(start=raw.n_times - 1, verbose="error")
 
 
 def _bytes(path: Path, start: int, count: int) -> bytes:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from megdask.study.readers.events import DURATION, JOIN, NAME, ONSET
+from megdask.study.readers.events import DURATION, JOIN, KEYS, NAME, ONSET
 from megdask.study.readers.notes import note
 
 GAP = "BAD_ACQ_SKIP"
@@ -19,6 +19,8 @@ _ARTEFACT = re.compile(
     r"|spike|flat|peak|break|saturat|eog|ecg|emg|acq|nan$)"
 )
 _BAD_AS_A_WORD = re.compile(r"(?i)bad($|[\W_\d])")
+_ROUNDING = 1e-3
+"""Seconds by which events that follow one another may seem to overlap."""
 
 
 class Marks(NamedTuple):
@@ -63,7 +65,7 @@ def _is_bad_span(rows: pd.DataFrame, others: pd.DataFrame, gives_trials: bool) -
         return True
     else:
         only_marks_here = is_word and others.empty and not gives_trials
-        is_span = bool(_ARTEFACT.match(name)) or only_marks_here or _lasts_unlike(rows, others)
+        is_span = bool(_ARTEFACT.match(name)) or only_marks_here or _is_unlike(rows, others, is_word)
     if is_span:
         note(f"{name!r} was taken for a bad span. If it is a stimulus, name it in `event_id`.")
     elif is_word:
@@ -76,11 +78,24 @@ def _has_sibling(name: str, others: Collection[str]) -> bool:
     return "good" + name[len("bad") :].lower() in {other.lower() for other in others}
 
 
-def _lasts_unlike(rows: pd.DataFrame, others: pd.DataFrame) -> bool:
-    """Whether these last, and under half or over twice as long as any stimulus does."""
-    durations = others[DURATION] if len(others) else pd.Series([0.0])
+def _is_unlike(rows: pd.DataFrame, others: pd.DataFrame, is_word: bool) -> bool:
+    """Whether these events last for a while, and are unlike the stimuli in some way."""
     typical = rows[DURATION].median()
-    return bool(typical > 0 and not durations.min() / 2 <= typical <= 2 * durations.max())
+    if typical == 0 or others.empty:
+        return bool(typical)
+    if not others[DURATION].min() / 2 <= typical <= 2 * others[DURATION].max():
+        return True
+    fields = rows.columns.drop(KEYS)
+    lacks_a_field = (rows[fields].isna().all() & others[fields].notna().all()).any()
+    lies_over_stimuli = (_overlaps(rows, others) > 0).mean() > 0.5 and _overlaps(others, others).max() <= 1
+    return is_word and bool(lacks_a_field or lies_over_stimuli)
+
+
+def _overlaps(events: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
+    """How many of the others each event overlaps."""
+    starts, ends = (np.sort(times) for times in (others[ONSET], others[ONSET] + others[DURATION]))
+    begun = np.searchsorted(starts, events[ONSET] + events[DURATION] - _ROUNDING)
+    return begun - np.searchsorted(ends, events[ONSET] + _ROUNDING)
 
 
 def merged(several: list[Marks]) -> Marks:

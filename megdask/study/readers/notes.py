@@ -1,9 +1,10 @@
 """What goes wrong while a recording is read: errors name the file, and warnings are kept as notes."""
 
+import io
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 import mne
 
@@ -16,6 +17,8 @@ _HANDLED = re.compile(
     r"|All epochs were dropped"  # refused with the reasons
 )
 _OMITTED = re.compile(r"MNE: Omitted (\d+) annotation")
+_EGI_CHATTER = re.compile(r"categories\.xml not found.*\n")
+"""mffpy prints it for each piece that is read of a continuous file, which has no categories."""
 
 
 class Note(UserWarning):
@@ -27,9 +30,19 @@ def note(sentence: str) -> None:
 
 
 @contextmanager
+def _only_warnings() -> Iterator[None]:
+    printed = io.StringIO()
+    try:
+        with mne.use_log_level("warning"), redirect_stdout(printed):
+            yield
+    finally:
+        print(_EGI_CHATTER.sub("", printed.getvalue()), end="")
+
+
+@contextmanager
 def collecting(notes: list[str]) -> Iterator[None]:
     """Add to `notes` our own, and MNE's warnings about the data. Other warnings pass on."""
-    with mne.use_log_level("warning"), warnings.catch_warnings(record=True) as caught:
+    with _only_warnings(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", Note)
         warnings.simplefilter("always", RuntimeWarning)
         yield
@@ -54,7 +67,7 @@ def take_omitted(notes: list[str]) -> int:
 def reading(path: object) -> Iterator[None]:
     """Whatever goes wrong in a third party's reader is the file's fault."""
     try:
-        with mne.use_log_level("warning"):
+        with _only_warnings():
             yield
     except (InputError, MemoryError):
         raise

@@ -116,7 +116,8 @@ def _no_trials(past: History) -> InputError:
     if past.events.keys() <= {NOT_CHOSEN, STORED}:
         found = listing(sorted(past.events.get(NOT_CHOSEN, ())))
         return InputError(f"It has no events to use (found: {found}). Check `events` and `event_id`.")
-    advice = " ".join(["Check `event_id`, `epoch` and `reject`.", *past.notes])
+    assumed = [note for note in past.notes if not note.startswith("MNE:")]
+    advice = " ".join(["Check `event_id`, `epoch` and `reject`.", *assumed])
     return InputError(f"No trial is left ({describe_losses(past.events)}). {advice}")
 
 
