@@ -13,6 +13,7 @@ from megdask.errors import InputError
 from megdask.features.spaces import select_features, usable_subjects
 from megdask.report import Place
 from megdask.spec.analysis import AnalysisSpec
+from megdask.study.history import History
 from megdask.study.store import Study, open_study
 
 
@@ -39,6 +40,7 @@ class Used(NamedTuple):
     trials: list[int]
     channels: pd.DataFrame
     sfreqs: list[float]
+    histories: list[History]
 
 
 def used_data(study: Study, keys: Mapping[str, Any]) -> Used | None:
@@ -52,7 +54,12 @@ def used_data(study: Study, keys: Mapping[str, Any]) -> Used | None:
         return None
     types = [own.channels["type"].iloc[spaces[own.name].channels].value_counts() for own in subjects]
     channels = pd.DataFrame(types).fillna(0).astype(int)
-    return Used([len(table) for table in tables.values()], channels, [own.sfreq for own in subjects])
+    return Used(
+        [len(table) for table in tables.values()],
+        channels,
+        [own.sfreq for own in subjects],
+        [subject.history for subject in subjects],
+    )
 
 
 def _chosen_trials(study: Study, spec: AnalysisSpec, keys: Mapping[str, Any]) -> Tables:

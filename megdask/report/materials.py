@@ -8,6 +8,7 @@ import xarray as xr
 
 from megdask.errors import counted
 from megdask.report.context import Used
+from megdask.report.ingested import ingest_sentences
 
 
 def listed(items: Iterable[object], last: str = "and", most: int | None = None) -> str:
@@ -17,7 +18,7 @@ def listed(items: Iterable[object], last: str = "and", most: int | None = None) 
 
 
 def trials_where(where: Mapping[str, list | Mapping]) -> str:
-    return "the trials in which " + listed(f"{key} is {_wanted(own)}" for key, own in where.items())
+    return "the trials in which " + listed(f"{key} is {_wanted(values)}" for key, values in where.items())
 
 
 def _wanted(condition: list | Mapping) -> str:
@@ -33,6 +34,8 @@ def data(result: xr.Dataset, used: Used | None) -> Iterator[str]:
     spec = result.attrs["spec"]
     if result.attrs.get("simulated"):
         yield "The data were simulated."
+    if used:
+        yield from ingest_sentences(used.histories)
     if spec["where"]:
         yield f"We used {trials_where(spec['where'])}."
     if spec["repetitions"] and spec["kind"] != "sequence":

@@ -28,7 +28,7 @@ from megdask.results.files import write_whole
 from megdask.results.reading import Results
 from megdask.results.summary import group_caveat
 from megdask.runtime.provenance import versions
-from megdask.study.display import study_size, subject_table
+from megdask.study.display import shown_event_counts, study_size, subject_table
 from megdask.study.store import Study
 from megdask.study.zarr_io import read_attrs
 
@@ -78,7 +78,8 @@ def _described(study: Study | None, origins: Any) -> dict[str, Any]:
         names = dict.fromkeys(Path(origin["study"]).name for origin in origins if "study" in origin)
         return {"name": ", ".join(names)}
     subjects = as_table(subject_table(study).reset_index(names="subject"))
-    return {"name": study.path.name, "size": study_size(study), "subjects": subjects}
+    events = as_table(shown_event_counts(study).reset_index())
+    return {"name": study.path.name, "size": study_size(study), "subjects": subjects, "events": events}
 
 
 def _stored(given: Any) -> Results:

@@ -3,12 +3,14 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.stats import contingency
 
 import megdask as md
 from megdask.design.selection import select_trials
 from megdask.study.audit.attributes import Design, cramers_v
 from megdask.study.audit.design import attribute_findings, target_findings
+from megdask.study.audit.numbers import rank_association
 
 
 @pytest.fixture(scope="module")
@@ -108,3 +110,33 @@ def test_labels_stay_text_in_jupyter(path):
     assert "&lt;b&gt;" in html
     assert "<b>" not in html
     assert "<i>" not in html
+
+
+def test_every_column_that_predicts_a_numeric_target_is_named(path):
+    rng = np.random.default_rng(0)
+    related, length, item = rng.permutation(600) % 2, rng.normal(size=600), rng.permutation(600) % 100
+    columns = {"code": related, "condition": np.array(["a", "b"])[related], "length": length}
+    columns |= {"item": [f"item {n}" for n in item], "chance": rng.normal(size=600)}
+    columns["y"] = 1.5 * related + 0.6 * length + 0.7 * rng.normal(size=100)[item] + rng.normal(size=600)
+    study = md.ingest(md.from_array(noise(600, 2), columns, 100), path)
+    found = md.audit(study, "y").findings
+    assert {name for name in columns if f"'{name}' (" in " ".join(found)} == {
+        "code",
+        "condition",
+        "length",
+        "item",
+    }
+    assert target_findings(study, {"01": study.subjects["01"].trials}, "y") == [
+        f for f in found if "Where" not in f
+    ]
+
+
+def test_rank_associations_are_scipys_and_rare_on_noise():
+    rng = np.random.default_rng(0)
+    target, numbers, classes = (pd.Series(rng.integers(0, top, 60)) for top in (30, 9, 3))
+    rho, p = stats.spearmanr(target, numbers)
+    np.testing.assert_allclose(rank_association(target, numbers), (abs(rho), p))
+    expected = stats.kruskal(*(values for _, values in target.groupby(classes))).pvalue
+    assert rank_association(target, classes.astype(str))[1] == pytest.approx(expected)
+    shuffled = (pd.Series(rng.permutation(target)) for _ in range(200))
+    assert sum(rank_association(values, classes.astype(str))[1] < 0.05 for values in shuffled) <= 18
