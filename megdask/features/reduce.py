@@ -99,7 +99,7 @@ def reduce_trials(
     """
     stored, starts, width = stored_windows(windows)
     key = content_key(
-        subject.fingerprint,
+        subject.recording_fingerprint,
         trials,
         rows,
         channels,

@@ -1,23 +1,25 @@
 """Results as xarray Datasets. Variables are loaded, except large ones, which become Dask arrays."""
 
-import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
 import xarray as xr
-import zarr
 
-from megdask.errors import InputError, unknown
+from megdask.errors import unknown
+from megdask.results.arrays import Damaged, StoredArray
 from megdask.results.combine import combine
+from megdask.results.places import Place
 from megdask.results.store import analysis_names, store_attrs
 from megdask.results.subjects import ANALYSED
 from megdask.study.zarr_io import read_attrs
 
 LARGE = 100e6
 """Bytes, over all combinations of a sweep, above which a variable stays on disk."""
-_BOOKKEEPING = ("blocks", "layout", "coordinates", "subject_fingerprints")
+_BOOKKEEPING = ("blocks", "layout", "coordinates", "subject_fingerprints", "arrays", "basis")
+
+Read = TypeVar("Read")
 
 
 class Results(Mapping[str, xr.Dataset]):
@@ -26,8 +28,7 @@ class Results(Mapping[str, xr.Dataset]):
     def __init__(self, path: str | Path, names: Sequence[str] | None = None) -> None:
         self.path = Path(path).expanduser().absolute()
         store_attrs(self.path)
-        listed = names or analysis_names(self.path)
-        self._names = [name for name in listed if all(map(_is_laid_out, self.groups(name)))]
+        self._names = [name for name in names or analysis_names(self.path) if self._is_laid_out(name)]
         self._finished: dict[str, xr.Dataset] = {}
 
     def __iter__(self) -> Iterator[str]:
@@ -44,7 +45,7 @@ class Results(Mapping[str, xr.Dataset]):
 
     def __getitem__(self, name: str) -> xr.Dataset:
         if name not in self._finished:
-            dataset = combine(read_attrs(self.path / name).get("sweep", {}), list(self.combinations(name)))
+            dataset = _steadily(partial(self._combined, name), partial(self._state, name))
             if not dataset.attrs["complete"]:
                 return dataset
             self._finished[name] = dataset
@@ -58,48 +59,110 @@ class Results(Mapping[str, xr.Dataset]):
         return Results(self.path, names or self._names)
 
     def completeness(self) -> dict[str, bool]:
-        return {name: all(read_attrs(group)["complete"] for group in self.groups(name)) for name in self}
+        return {name: all(_attrs(place).get("complete") for place in self.places(name)) for name in self}
+
+    def places(self, name: str) -> list[Place]:
+        """The analysis's place, or those of its sweep's combinations."""
+        children = _attrs(Place(self.path, name)).get("groups", [""])
+        return [Place(self.path, name, child) for child in children]
 
     def groups(self, name: str) -> list[Path]:
-        """The analysis's group, or those of its sweep's combinations."""
-        children = read_attrs(self.path / name).get("groups")
-        return [self.path / name / child for child in children] if children else [self.path / name]
+        """The folders of `places`. Each has its attributes."""
+        for place in self.places(name):
+            if not _attrs(place):
+                raise damaged_attrs(place.group)
+        return [place.current for place in self.places(name)]
 
     def combinations(self, name: str, without: Sequence[str] = ()) -> Iterator[xr.Dataset]:
         """Each combination of a sweep on its own axes; its attribute `combination` has the swept values."""
         if name not in self:
             raise KeyError(str(unknown("analysis", name, self)))
-        groups = self.groups(name)
-        return (_read_group(group, LARGE / len(groups), without) for group in groups)
+        places = self.places(name)
+        read = partial(_read_group, LARGE / max(len(places), 1), without)
+        return (_steadily(partial(read, place), partial(_state, place)) for place in places)
+
+    def _combined(self, name: str) -> xr.Dataset:
+        datasets = list(self.combinations(name))
+        dataset = combine(_attrs(Place(self.path, name)).get("sweep", {}), datasets)
+        dataset.encoding["source"] = str(self.path)
+        return dataset
+
+    def _state(self, name: str) -> object:
+        return [_state(place) for place in self.places(name)]
+
+    def _is_laid_out(self, name: str) -> bool:
+        """A damaged analysis counts, so that it is named when it is opened."""
+        places = self.places(name)
+        if Place(self.path, name).is_vacant or not places:
+            return False
+        # A run of format 1 that was killed while it described its arrays left no layout.
+        return all(attrs.get("layout") for attrs in map(_attrs, places) if attrs)
 
 
-def _is_laid_out(group: Path) -> bool:
-    return bool(read_attrs(group).get("layout"))
+def damaged_attrs(group: Path) -> Damaged:
+    """Without its attributes, nothing says what a result was made from."""
+    return Damaged(group / "zarr.json", "compute this analysis anew with --overwrite (overwrite=True)")
 
 
-def _read_group(group: Path, large: float, without: Sequence[str]) -> xr.Dataset:
-    # The attributes come first: what was complete then is complete in the arrays that are read after.
-    attrs = read_attrs(group)
-    try:
-        folders = sorted(path.parent for path in group.glob("*/zarr.json") if path.parent.name not in without)
-        folders.sort(key=lambda folder: folder.name != "score")
-        dataset = xr.Dataset({folder.name: read_variable(folder, large) for folder in folders})
-    except (ValueError, RuntimeError) as error:
-        raise InputError(f"{group} is damaged ({error}). Run the job again to repair it.") from None
-    return with_attrs(dataset.set_coords(attrs.get("coordinates", "").split()), attrs)
+def _attrs(place: Place) -> dict[str, Any]:
+    """Each of a swap's two renames may take the folder away just as it is read."""
+    return read_attrs(place.current) or read_attrs(place.current) or read_attrs(place.current)
 
 
-def read_variable(folder: Path, large: float, owner: object = None) -> xr.Variable:
-    array: Any = zarr.open_array(folder, mode="r", zarr_format=3)
-    dims, attrs = array.metadata.dimension_names or (), dict(array.attrs)
-    if array.dtype.kind in "OT":
-        return xr.Variable(dims, np.array(np.asarray(array[...]).tolist(), dtype=str), attrs)
-    if array.nbytes <= large or dims == (folder.name,):
-        return xr.Variable(dims, array[...], attrs)
-    import dask.array
+def _state(place: Place) -> object:
+    attrs = _attrs(place)
+    return place.current, attrs.get("layout"), attrs.get("complete")
 
-    weakref.finalize(array, id, owner)
-    return xr.Variable(dims, dask.array.from_array(array, array.chunks, name=False), attrs)
+
+def _steadily(read: Callable[[], Read], state: Callable[[], object]) -> Read:
+    """Read until no run has replaced, reopened or finished the result meanwhile."""
+    while True:
+        before = state()
+        try:
+            found = read()
+        except Damaged:
+            if state() == before:
+                raise
+        else:
+            if state() == before:
+                return found
+
+
+def _read_group(large: float, without: Sequence[str], place: Place) -> xr.Dataset:
+    group = place.current
+    if not (attrs := read_attrs(group)):
+        raise damaged_attrs(place.group)
+    arrays = open_arrays(group, attrs)
+    coords = [name for name in arrays if is_coordinate(arrays[name], attrs)]
+    known = attrs.get("basis", {}).get("labels", coords)
+    variables = {
+        name: read_variable(arrays[name], attrs["complete"] or name in known, large)
+        for name in sorted(arrays, key=lambda name: (name != "score", name))
+        if name not in without
+    }
+    return with_attrs(xr.Dataset(variables).set_coords([name for name in coords if name in variables]), attrs)
+
+
+def array_checksums(group: Path, attrs: Mapping[str, Any]) -> dict[str, list[int] | None]:
+    """A group's arrays, each with the checksum of its metadata. Format 1 listed none, so its folders do."""
+    return attrs.get("arrays") or {path.name: None for path in group.glob("*") if path.is_dir()}
+
+
+def open_arrays(group: Path, attrs: Mapping[str, Any]) -> dict[str, StoredArray]:
+    listed = dict.fromkeys(attrs.get("coordinates", "").split()) | array_checksums(group, attrs)
+    return {name: StoredArray.open(group / name, checksum) for name, checksum in listed.items()}
+
+
+def is_coordinate(array: StoredArray, attrs: Mapping[str, Any]) -> bool:
+    name = array.folder.name
+    return array.dims == (name,) or name in attrs.get("coordinates", "").split()
+
+
+def read_variable(array: StoredArray, whole: bool, large: float, owner: object = None) -> xr.Variable:
+    """`owner` lives as long as a variable that stays on disk."""
+    if array.nbytes <= large or array.dtype == object or array.dims == (array.folder.name,):
+        return array.load(whole)
+    return array.load_lazily(whole, owner)
 
 
 def with_attrs(dataset: xr.Dataset, attrs: Mapping[str, Any]) -> xr.Dataset:

@@ -7,16 +7,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import xarray as xr
 import zarr
 from zarr.codecs import ZstdCodec
 
 from megdask.errors import InputError
+from megdask.results.arrays import ZSTD, Damaged
 from megdask.results.files import read_json, write_json
 from megdask.study import zarr_io
 from megdask.study.zarr_io import read_attrs, root_attrs, stamp
 
 RUN = "_run"
-ZSTD: dict[str, Any] = {"level": 1, "checksum": True}
 _KIND = "results"
 _ABOUT = {"long_name": "not data: this folder holds megdask's log and status"}
 
@@ -37,17 +39,29 @@ def create_array(
     )
 
 
+def write_label(folder: Path, label: xr.Variable) -> None:
+    """Store a coordinate, or a variable that is known beforehand, in one chunk."""
+    values, dims = np.asarray(label.values), [str(dim) for dim in label.dims]
+    array = create_array(folder, dims, label.shape, label.shape, values.dtype, label.attrs)
+    array[...] = values.astype(object) if values.dtype.kind == "U" else values
+
+
 def is_blank(group: Path) -> bool:
     """Whether a folder is missing, empty, or as a killed writer left it before its first file."""
-    if not group.is_dir():
+    try:
+        return all(path.suffix == ".partial" for path in group.iterdir())
+    except FileNotFoundError:
+        return True
+    except NotADirectoryError:
         return not group.exists()
-    return all(path.suffix == ".partial" for path in group.iterdir())
 
 
 def store_attrs(root: Path) -> dict[str, Any]:
     """The attributes of an existing result store."""
     attrs = root_attrs(root, _KIND)
     if attrs is None:
+        if _has_lost_its_root(root):
+            raise Damaged(root / "zarr.json")
         found = "holds something else" if root.exists() else "does not exist"
         raise InputError(f"{root} is no result store: it {found}. Give the output of a run.")
     return attrs
@@ -82,11 +96,9 @@ def claim(root: Path) -> Path:
 
 
 def analysis_names(root: Path) -> list[str]:
-    """The analyses in a store, in the order in which they were first run."""
+    """The analyses in a store, in the order in which they were first run. Some may be gone or damaged."""
     found = sorted(path.parent.name for path in root.glob("*/zarr.json") if is_result(path.parent))
-    return list(
-        dict.fromkeys([name for name in read_attrs(root).get("analyses", []) if name in found] + found)
-    )
+    return list(dict.fromkeys([*read_attrs(root).get("analyses", []), *found]))
 
 
 def is_result(group: Path) -> bool:
@@ -94,7 +106,7 @@ def is_result(group: Path) -> bool:
 
 
 def mark_root(root: Path, names: Sequence[str] = ()) -> None:
-    listed = [*read_attrs(root).get("analyses", analysis_names(root)), *names]
+    listed = [*analysis_names(root), *names]
     write_attrs(root, stamp(_KIND) | {"analyses": list(dict.fromkeys(listed))})
 
 

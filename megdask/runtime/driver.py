@@ -1,13 +1,12 @@
 """The one path from analyses to results. Only the executor and the place of the output vary."""
 
 import errno
-import os
 import time
 import traceback
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -57,14 +56,7 @@ def plan_batch(analyses: Sequence[Analysis], study: Study, root: Path, overwrite
     if root.resolve().is_relative_to(study.path.resolve()):
         raise InputError(f"The output {root} lies in the study, which is never changed. Choose another.")
     check_current(study)
-    same_drive = root.anchor == study.path.anchor
-    origin = {
-        "study": os.path.relpath(study.path, root.resolve()) if same_drive else str(study.path),
-        "study_fingerprint": study.fingerprint,
-        "subject_fingerprints": [subject.fingerprint for subject in study.subjects.values()],
-        "simulated": study.simulation is not None,
-    }
-    return Batch(analyses, partial(plan_analysis, study=study), origin, root, overwrite)
+    return Batch(analyses, plan_analysis, study, root, overwrite)
 
 
 def check_job(job: Job, overwrite: bool = False) -> Batch:
@@ -78,13 +70,16 @@ def run_batch(batch: Batch, where: Where) -> Results:
     """Compute what the store lacks."""
     with _explaining_full_disk(batch.root), locked(batch.root) as folder:
         batch.compare()
-        with Monitor(folder) as monitor, Scratch(folder / "scratch", uuid.uuid4().hex) as scratch:
-            batch.survey()
-            batch.lay_out()
-            try:
-                _work(batch.results, scratch, where, monitor, partial(consolidate, batch.root))
-            finally:
-                consolidate(batch.root)
+        with Monitor(folder) as monitor:
+            for phase in batch.phases:
+                with Scratch(folder / "scratch", uuid.uuid4().hex) as scratch:
+                    results = batch.lay_out(phase)
+                    try:
+                        _work(results, scratch, where, monitor, partial(consolidate, batch.root))
+                    finally:
+                        consolidate(batch.root)
+                # What is made from other results fits nothing, and is not worth a second wait in a queue.
+                where = replace(where, launch=None)
     return Results(batch.root, [analysis.name for analysis in batch.analyses])
 
 
@@ -114,7 +109,7 @@ def run_plan(
 ) -> xr.Dataset:
     """Run a plan that needs no study. Its `identity` must cover its data."""
     analyses = [Analysis(spec.kind, {}, (spec,))]
-    make = partial(Batch, analyses, lambda _: plan, {"study_fingerprint": ""}, overwrite=overwrite)
+    make = partial(Batch, analyses, lambda *_, **__: plan, None, overwrite=overwrite)
     return run_one(make, output, Where(client, workers))
 
 

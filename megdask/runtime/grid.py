@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,15 +12,11 @@ from numcodecs import Zstd
 
 from megdask.plan.axes import GROWING
 from megdask.plan.stages import Region
+from megdask.results.arrays import blank_chunk, chunk_path, encode_chunk
 from megdask.results.files import checksum, checksum_of, read_json, read_whole, refresh
-from megdask.results.store import ZSTD
 
 Index = tuple[int, ...]
 Marker = dict[str, Any]
-
-
-def chunk_path(array: Path, position: Sequence[int]) -> Path:
-    return array / ".".join(["c", *map(str, position)])
 
 
 class Array(NamedTuple):
@@ -31,7 +27,7 @@ class Array(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    """`sizes` and `block` cover the split dimensions. `stamp` digests all that the numbers depend on."""
+    """`sizes` and `block` cover the split dimensions. `stamp` is that of this very group."""
 
     folder: Path
     arrays: Mapping[str, Array]
@@ -75,17 +71,16 @@ class Grid:
 
     def encode(self, index: Index, region: Region, parts: Mapping[str, np.ndarray]) -> dict[Path, bytes]:
         """The chunks' files, as `create_array` declares them. A write through zarr takes milliseconds."""
-        origin, codec = self.region(index), Zstd(**ZSTD)
+        origin = self.region(index)
         files = {}
         within = {
             dim: slice(p.start - origin[dim].start, p.stop - origin[dim].start) for dim, p in region.items()
         }
         for (name, array), path in zip(self.arrays.items(), self.chunk_paths(index), strict=True):
-            dtype = np.dtype(array.dtype).newbyteorder("<")
-            chunk = np.full(array.chunk, np.nan if dtype.kind == "f" else 0, dtype)
+            chunk = blank_chunk(array.chunk, array.dtype)
             if region != origin:
                 refresh(path.parent)
-                codec.decode(read_whole(path), out=chunk)
+                Zstd().decode(read_whole(path), out=chunk)
             place: Any = (*(within.get(dim, slice(None)) for dim in array.dims), ...)
             part = chunk[place]
             if np.shape(parts[name]) != part.shape:
@@ -94,7 +89,7 @@ class Grid:
                 )
             part[...] = parts[name]
             if chunk.size:
-                files[path] = codec.encode(chunk.reshape(-1).view(np.uint8))
+                files[path] = encode_chunk(chunk)
         return files
 
     def marker(self, index: Index, files: Mapping[Path, bytes], seconds: float) -> Marker:

@@ -1,6 +1,7 @@
-"""What a result was made from, and what has changed since."""
+"""What a result was made from: the study, the named files, and the versions of the software."""
 
 import hashlib
+import os
 import platform
 from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from megdask.spec.analysis import AnalysisSpec
+from megdask.study.store import Study
 
 _PACKAGES = ("megdask", "numpy", "scipy", "numba", "scikit-learn", "xarray", "zarr")
 
@@ -18,23 +20,39 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
-def earlier_versions(stored: Mapping[str, Any]) -> list[dict[str, str]]:
-    """The other sets of versions that have computed parts of a stored result."""
-    used = [*stored.get("earlier_versions", []), stored.get("versions", versions())]
-    return [packages for packages in used if packages != versions()]
+def earlier_versions(*stored: Mapping[str, Any]) -> list[dict[str, str]]:
+    """The other sets of versions that have computed parts of some stored results."""
+    used = [
+        packages for attrs in stored for packages in (*attrs.get("earlier_versions", []), attrs["versions"])
+    ]
+    return [packages for at, packages in enumerate(used) if packages not in (versions(), *used[:at])]
 
 
-def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+def origin(study: Study | None, root: Path) -> dict[str, Any]:
+    """The attributes that say where the data of a store's results came from."""
+    if study is None:
+        return {"study_fingerprint": ""}
+    same_drive = root.anchor == study.path.anchor
+    return {
+        "study": os.path.relpath(study.path, root.resolve()) if same_drive else str(study.path),
+        "study_fingerprint": study.fingerprint,
+        "subject_fingerprints": [subject.fingerprint for subject in study.subjects.values()],
+        "simulated": study.simulation is not None,
+    }
+
+
+def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """The values in nested mappings, by dotted key. An empty mapping is a value."""
     if isinstance(value, Mapping) and value:
         for name, part in value.items():
-            yield from _leaves(part, f"{key}.{name}" if key else name)
+            yield from leaves(part, f"{key}.{name}" if key else name)
     else:
         yield key, value
 
 
 def named_files(spec: AnalysisSpec) -> dict[str, Path]:
     """The files that a spec names, by dotted key."""
-    return {key: value for key, value in _leaves(spec.model_dump()) if isinstance(value, Path)}
+    return {key: value for key, value in leaves(spec.model_dump()) if isinstance(value, Path)}
 
 
 def file_digest(path: Path) -> str:
@@ -45,21 +63,3 @@ def file_digest(path: Path) -> str:
 def _file_digest(path: Path, _modified: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
-
-
-def essentials(attrs: Mapping[str, Any]) -> dict[str, Any]:
-    """All that a result's numbers depend on. A file counts by its content, so a project may move."""
-    keys = dict(_leaves(attrs["spec"])) | {key: f"content {d}" for key, d in attrs["files"].items()}
-    return keys | attrs["identity"] | {"the study's data": attrs["study_fingerprint"]}
-
-
-def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """The differences between two results' attributes, other than more permutations."""
-    before, after = essentials(old), essentials(new)
-    if before["permutations"] < after["permutations"]:
-        before["permutations"] = after["permutations"]
-    return [
-        f"{key} was {before.get(key)!r:.80} and is now {after.get(key)!r:.80}"
-        for key in before | after
-        if before.get(key) != after.get(key)
-    ]

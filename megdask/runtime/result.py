@@ -1,24 +1,26 @@
-"""One plan's group in the store: what it holds already, and its layout."""
+"""One plan's group in the store: what is there already, and how it is laid out."""
 
 import json
-import shutil
+import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import xarray as xr
-
-from megdask.plan.axes import GROWING
-from megdask.plan.stages import Cost, Plan, Stage
-from megdask.results.files import checksum, digest
-from megdask.results.store import create_array, write_attrs
-from megdask.runtime import provenance
+from megdask.plan.reuse import Reuse, content_digest
+from megdask.plan.stages import Cost, Plan, Preparation, Stage
+from megdask.results import store
+from megdask.results.arrays import Damaged
+from megdask.results.files import checksum, digest, write_json
+from megdask.results.places import Place
+from megdask.results.reading import open_arrays
+from megdask.runtime import changes, provenance
 from megdask.runtime.blocks import cut
+from megdask.runtime.carrying import Offer, Source, best_offers
+from megdask.runtime.earlier import Earlier
 from megdask.runtime.grid import Array, Grid, Index, Marker
 from megdask.spec.analysis import AnalysisSpec
-from megdask.study.zarr_io import FORMAT_VERSION, read_attrs
+from megdask.study.zarr_io import FORMAT_VERSIONS, read_attrs
 
 
 @dataclass
@@ -28,6 +30,8 @@ class StageState:
     stage: Stage
     grid: Grid
     markers: dict[Index, Marker] = field(default_factory=dict)
+    offers: dict[Index, Offer] = field(default_factory=dict)
+    """The blocks that are to be carried over from an earlier group."""
 
     def is_done(self, index: Index) -> bool:
         return index in self.markers and self.markers[index]["filled"] == self.grid.filled(index)
@@ -50,22 +54,49 @@ class StageState:
 class Result:
     """An analysis, or one combination of its sweep. Nothing is written before `lay_out`."""
 
-    def __init__(
-        self, name: str, folder: Path, spec: AnalysisSpec, plan: Plan, attrs: Mapping[str, Any]
-    ) -> None:
-        self.name, self.folder, self.plan = name, folder, plan
-        self.sizes = {str(dim): size for dim, size in plan.labels.sizes.items()}
+    def __init__(self, place: Place, spec: AnalysisSpec, plan: Plan, attrs: Mapping[str, Any]) -> None:
+        self.place, self.name, self.folder, self.spec = place, place.name, place.group, spec
         self.stages: list[StageState] = []
-        own = {
-            "format_version": FORMAT_VERSION,
+        self.is_new = True
+        """Whether the group is made anew. Else the stored one was made from the same, and is resumed."""
+        self.attrs = {
+            **attrs,
+            "format_version": FORMAT_VERSIONS["results"],
             "kind": spec.kind,
             "spec": spec.model_dump(mode="json"),
             "files": {key: provenance.file_digest(p) for key, p in provenance.named_files(spec).items()},
-            "identity": dict(plan.identity),
             "versions": provenance.versions(),
-            "complete": False,
         }
-        self.attrs = json.loads(json.dumps({"notes": [], **plan.labels.attrs, **attrs, **own}))
+        self.follow(plan)
+
+    def follow(self, plan: Plan, needs: Mapping[str, Any] | None = None) -> None:
+        """Take up a plan. `needs` has the stamps of the other analyses that it was made from."""
+        self.plan = plan
+        self.sizes = {str(dim): size for dim, size in plan.labels.sizes.items()}
+        planned = {"identity": dict(plan.identity), "complete": False}
+        self.attrs = json.loads(json.dumps({"notes": [], **self.attrs, **plan.labels.attrs, **planned}))
+        fitted = [stage for stage in plan.stages if changes.is_fitted(stage)]
+        self.attrs["basis"] = {
+            "ingredients": [[part.change, part.digest, dict(part.at)] for part in self.reuse.ingredients],
+            "variants": {name: stage.variant for stage in fitted for name in stage.writes},
+            "labels": [str(name) for name in plan.labels.variables],
+            "needs": dict(needs or {}),
+        }
+        self.attrs["basis"]["stamp"] = self._stamp()
+
+    def _stamp(self) -> str:
+        """A digest of all that the group's arrays depend on."""
+        attrs, labels = self.attrs, self.plan.labels.variables
+        keys = dict(provenance.leaves(attrs["spec"])) | attrs["files"]
+        layout = content_digest(
+            [(name, label.dims, label.values, label.attrs) for name, label in labels.items()],
+            [(stage.name, stage.writes, stage.split) for stage in self.plan.stages],
+        )
+        return digest(attrs["format_version"], keys, attrs["identity"], attrs["basis"], layout)
+
+    @property
+    def reuse(self) -> Reuse:
+        return changes.reuse_of(self.plan, self.attrs["study_fingerprint"])
 
     @property
     def title(self) -> str:
@@ -75,110 +106,173 @@ class Result:
     @property
     def seconds(self) -> float:
         """A rough figure for all of its stages on one core."""
-        return sum(s.cost({dim: self.sizes[dim] for dim in s.split}).seconds for s in self.plan.stages)
+        stages = self.plan.stages
+        return sum(stage.cost({dim: self.sizes[dim] for dim in stage.split}).seconds for stage in stages)
 
-    def survey(self, task_seconds: float, stored: Mapping[str, Any]) -> None:
-        """Cut the stages as the stored result did, and find the blocks that are still good."""
-        extended = bool(stored) and stored["spec"]["permutations"] != self.attrs["spec"]["permutations"]
-        blocks, tests = stored.get("blocks", {}), _tests(self.plan)
+    @property
+    def is_finished(self) -> bool:
+        """Whether the store holds all of it. Before the survey that is not known."""
+        stored = bool(self.stages) and not self.is_new and not any(state.missing for state in self.stages)
+        return self.attrs["complete"] or (stored and bool(read_attrs(self.folder).get("complete")))
+
+    def is_stored_as(self, stored: Mapping[str, Any]) -> bool:
+        return stored.get("basis", {}).get("stamp") == self.attrs["basis"]["stamp"]
+
+    def resume(self, stored: Mapping[str, Any]) -> None:
+        """Cut the stages as the stored group did, and find its blocks that are still good."""
+        self.is_new, self.stages = False, []
+        self.attrs = {**stored, **self.attrs}
         unfinished: set[str] = set()
-        self.stages = []
         for stage in self.plan.stages:
-            block = None if extended and stage.name in tests else blocks.get(stage.name)
-            if block is None or set(block) != set(stage.split):
-                block = cut(stage, self.sizes, task_seconds)
-            state = StageState(stage, self._grid(stage, block, stage.name in tests))
-            if stored and not unfinished & set(stage.reads):
+            state = StageState(stage, self._grid(stage, stored["blocks"][stage.name]))
+            if changes.is_fitted(stage) or not unfinished & set(stage.reads):
                 state.markers = state.grid.markers()
             if state.missing:
                 unfinished |= set(stage.writes)
-            self.stages.append(state)
-        self.attrs["blocks"] = {state.stage.name: state.grid.block for state in self.stages}
+            self._add(state)
 
-    def _grid(self, stage: Stage, block: Mapping[str, int], is_test: bool) -> Grid:
-        sizes, basis = self.sizes, provenance.essentials(self.attrs)
-        if not is_test:
-            del basis["permutations"]
+    def begin(self, task_seconds: float, earlier: list[Earlier]) -> None:
+        """Cut the stages for a new group, and find the blocks that it can take from earlier ones."""
+        self.is_new, self.stages = True, []
+        self.attrs["layout"] = uuid.uuid4().hex
+        labels, reuse = changes.dimension_labels(self.plan.labels), self.reuse
+        sources = [Source(group, labels, reuse.padded) for group in earlier]
+        for stage in self.plan.stages:
+            usable = [source for source in sources if source.earlier.can_give(stage, self.plan, reuse)]
+            usable = usable if changes.is_fitted(stage) else []
+            block = self._block(stage, task_seconds, [source.earlier for source in usable])
+            grid = self._grid(stage, block)
+            offers = best_offers(grid, usable)
+            self._add(StageState(stage, grid, {index: offers[index].marker for index in offers}, offers))
+        self.attrs["blocks"] = {state.stage.name: state.grid.block for state in self.stages}
+        used = {offer.source.earlier for state in self.stages for offer in state.offers.values()}
+        self._credit(*(group.attrs for group in earlier if group in used))
+
+    def _block(self, stage: Stage, task_seconds: float, earlier: list[Earlier]) -> dict[str, int]:
+        """The stored one, whose chunks can be linked. No block may hold both stored and new cells."""
+        block = earlier[0].attrs["blocks"].get(stage.name) if earlier else None
+        if block is None or set(block) != set(stage.split):
+            block = cut(stage, self.sizes, task_seconds)
+        labels = changes.dimension_labels(self.plan.labels)
+        grown = [
+            dim
+            for dim in set(self.reuse.independent) & set(stage.split)
+            if earlier and not set(labels[dim]) <= set(earlier[0].labels[dim])
+        ]
+        return block | dict.fromkeys(grown, 1)
+
+    def _grid(self, stage: Stage, block: Mapping[str, int]) -> Grid:
+        sizes = self.sizes
         arrays = {
-            name: Array(
-                variable.dims, tuple(block.get(dim, sizes[dim]) for dim in variable.dims), variable.dtype
-            )
+            name: Array(variable.dims, tuple(block.get(d, sizes[d]) for d in variable.dims), variable.dtype)
             for name, variable in stage.writes.items()
         }
-        stamp = digest(basis, arrays, stage.split, stage.reads)
-        return Grid(self.folder, arrays, {dim: sizes[dim] for dim in stage.split}, block, stamp)
+        return Grid(
+            self.folder, arrays, {dim: sizes[dim] for dim in stage.split}, block, self.attrs["layout"]
+        )
+
+    def _add(self, state: StageState) -> None:
+        if state.markers:
+            state.stage = replace(state.stage, inputs=self._inputs_left(state))
+        self.stages.append(state)
+
+    def _inputs_left(self, state: StageState) -> tuple[Preparation, ...]:
+        """A subject whose blocks are all done is not prepared again."""
+        grid, labels = state.grid, changes.dimension_labels(self.plan.labels)
+        regions = [grid.region(index) for index in grid if not state.is_done(index)]
+        left = {
+            dim: {label for region in regions for label in labels[dim][region[dim]]}
+            for dim in set(grid.sizes) & set(self.reuse.independent)
+        }
+        idle: set[str] = set()
+        needed: set[str] = set()
+        for part in self.reuse.ingredients:
+            is_done = any(dim in left and label not in left[dim] for dim, label in part.at.items())
+            (idle if is_done else needed).update(part.preparations)
+        idle -= needed
+        return tuple(preparation for preparation in state.stage.inputs if preparation.key not in idle)
+
+    def _credit(self, *stored: Mapping[str, Any]) -> None:
+        if versions := provenance.earlier_versions(*stored):
+            self.attrs["earlier_versions"] = versions
 
     def lay_out(self) -> None:
-        """Blank what will be redone, then describe the arrays. Safe to repeat after a kill at any point."""
-        stored = read_attrs(self.folder)
-        intact = stored.get("spec") == self.attrs["spec"] and stored.get("layout") == self._layout()
+        """Safe to repeat after a kill at any point."""
+        if self.is_new:
+            self._succeed()
+        else:
+            self._repair(read_attrs(self.folder))
+
+    def _succeed(self) -> None:
+        staged = self.place.staged
+        self._describe(staged)
+        for state in self.stages:
+            grid = replace(state.grid, folder=staged)
+            for index, offer in state.offers.items():
+                state.markers[index] = offer.accept(grid, index)
+                write_json(grid.marker_path(index), state.markers[index])
+            state.offers = {}
+        self._save(staged)
+        self.place.swap()
+
+    def _repair(self, stored: Mapping[str, Any]) -> None:
+        """Blank what will be redone, and describe the arrays again if that is needed."""
+        intact = self._is_intact(stored)
         if intact and stored["complete"] and not any(state.missing for state in self.stages):
-            self.attrs = stored | self.attrs | {"complete": True, "versions": stored["versions"]}
+            self.attrs |= {"complete": True, "versions": stored["versions"]}
             if self.attrs != stored:
-                self._save()
+                self._save(self.folder)
             return
-        if earlier := provenance.earlier_versions(stored):
-            self.attrs["earlier_versions"] = earlier
-        self._save(layout=stored["layout"] if intact else None)
+        self._credit(stored)
+        self._save(self.folder)
         for state in reversed(self.stages):
             state.grid.blank(keep=state.markers)
         if not intact:
-            self._write_labels()
-            self.create_variables()
-            self._save(layout=self._layout())
+            self._describe(self.folder)
+            self._save(self.folder)
 
-    def _layout(self) -> str:
-        """A digest of the files that no marker covers, and of the blocks that they describe."""
-        files = [self.folder / name / "zarr.json" for state in self.stages for name in state.grid.arrays]
-        for name in self.plan.labels.variables:
-            files += sorted((self.folder / str(name)).glob("*"))
-        return digest([checksum(path) for path in files], self.attrs["blocks"])
+    def _is_intact(self, stored: Mapping[str, Any]) -> bool:
+        """Whether the files that no marker covers can be read."""
+        try:
+            arrays = open_arrays(self.folder, stored)
+            for name in self.plan.labels.variables:
+                arrays[str(name)].load()
+        except Damaged:
+            return False
+        return True
 
-    def _write_labels(self) -> None:
-        computed = {name for state in self.stages for name in state.grid.arrays}
-        for path in self.folder.iterdir():
-            if path.name not in computed and (path.name in self.plan.labels or _is_array(path)):
-                shutil.rmtree(path)
+    def _describe(self, group: Path) -> None:
         for name, label in self.plan.labels.variables.items():
-            _write_label(self.folder / str(name), label)
+            store.write_label(group / str(name), label)
+        self.create_variables(group)
+        names = [*map(str, self.plan.labels.variables), *(n for s in self.plan.stages for n in s.writes)]
+        self.attrs["arrays"] = {name: checksum(group / name / "zarr.json") for name in names}
 
-    def create_variables(self) -> None:
+    def create_variables(self, group: Path | None = None) -> None:
         for state in self.stages:
             for name, variable in state.stage.writes.items():
                 shape = [self.sizes[dim] for dim in variable.dims]
                 attrs = {"long_name": variable.meaning, **variable.attrs}
-                chunk = state.grid.arrays[name].chunk
-                create_array(self.folder / name, variable.dims, shape, chunk, variable.dtype, attrs)
+                chunk, folder = state.grid.arrays[name].chunk, (group or self.folder) / name
+                store.create_array(folder, variable.dims, shape, chunk, variable.dtype, attrs)
 
     def finish(self) -> None:
-        self._save(complete=True, seconds=sum(state.grid.seconds() for state in self.stages))
+        self.attrs |= {"complete": True, "seconds": sum(state.grid.seconds() for state in self.stages)}
+        self._save(self.folder)
+        for group in self.place.set_aside():
+            if self._replaces(group):
+                store.discard(self.place.root, group)
 
-    def _save(self, **attrs: Any) -> None:
-        self.attrs |= attrs
+    def _replaces(self, group: Path) -> bool:
+        attrs = read_attrs(group)
+        try:
+            return not attrs.get("layout") or Earlier(group, attrs).lies_within(self.plan, self.reuse)
+        except Damaged:
+            return True
+
+    def _save(self, group: Path) -> None:
         # xarray's way to mark the arrays that are coordinates without being dimensions.
         others = [str(name) for name in self.plan.labels.coords if name not in self.plan.labels.dims]
-        write_attrs(self.folder, self.attrs | ({"coordinates": " ".join(others)} if others else {}))
-
-
-def _tests(plan: Plan) -> set[str]:
-    """The stages that are made from a whole null, directly or not."""
-    stages: set[str] = set()
-    permuted: set[str] = set()
-    for stage in plan.stages:
-        if permuted & set(stage.reads):
-            stages.add(stage.name)
-        if stage.name in stages or GROWING in stage.split:
-            permuted |= set(stage.writes)
-    return stages
-
-
-def _is_array(folder: Path) -> bool:
-    return (folder / "zarr.json").exists()
-
-
-def _write_label(folder: Path, label: xr.Variable) -> None:
-    values = np.asarray(label.values)
-    array = create_array(
-        folder, list(map(str, label.dims)), label.shape, label.shape, values.dtype, label.attrs
-    )
-    array[...] = values.astype(object) if values.dtype.kind == "U" else values
+        if others:
+            self.attrs["coordinates"] = " ".join(others)
+        store.write_attrs(group, self.attrs)

@@ -17,9 +17,10 @@ import zarr
 
 from megdask.errors import InputError
 from megdask.plan.stages import Region, Workspace
+from megdask.results.arrays import chunk_path
 from megdask.results.files import checksum, read_json, refresh
 from megdask.runtime.blas import one_thread
-from megdask.runtime.grid import Grid, Index, Marker, chunk_path
+from megdask.runtime.grid import Grid, Index, Marker
 from megdask.runtime.scratch import Scratch, check_staging
 
 

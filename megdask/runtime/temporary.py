@@ -9,6 +9,7 @@ from typing import Self
 import xarray as xr
 
 from megdask.results import reading
+from megdask.results.arrays import StoredArray
 from megdask.results.combine import combine
 from megdask.runtime.batch import Batch
 
@@ -28,7 +29,10 @@ def read_temporary(batch: Batch, owner: object) -> xr.Dataset:
     for result in batch.results:
         names = [name for stage in result.plan.stages for name in stage.writes]
         large = reading.LARGE / len(batch.results)
-        variables = {name: reading.read_variable(result.folder / name, large, owner) for name in names}
+        variables = {
+            name: reading.read_variable(StoredArray.open(result.folder / name), True, large, owner)
+            for name in names
+        }
         attrs = {key: value for key, value in result.attrs.items() if key != "study"}
         datasets.append(reading.with_attrs(result.plan.labels.assign(variables), attrs))
     return combine(batch.analyses[0].sweep, datasets)

@@ -14,13 +14,13 @@ from zarr.codecs import BytesCodec, Crc32cCodec, VLenUTF8Codec
 
 from megdask.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = {"study": 1, "results": 2}
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 
 def stamp(kind: str) -> dict[str, Any]:
     """The root attributes that mark a store of this kind, such as `study`."""
-    return {"megdask": kind, "format_version": FORMAT_VERSION}
+    return {"megdask": kind, "format_version": FORMAT_VERSIONS[kind]}
 
 
 def damaged_study(file: Path) -> InputError:
@@ -41,10 +41,10 @@ def root_attrs(path: Path, kind: str) -> dict[str, Any] | None:
     attrs = read_attrs(path)
     if attrs.get("megdask") != kind:
         return None
-    if attrs["format_version"] > FORMAT_VERSION:
+    if attrs["format_version"] > FORMAT_VERSIONS[kind]:
         raise InputError(
             f"{path} has format version {attrs['format_version']}, and this megdask reads up to "
-            f"{FORMAT_VERSION}. Upgrade megdask."
+            f"{FORMAT_VERSIONS[kind]}. Upgrade megdask."
         )
     return attrs
 

@@ -101,7 +101,7 @@ def test_a_named_file_counts_by_its_content(calls, tiny_study, second_study, tmp
     md.rsa(tiny_study, models={"m": table}, output=out)
     assert not calls
     table.write_text("other")
-    with pytest.raises(md.InputError, match=r"models\.m\.table was"):
+    with pytest.raises(md.InputError, match=r"models\.m\.table changed"):
         md.rsa(tiny_study, models={"m": table}, output=out)
     with pytest.raises(md.InputError, match="has changed"):
         md.confirm(out, second_study, tmp_path / "new")

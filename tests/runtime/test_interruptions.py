@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import megdask as md
+from megdask.results.places import Place
 from megdask.runtime import status
 from megdask.runtime.status import read_status
 from tests.runtime import toy
@@ -44,10 +45,16 @@ def markers(out):
     return {path: path.stat().st_mtime_ns for path in out.glob("a/*/done.*")}
 
 
+def fitted(out):
+    """When each finished chunk of the stage `fit` was written."""
+    done = Place(out, "a").current.glob("positive/done.*")
+    return {path.name: path.with_name(path.name.replace("done", "c")).stat().st_mtime_ns for path in done}
+
+
 def test_a_driver_killed_at_20_random_moments(start, job_file, calls, out):
     rng, endings = np.random.default_rng(0), []
     for kill in range(20):
-        job, before = job_file(f"{{a: {{permutations: {300 if kill < 12 else 600}}}}}"), markers(out)
+        job, before = job_file(f"{{a: {{permutations: {300 if kill < 12 else 600}}}}}"), fitted(out)
         driver = start("run", job, "--workers", "2", TOY_SLEEP="0.1")
         wait_for(lambda: str(driver.pid) in status_text(out) or not driver.is_alive())  # noqa: B023
         time.sleep(rng.uniform(0, 0.25))
@@ -55,9 +62,7 @@ def test_a_driver_killed_at_20_random_moments(start, job_file, calls, out):
         driver.join()
         endings.append(driver.exitcode)
         assert read_status(out)["state"] in ("killed", "done")
-        assert {path: time for path, time in before.items() if "positive" in path.parts}.items() <= markers(
-            out
-        ).items()
+        assert before.items() <= fitted(out).items()
         for partial in md.open_results(out).values():
             assert not partial.null.isnull().any() or partial.p.isnull().all()
     assert set(endings) <= {-signal.SIGKILL, 0} and endings.count(0) <= 5

@@ -88,14 +88,14 @@ def test_changes_are_refused_by_name(analyse, second_study, monkeypatch, out):
         ({"seed": 1}, "seed was 0 and is now 1"),
         ({"model": {"C": 2}}, r"model.C was \[1.0\]"),
         ({"permutations": 5}, "permutations was 10 and is now 5"),
-        ({"study": second_study}, "the study's data was"),
+        ({"study": second_study}, "the study's data changed"),
         ({"sweep": {"seed": [0]}}, "the swept keys were"),
         ({"name": "Decode"}, "rename 'Decode'"),
     ]:
         with pytest.raises(md.InputError, match=message):
             analyse(**{"permutations": 10} | keys)
     monkeypatch.setenv("TOY_TABLE", "two")
-    with pytest.raises(md.InputError, match="the toy's table was 'one'"):
+    with pytest.raises(md.InputError, match="the toy's table changed"):
         analyse(permutations=10)
     assert contents(out) == before
     replaced = analyse(seed=1, overwrite=True)

@@ -12,12 +12,14 @@ import xarray as xr
 from megdask.analyses.decode import coordinates
 from megdask.analyses.decode.checks import check_folds, check_model, check_windows, contrast_classes
 from megdask.analyses.decode.patterns import WholeFit
-from megdask.design.assembly import assemble
+from megdask.design.assembly import Assembly, assemble
 from megdask.design.equalize import equalize
-from megdask.design.segments import gather
+from megdask.design.segments import Side, gather
 from megdask.features.frequencies import edge_coordinates, frequency_coordinates
+from megdask.features.ingredients import find_reuse
 from megdask.features.measure import check_signal
 from megdask.features.spaces import select_features, source_identity
+from megdask.features.windows import Windows
 from megdask.fitting import tasks
 from megdask.fitting.confounds import find_confounds
 from megdask.fitting.costs import Workload
@@ -36,6 +38,9 @@ from megdask.spec.decode import DecodeSpec
 from megdask.study.store import Study
 
 _DETAILS = ("decision", "confusion", "selected")
+_ADDING_KEYS = ("patterns", "weights", "confusion", "subject_folds", "decisions")
+"""They add variables, and change no other."""
+_PADDED = ("sample", "split", "channel")
 _TEST_SIDE_BYTES = 500e6
 _GRAM_BYTES, _GRAM_MEMORY = 2e9, 600e6
 
@@ -95,7 +100,20 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
             Stage("patterns", writes, CellByCell(fit, cells, writes, sizes), (*cells, "time"), cost, inputs)
         )
     stages += _statistics(spec, decoder, labels, variables)
-    return Plan(labels, tuple(stages), source_identity(spaces), revisions=_revisions(spec))
+    fitted = [
+        ((problem, assembly.train, assembly.test, _windows_of(assembly, sides)), preparations)
+        for assembly, (problem, preparations) in zip(assemblies, posed, strict=True)
+    ]
+    shared = decoder.classes, decoder.contrast, decoder.pairs
+    separate = spec.subjects == "separate"
+    reuse = find_reuse(
+        spec, study, spaces, fitted, shared, separate=separate, choosing_keys=_ADDING_KEYS, padded=_PADDED
+    )
+    return Plan(labels, tuple(stages), source_identity(spaces), reuse=reuse, revisions=_revisions(spec))
+
+
+def _windows_of(assembly: Assembly, sides: list[Side]) -> list[Windows]:
+    return [sides[pooling.side].windows[pooling.subject] for pooling in (*assembly.train, *assembly.test)]
 
 
 def _revisions(spec: DecodeSpec) -> tuple[Revision, ...]:

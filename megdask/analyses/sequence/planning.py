@@ -9,6 +9,7 @@ from megdask.analyses.sequence.sentences import Truth, choose_trials, read_truth
 from megdask.analyses.sequence.supervised import supervised_stages
 from megdask.analyses.sequence.unsupervised import state_cells, unsupervised_stages
 from megdask.analyses.sequence.words import prepare_words
+from megdask.features.ingredients import find_reuse
 from megdask.features.spaces import select_features
 from megdask.inference.stages import inference_stages
 from megdask.numerics.sequence.chain import chain_from_counts, count_steps
@@ -40,7 +41,10 @@ def plan(spec: SequenceSpec, study: Study) -> Plan:
         spec, train, test, [channels.get_indexer(names) for names in own], len(channels)
     )
     stages += inference_stages(spec, labels, ("metric", *state_cells(spec)), _nominal(spec, truth))
-    return Plan(labels, tuple(stages))
+    fitted = [([side.words for side in sides], ()) for sides in zip(train, test, strict=True)]
+    padded = ("to_channel", "from_channel")
+    reuse = find_reuse(spec, study, spaces, fitted, truth, separate=True, padded=padded)
+    return Plan(labels, tuple(stages), reuse=reuse)
 
 
 def _labels(
