@@ -1,6 +1,6 @@
 """Where an analysis looks: its places, and each subject's features there."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,8 +44,27 @@ class Space:
             return np.tensordot(values, self.sources.operator(place).astype(np.float64), (-1, 1))
         return values if place is None else values[..., self.groups[place]]
 
+    def joined(self, places: Sequence[str | None]) -> "Space":
+        """A space in which each of these places is a group of all the features."""
+        if self.sources is None:
+            return self
+        operators = [self.sources.operator(place) for place in places]
+        ends = np.cumsum([len(operator) for operator in operators])
+        groups = dict(zip(map(str, places), np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+        return Space(self.channels, groups, _Joined(np.concatenate(operators)))
+
     def size(self, place: str | None) -> int:
         """The number of features."""
         if self.sources is not None:
             return len(self.sources.operator(place))
         return len(self.channels if place is None else self.groups[place])
+
+
+@dataclass(frozen=True)
+class _Joined:
+    """Several places' operators, one below the other."""
+
+    rows: np.ndarray
+
+    def operator(self, _: None) -> np.ndarray:
+        return self.rows

@@ -18,6 +18,7 @@ from megdask.numerics.fold import Fold
 from megdask.numerics.metrics import Truth
 from megdask.numerics.models.contract import Model
 from megdask.numerics.models.table import MODELS
+from megdask.numerics.stacked.stack import is_tiny
 from megdask.numerics.training import Inner, Training
 from megdask.plan.stages import Region, Workspace
 from megdask.spec.decode import ModelSpec
@@ -69,12 +70,13 @@ class Decoder:
     places: Places
     grams: tuple[str, ...] = ()
     permuted: bool = False
+    generalize: bool = False
     by_frequency: bool = False
 
     def problem(self, cell: Region) -> Problem:
         """That of one subject, pair of classes, place and frequency."""
         problem = self.problems[cell["subject"].start if "subject" in cell else 0]
-        if self.pairs is not None:
+        if self.pairs is not None and "pair" in cell:
             problem = problem.between(*self.pairs[cell["pair"].start])
         return problem.at(self.places.at(cell), cell["frequency"].start if "frequency" in cell else None)
 
@@ -83,6 +85,14 @@ class Decoder:
         for problem in self.problems:
             for place in self.places.names or [None]:
                 yield problem.train.at(place, 0 if self.by_frequency else None)
+
+    def stacks(self, samples: int, features: int) -> bool:
+        """Whether problems of this size are fitted many at a time."""
+        problem = self.problems[0]
+        shared_splits = self.contrast is None and not (self.permuted and problem.design.scheme.repeats > 1)
+        by_samples = problem.chain.plain and not (self.grams or self.generalize)
+        suited = shared_splits and by_samples and load_model(self.model).stacked is not None
+        return suited and is_tiny(samples, features, self.classes, self.permuted)
 
     def supply(self, problem: Problem, workspace: Workspace, cell: Region) -> FoldSupply:
         """Leaving a subject out needs its features, which stored Gram matrices have summed away."""
@@ -95,9 +105,10 @@ class Decoder:
     def rounds(self, supply: FoldSupply, which: range | None) -> Iterator[Round]:
         """The partitions of some permutations, or with None of the true labels."""
         problem = supply.problem
-        train_labels, test_labels = problem.design.labellings(which)
         exact = not self.permuted or problem.design.scheme.repeats > 1
-        for repeat, lanes, partition in problem.design.scheme.partitions(which):
+        for repeat, served, partition in problem.design.scheme.partitions(which):
+            train_labels, test_labels = supply.labellings(which, partition)
+            lanes = np.arange(train_labels.shape[1]).reshape(supply.members, -1)[:, served].ravel()
             truth = Truth.pooled(
                 test_labels.take(lanes, 1), problem.design.test.weights, self.classes, self.contrast
             )

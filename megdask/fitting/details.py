@@ -28,7 +28,7 @@ class Details:
             "fold_score": (repeats, len(decoder.metrics), splits, windows, *test_times),
         }
         self._arrays = {
-            name: np.full(shape, np.nan, float if name == "selected" else np.float32)
+            name: np.full((*shape, supply.members), np.nan, float if name == "selected" else np.float32)
             for name, shape in shapes.items()
             if name in wanted
         }
@@ -42,7 +42,7 @@ class Details:
         """Take one fit's (test time, row, output, labelling) decisions."""
         arrays = {name: array[self._repeat] for name, array in self._arrays.items()}
         if "selected" in arrays:
-            arrays["selected"][step.split.fold, step.window] = penalties[0]
+            arrays["selected"][step.split.fold, step.window] = penalties
         if "fold_score" in arrays:
             arrays["fold_score"][:, step.split.fold, step.window] = self._fold_scores(step, decisions)
         if "decision" in arrays or self._tallies:
@@ -51,19 +51,21 @@ class Details:
                 tally.add(step.window, same_window[None], step.truth, step.lanes)
             if "decision" in arrays:
                 values = per_class(same_window) if self._decoder.classes else same_window
-                arrays["decision"][step.split.test, :, step.window] = values[:, :, 0]
+                arrays["decision"][step.split.test, :, step.window] = values
 
     def _fold_scores(self, step: Step, decisions: np.ndarray) -> np.ndarray:
         if step.window == 0:
             self._fold_truth: Truth = step.truth.alone()
         scores = np.stack([METRICS[name].of(decisions, self._fold_truth) for name in self._decoder.metrics])
-        return scores[:, :, 0] if self._supply.generalize else scores[:, 0, 0]
+        return scores if self._supply.generalize else scores[:, 0]
 
     def parts(self) -> dict[str, np.ndarray]:
+        """Each with the lanes first."""
         repeated = self._supply.problem.design.scheme.repeats > 1
         parts = {name: array if repeated else array[0] for name, array in self._arrays.items()}
         if repeated and "fold_score" in parts:
             parts["fold_score"] = parts["fold_score"].swapaxes(0, 1)
+        parts = {name: np.moveaxis(array, -1, 0) for name, array in parts.items()}
         if self._confusion:
-            parts["confusion"] = self._confusion.mean(test_times=False)[0, 0]
+            parts["confusion"] = self._confusion.mean(test_times=False)[:, 0]
         return parts

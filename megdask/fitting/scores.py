@@ -27,11 +27,11 @@ class Scores:
             (tallies, lanes), self._round = self._round, None
             scores = np.stack([tally.scores() for tally in tallies], axis=1)
             if not self._total.size:
-                self._total = np.zeros((self._labellings, *scores.shape[1:]))
+                self._total = np.zeros((self._supply.members * self._labellings, *scores.shape[1:]))
             self._total[lanes] += scores
 
     def mean(self, test_times: bool = True) -> np.ndarray:
-        """(labelling, metric, ..., window), and under generalization the test time unless told not to."""
+        """(lane, metric, ..., window), and under generalization the test time unless told not to."""
         self._end_round()
         mean = self._total / self._supply.problem.design.scheme.repeats
         return mean if test_times and self._supply.generalize else mean[..., 0]

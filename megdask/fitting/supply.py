@@ -1,8 +1,12 @@
 """Where a task gets each window's scaled training and test samples."""
 
 from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
 
 from megdask.design.design import Split
+from megdask.design.scheme import Partition
 from megdask.features.chain import ChainedFolds
 from megdask.fitting.problem import Problem
 from megdask.numerics.fold import Fold, ScaledFold, TestRows
@@ -10,15 +14,29 @@ from megdask.plan.stages import Region, Workspace
 
 
 class FoldSupply:
-    """One problem's block of windows. Under `generalize`, each is tested on all the region's test times."""
+    """One problem's block of windows. Under `generalize`, each is tested on all the region's test times.
+
+    A fold may hold several `members`. Each of their labellings is one lane of the fit and of its scores.
+    """
+
+    members = 1
 
     def __init__(self, problem: Problem, region: Region) -> None:
         self.problem, self.generalize = problem, "test_time" in region
         self.windows = region["time"].stop - region["time"].start
+        self._labellings = cache(problem.design.labellings)
+
+    def labellings(self, which: range | None, partition: Partition) -> tuple[np.ndarray, np.ndarray]:
+        """The (sample, lane) labels of the training side and the test side, for this partition's folds."""
+        return self._labellings(which)
 
     def folds(self, split: Split, exact: bool) -> Iterator[Fold]:
         """Each window's fold."""
         raise NotImplementedError
+
+    def by_cell(self, values: np.ndarray) -> np.ndarray:
+        """(lane, ..., window) -> (cell, labelling, ..., window)"""
+        return values[None]
 
 
 class FromSamples(FoldSupply):

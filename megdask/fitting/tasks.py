@@ -1,12 +1,13 @@
-"""What the tasks of a decoding compute, for one subject, pair of classes and place."""
+"""What the tasks of a decoding compute. Each function gives its variables with the lanes first."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from megdask.fitting.decoder import Decoder, Step
 from megdask.fitting.details import Details
+from megdask.fitting.grouping import groups
 from megdask.fitting.scores import Scores
 from megdask.fitting.supply import FoldSupply, FromChain
 from megdask.numerics.fold import Fold, FoldWithout
@@ -18,17 +19,20 @@ Parts = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Task:
-    """Computes the variables `wanted` of one cell by `function`, or None where the cell has no features."""
+    """Computes the variables `wanted` of some cells by `function`. A cell without features is left out."""
 
     decoder: Decoder
     function: Callable[[Decoder, FoldSupply, Region, Collection[str]], Parts]
     wanted: tuple[str, ...]
 
-    def __call__(self, workspace: Workspace, cell: Region) -> Parts | None:
-        problem = self.decoder.problem(cell)
-        if not problem.train.size:
-            return None
-        return self.function(self.decoder, self.decoder.supply(problem, workspace, cell), cell, self.wanted)
+    def __call__(self, workspace: Workspace, cells: Sequence[Region]) -> Iterator[tuple[Region, Parts]]:
+        for group, supply in groups(self.decoder, workspace, cells):
+            parts = self.function(self.decoder, supply, group[0], self.wanted)
+            # The lanes of one cell are a dimension of its variables, unless they are only the true labels.
+            lanes: slice | int = slice(None) if {"permutation", "left_out"} & group[0].keys() else 0
+            parts = {name: supply.by_cell(parts[name])[:, lanes] for name in self.wanted}
+            for number, cell in enumerate(group):
+                yield cell, {name: part[number] for name, part in parts.items()}
 
 
 def _fit(step: Step, fold: Fold, tallies: list[Tally]) -> tuple[np.ndarray, np.ndarray]:
@@ -75,8 +79,10 @@ def observe(decoder: Decoder, supply: FoldSupply, cell: Region, wanted: Collecti
         details.start(round_)
         for step in round_.steps:
             details.add(step, *_fit(step, step.fold, tallies))
-    means = {name: each.mean()[0] for name, each in scores.items()}
-    return {name: mean[0] if "confusion" in name else mean for name, mean in means.items()} | details.parts()
+    means = {name: each.mean() for name, each in scores.items()}
+    return {
+        name: mean[:, 0] if "confusion" in name else mean for name, mean in means.items()
+    } | details.parts()
 
 
 def leave_subjects_out(decoder: Decoder, supply: FoldSupply, cell: Region, _: Collection[str]) -> Parts:

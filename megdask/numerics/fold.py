@@ -89,6 +89,10 @@ class Fold:
             probe = self.train.T @ (self.train @ probe) / (np.linalg.norm(probe) + 1e-300)
         return 1 + weight * np.linalg.norm(probe) < (min(self.shape) / 250) ** 2
 
+    def inner(self, train: np.ndarray, test: np.ndarray) -> "Fold":
+        """A split of the training samples, on the same scaling."""
+        return InnerFold(self, train, test)
+
     def apply(self, weights: np.ndarray) -> np.ndarray:
         """test @ weights"""
         return self.test @ weights

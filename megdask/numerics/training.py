@@ -1,14 +1,15 @@
 """Fit a fold under many labellings, each with its own nested search."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from megdask.numerics.fold import Fold, InnerFold
+from megdask.numerics.fold import Fold
 from megdask.numerics.metrics import METRICS, Truth
 from megdask.numerics.models.contract import Model
 from megdask.numerics.ranking import rank_credit
+from megdask.numerics.stacked.stack import Stack
 
 _TIE = 1e-6  # relative
 
@@ -44,22 +45,23 @@ class Training:
         if inner is not None and len(folds := np.unique(inner.folds)) > 1:
             self._searches = [_Search(model, penalties, labels, classes, inner, fold) for fold in folds]
 
-    def fit(self, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
+    def fit(self, fold: Fold | Stack) -> tuple[np.ndarray, np.ndarray]:
         """The (row, output, labelling) decisions, and each labelling's penalty."""
         penalties = self._search(fold) if self._searches else self._penalties[0]
         return self.path(fold, penalties[None])[0], penalties
 
-    def _search(self, fold: Fold) -> np.ndarray:
+    def _search(self, fold: Fold | Stack) -> np.ndarray:
         """Each labelling's strongest penalty among those with the best score."""
         scores = np.sum([search.scores(fold) for search in self._searches], axis=0)
         best = scores.max(0)
         among_best = scores >= best - _TIE * np.abs(best)
         return self._penalties[among_best.argmax(0), 0]
 
-    def path(self, fold: Fold, penalties: np.ndarray | None = None) -> np.ndarray:
+    def path(self, fold: Fold | Stack, penalties: np.ndarray | None = None) -> np.ndarray:
         """(step, row, output, labelling) decisions. A class without training samples ranks last."""
         penalties = self._penalties if penalties is None else penalties
-        decisions = np.ascontiguousarray(self._model.decide(fold, self._labels, self._classes, penalties))
+        decide: Callable = self._model.decide_stack if isinstance(fold, Stack) else self._model.decide
+        decisions = np.ascontiguousarray(decide(fold, self._labels, self._classes, penalties))
         if self._classes > 2 and self.absent.any():
             decisions[:, :, self.absent] = -np.inf
         return decisions
@@ -89,9 +91,9 @@ class _Search:
             scale = np.where(rivals > 0, (classes - 1) / np.maximum(rivals * weights.sum(0), 1e-12), 0)
             self._weights = (weights * scale).astype(np.float32)
 
-    def scores(self, outer: Fold) -> np.ndarray:
+    def scores(self, outer: Fold | Stack) -> np.ndarray:
         """(step, labelling); higher is better."""
-        decisions = self._training.path(InnerFold(outer, self._train, self._test))
+        decisions = self._training.path(outer.inner(self._train, self._test))
         if self._truth.classes:
             return rank_credit(decisions, self._truth.labels, self._weights, False)
         return -METRICS["r2"].add(decisions, self._truth)

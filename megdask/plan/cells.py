@@ -37,8 +37,7 @@ class CellByCell:
         region = {**{dim: slice(0, self.sizes[dim]) for dim in self.whole}, **region}
         lengths = {**self.sizes, **{dim: part.stop - part.start for dim, part in region.items()}}
         arrays: dict[str, np.ndarray] = {}
-        for cell in each_cell(region, self.dims):
-            parts = self.compute(workspace, cell)
+        for cell, parts in self._computed(workspace, each_cell(region, self.dims)):
             if parts is None:
                 continue
             positions = {dim: cell[dim].start - region[dim].start for dim in self.dims}
@@ -50,6 +49,19 @@ class CellByCell:
                 index = [positions[dim] if dim in positions else slice(inner[dim]) for dim in variable.dims]
                 arrays[name][*index] = parts[name]
         return arrays or {name: _blank(variable, lengths) for name, variable in self.writes.items()}
+
+    def _computed(self, workspace: Workspace, cells: Iterable[Region]) -> Iterable[tuple[Region, Any]]:
+        return ((cell, self.compute(workspace, cell)) for cell in cells)
+
+
+@dataclass(frozen=True)
+class CellsTogether(CellByCell):
+    """The same, where `compute` takes a list of cells and yields each with its parts, in any order."""
+
+    compute: Callable[[Workspace, Any], Any]
+
+    def _computed(self, workspace: Workspace, cells: Iterable[Region]) -> Iterable[tuple[Region, Any]]:
+        return self.compute(workspace, list(cells))
 
 
 def _blank(variable: Variable, lengths: Mapping[str, int]) -> np.ndarray:

@@ -31,7 +31,7 @@ from megdask.fitting.transforms import check_chain, check_sizes
 from megdask.inference.stages import inference_stages
 from megdask.numerics.metrics import METRICS
 from megdask.plan.axes import cut_order, separate_dims
-from megdask.plan.cells import CellByCell
+from megdask.plan.cells import CellByCell, CellsTogether
 from megdask.plan.reuse import Revision
 from megdask.plan.stages import Cost, Plan, Preparation, Stage, Variable
 from megdask.spec.decode import DecodeSpec
@@ -68,6 +68,7 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
         metrics=tuple(spec.metrics),
         classes=2 if spec.pairwise else len(classes),
         contrast=contrast,
+        generalize=spec.generalize,
         permuted=spec.permutations > 0,
         problems=tuple(problem for problem, _ in posed),
         pairs=np.transpose(np.triu_indices(len(classes), 1)) if spec.pairwise else None,
@@ -173,7 +174,7 @@ def _fits(
             whole = {dim: sizes[dim] for dim in dims if dim not in split}
             fits = workload.fits * math.prod(sizes[dim] for dim in dims if dim != "test_time")
             task = tasks.Task(decoder, function, tuple(writes))
-            compute = CellByCell(task, separate_dims(dims), writes, sizes, tuple(whole))
+            compute = CellsTogether(task, separate_dims(dims), writes, sizes, tuple(whole))
             stored = bool(grams) and "left_out" not in dims
             cost = partial(_cost, replace(workload, stored=stored), whole)
             variant = "permuted" if decoder.permuted and "permutation" not in dims else ""

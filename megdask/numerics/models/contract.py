@@ -8,6 +8,7 @@ import numpy as np
 
 from megdask.errors import InputError
 from megdask.numerics.fold import Fold
+from megdask.numerics.stacked.stack import Stack
 
 Decide = Callable[[Fold, np.ndarray, int, np.ndarray], np.ndarray]
 """`decide(fold, labels, classes, penalties)` fits on `fold.train` and returns its decisions on `fold.test`.
@@ -37,13 +38,29 @@ class Shape(NamedTuple):
 class Model:
     """A batched fit, and a rough estimate of its seconds on one core.
 
-    With `by_gram`, it sees a wide fold only through `gram` and `cross`.
+    With `by_gram`, it sees a wide fold only through `gram` and `cross`. `stacked` is `decide` for a stack of
+    tiny problems, and also gives the labellings that it leaves to `decide`.
     """
 
     decide: Decide
     seconds: Callable[[Shape], float]
     linear: bool = True
     by_gram: bool = False
+    stacked: Callable[[Stack, np.ndarray, int, np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None
+
+    def decide_stack(
+        self, stack: Stack, labels: np.ndarray, classes: int, penalties: np.ndarray
+    ) -> np.ndarray:
+        assert self.stacked is not None
+        decisions, unsolved = self.stacked(stack, labels, classes, penalties)
+        by_member = unsolved.reshape(len(stack.rows), -1)
+        for member in np.flatnonzero(by_member.any(1)):
+            lanes = member * by_member.shape[1] + np.flatnonzero(by_member[member])
+            alone = stack.member(member)
+            decisions[..., lanes] = self.decide(
+                alone, labels.take(lanes, 1), classes, penalties.take(lanes, 1)
+            )
+        return decisions
 
 
 def one_vs_rest(labels: np.ndarray, classes: int) -> np.ndarray:

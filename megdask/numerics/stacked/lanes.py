@@ -1,0 +1,158 @@
+"""A number type for kernels: 16 float32 values that every operator treats lane by lane.
+
+The compiler vectorises a loop over lanes only if its sums stay in memory; these stay in registers. A plain
+number counts for all lanes. A comparison gives 1 or 0 in each lane, so `*` means "and".
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+from numba.np.arrayobj import populate_array
+
+from megdask.numerics.jit import inline, part
+
+WIDTH = 16
+Lanes = Any
+"""One value per lane; with an index or two, an array of those."""
+
+_BYTES = 4 * WIDTH
+_VECTOR, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
+_ZEROS = ir.Constant(_VECTOR, None)
+_FUSED = ("contract",)  # a product and a sum may become one instruction
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes_type: Any) -> None:
+        super().__init__(manager, lanes_type, _VECTOR)
+
+
+_LANES = _LanesType()
+
+
+def _lanewise(generate: Callable[..., Any], result: Any = _LANES) -> Any:
+    """A function for kernels, from `generate(builder, *vectors)`."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def vector(value: Any, given: Any) -> Any:
+            if given == _LANES:
+                return value
+            number = context.cast(builder, value, given, types.float32)
+            first = builder.insert_element(_ZEROS, number, ir.IntType(32)(0))
+            return builder.shuffle_vector(first, first, ir.Constant(_INTEGERS, None))
+
+        return generate(builder, *map(vector, arguments, signature.args))
+
+    by_arity = {
+        2: lambda _, a: (result(a), codegen),
+        3: lambda _, a, b: (result(a, b), codegen),
+        4: lambda _, a, b, c: (result(a, b, c), codegen),
+    }
+    return intrinsic(by_arity[generate.__code__.co_argcount])
+
+
+def _call(builder: Any, name: str, vector: Any) -> Any:
+    signature = ir.FunctionType(_VECTOR, [_VECTOR])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{WIDTH}f32")
+    return builder.call(function, [vector])
+
+
+def _is_set(builder: Any, vector: Any) -> Any:
+    return builder.fcmp_ordered("!=", vector, _ZEROS)
+
+
+def _any_set(builder: Any, vector: Any) -> Any:
+    bits = builder.bitcast(_is_set(builder, vector), ir.IntType(WIDTH))
+    return builder.icmp_unsigned("!=", bits, ir.IntType(WIDTH)(0))
+
+
+def _power_of_two(builder: Any, exponent: Any) -> Any:
+    biased = builder.add(builder.fptosi(exponent, _INTEGERS), ir.Constant(_INTEGERS, 127))
+    return builder.bitcast(builder.shl(biased, ir.Constant(_INTEGERS, 23)), _VECTOR)
+
+
+full = _lanewise(lambda _, number: number)
+sqrt = _lanewise(lambda builder, x: _call(builder, "sqrt", x))
+absolute = _lanewise(lambda builder, x: _call(builder, "fabs", x))
+where = _lanewise(lambda builder, mask, yes, no: builder.select(_is_set(builder, mask), yes, no))
+maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+any_lane = _lanewise(_any_set, types.boolean)
+_floor = _lanewise(lambda builder, x: _call(builder, "floor", x))
+_two_to_the = _lanewise(_power_of_two)
+
+
+def _define(generate: Callable[..., Any], *operators: Any) -> None:
+    function = _lanewise(generate)
+    for each in operators:
+        overload(each)(lambda a, b: (lambda a, b: function(a, b)) if _LANES in (a, b) else None)
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(symbol, a, b), _VECTOR)
+
+
+_define(lambda builder, a, b: builder.fadd(a, b, flags=_FUSED), operator.add, operator.iadd)
+_define(lambda builder, a, b: builder.fsub(a, b, flags=_FUSED), operator.sub, operator.isub)
+_define(lambda builder, a, b: builder.fmul(a, b, flags=_FUSED), operator.mul, operator.imul)
+_define(lambda builder, a, b: builder.fdiv(a, b), operator.truediv, operator.itruediv)
+_define(_comparison("<"), operator.lt)
+_define(_comparison("<="), operator.le)
+_define(_comparison(">"), operator.gt)
+_define(_comparison(">="), operator.ge)
+_define(_comparison("=="), operator.eq)
+_define(_comparison("!="), operator.ne)
+
+
+@intrinsic
+def as_lanes(_: Any, values: Any) -> Any:
+    """A view of a contiguous float32 (..., WIDTH) array, without the last axis."""
+    assert values.dtype == types.float32 and values.layout == "C"
+    view_type = types.Array(_LANES, values.ndim - 1, "C", aligned=False)
+
+    def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        source = context.make_array(values)(context, builder, arguments[0])
+        view = context.make_array(view_type)(context, builder)
+        shape, strides = (cgutils.unpack_tuple(builder, each)[:-1] for each in (source.shape, source.strides))
+        data = builder.bitcast(source.data, view.data.type)
+        populate_array(view, data, shape, strides, _BYTES, source.meminfo)
+        context.nrt.incref(builder, view_type, view._getvalue())
+        return view._getvalue()
+
+    return view_type(values), codegen
+
+
+@part
+def aligned(rows: int, columns: int) -> np.ndarray:
+    """Zeros (row, column, WIDTH) in which no lanes straddle two cache lines."""
+    size = rows * columns * WIDTH
+    room = np.zeros(size + WIDTH, np.float32)
+    start = -np.int64(room.ctypes.data) % _BYTES // 4
+    return room[start : start + size].reshape(rows, columns, WIDTH)
+
+
+@part
+def zeros(rows: int, columns: int) -> Lanes:
+    return as_lanes(aligned(rows, columns))
+
+
+@inline
+def exp(x: Lanes) -> Lanes:
+    """As 2^n times a polynomial, for x within 40 of 0."""
+    x = minimum(maximum(x, -40), 40) * np.log2(np.e)
+    n = _floor(x + 0.5)
+    r = (x - n) * np.log(2)
+    return _two_to_the(n) * (
+        1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    )
