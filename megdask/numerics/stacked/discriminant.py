@@ -176,13 +176,8 @@ def _decide(
     for j in range(features):
         weights[j] = (means[1, j] - means[0, j] if classes == 2 else means[output, j]) * scale[j]
         middle[j] = (means[1, j] + means[0, j] if classes == 2 else means[output, j]) * 0.5
-    if train <= features:  # Woodbury's identity
-        duals = zeros(1, train)[0]
-        for i in range(train):
-            duals[i] = 0 - dot(root[i], weights)
-        solve(lower, duals)
-        for i in range(train):
-            add_multiple(weights, duals[i], root[i])
+    if train <= features:
+        _solve_wide(root, lower, weights)
     else:
         solve(lower, weights)
     for j in range(features):
@@ -190,3 +185,19 @@ def _decide(
     offset = dot(middle, weights) + (np.log(classes) if classes > 2 else 0.0)
     for i in range(len(test)):
         out[i] = dot(test[i], weights) - offset
+
+
+@part
+def _solve_wide(root: Lanes, lower: Lanes, x: Lanes) -> None:
+    """Turn `x` into inverse(1 + root' root) x, which by Woodbury's identity is x - root' duals.
+
+    That difference cancels digits, which a second turn restores: at the solution, root x equals the duals.
+    """
+    duals, further = zeros(2, len(root))
+    for _ in range(2):
+        for i in range(len(root)):
+            further[i] = dot(root[i], x) - duals[i]
+        solve(lower, further)
+        for i in range(len(root)):
+            duals[i] += further[i]
+            add_multiple(x, 0 - further[i], root[i])

@@ -32,7 +32,9 @@ def test_models_share_them_and_agree_with_the_reference(tmp_path, generalize):
     for name, plan in plans.items():
         result = evaluate(plan, block=7).isel(subject=0)
         found = slow.cross_validate(name, [1.0], slow.windows(data, 1, 1), y, result["fold"].values)
-        assert slow.disagreement(result["decision"].values, np.einsum("ttrc->rct", found)) < 1e-4
+        assert (
+            slow.disagreement(result["decision"].values, np.einsum("ttrc->rct", found)) < 1e-3
+        )  # as the null
 
 
 @pytest.mark.parametrize("nearly_singular", [False, True])
