@@ -3,6 +3,8 @@
 import logging
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +20,17 @@ def _repeated(metavar: str, meaning: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=f"{meaning} May be repeated.")
 
 
+@contextmanager
+def _without_log() -> Iterator[None]:
+    """The study that is printed shows the counts and the notes."""
+    log = logging.getLogger("megdask.study.telling")
+    log.disabled = True
+    try:
+        yield
+    finally:
+        log.disabled = False
+
+
 Stimulus = Annotated[str | None, Option(metavar="COLUMN", help="Says which trials repeat a stimulus.")]
 Stimuli = Annotated[Path | None, Option(metavar="TABLE", help="One row per stimulus.")]
 Trials = Annotated[Path | None, Option(metavar="TABLE", help="One row per trial.")]
@@ -29,6 +42,7 @@ TrialRows = Annotated[
 ]
 
 
+@_without_log()
 def ingest(
     files: Annotated[
         list[str], Argument(metavar="FILE...", help="Recordings or BIDS folders, optionally as SUBJECT=FILE.")
@@ -80,7 +94,6 @@ def ingest(
 
     named = [("", file) if Path(file).exists() or "=" not in file else _pair(file) for file in files]
     columns = _grouped([_pair(text) for text in column or ()])
-    _print_notes_once()
     study = md.ingest(
         _grouped(named),
         out,
@@ -114,6 +127,7 @@ def ingest(
     print(study)
 
 
+@_without_log()
 def update(
     study: StudyPath,
     stimuli: Stimuli = None,
@@ -127,7 +141,6 @@ def update(
     """Mend a study's tables or positions, without reading a recording."""
     import megdask as md
 
-    _print_notes_once()
     tables = {"stimuli": stimuli, "trials": trials, "participants": participants}
     print(
         md.update(study, **tables, montage=montage, stimulus=stimulus, **_table_options(encoding, trial_rows))
@@ -221,8 +234,3 @@ def _table_options(encoding: list[str] | None, trial_rows: list[str] | None) -> 
         "encoding": encoding[0] if encoding and for_all else dict(map(_pair, encoding or ())),
         "trial_rows": filled | _grouped([_pair(text) for text in trial_rows or () if "=" in text]),
     }
-
-
-def _print_notes_once() -> None:
-    """The study that is printed shows them."""
-    logging.getLogger("megdask.study.telling").setLevel(logging.ERROR)

@@ -11,7 +11,7 @@ from megdask.errors import InputError, listing, unknown
 from megdask.spec.ingest import TablesSpec
 from megdask.study import joins
 from megdask.study.epoched import Epoched
-from megdask.study.participants import SUBJECT_COLUMNS, find_subject, read_participants
+from megdask.study.participants import SUBJECT_COLUMNS, Participant, find_subject, read_participants
 from megdask.study.tables import Table, find_column, labels, read_table
 
 
@@ -36,7 +36,7 @@ class Additions:
         if stimuli is not None:
             self.stimuli = read_table(stimuli, [self.column, "stimulus"], spec.encoding.get("stimuli"))
         self.trials = {} if trials is None else self._trial_tables(trials, subjects)
-        self.participants: dict[str, tuple[dict[str, Any], Path | None]] = {}
+        self.participants: dict[str, Participant] = {}
         if participants is not None:
             self._read_participants(participants, subjects)
         self.montage = None
@@ -76,7 +76,9 @@ class Additions:
             raise InputError(
                 f"`participants` has no row for subject {listing(lacking)}, only for {listing(rows)}. Add it."
             )
-        self.participants = {subject: (rows[name], _file(table)) for subject, name in names.items() if name}
+        self.participants = {
+            subject: Participant(name, rows[name], _file(table)) for subject, name in names.items() if name
+        }
 
     def added_to(self, subject: str, epoched: Epoched) -> Epoched:
         if subject in self.trials:
@@ -91,7 +93,7 @@ class Additions:
         if self.stimuli is not None:
             epoched = self.with_stimuli(epoched, self.stimuli, self.stimulus_file)
         if subject in self.participants:
-            epoched = self._with_participant(epoched, *self.participants[subject])
+            epoched = self._with_participant(epoched, self.participants[subject])
         if self.montage is not None:
             from megdask.study.montage import placed
 
@@ -103,14 +105,16 @@ class Additions:
             epoched, joins.stimulus_rows(epoched.trials[self.column], stimuli), "stimuli", file
         )
 
-    def _with_participant(self, epoched: Epoched, row: dict[str, Any], file: Path | None) -> Epoched:
+    def _with_participant(self, epoched: Epoched, participant: Participant) -> Epoched:
         """A column that the trials already have, such as a stimulus's `age`, is another thing."""
         taken = epoched.trials.columns.difference(epoched.history.columns_from("participants"))
+        row = participant.values
         cells = {f"participant_{name}" if find_column(taken, name) else name: row[name] for name in row}
-        epoched = self._joined(epoched, pd.DataFrame(cells, epoched.trials.index), "participants", file)
-        return replace(
-            epoched, history=replace(epoched.history, participant=epoched.history.participant | row)
-        )
+        rows = pd.DataFrame(cells, epoched.trials.index)
+        epoched = self._joined(epoched, rows, "participants", participant.file)
+        epoched.history.tables["participants"]["row"] = participant.name
+        past = replace(epoched.history, participant=epoched.history.participant | row)
+        return replace(epoched, history=past)
 
     def _joined(self, epoched: Epoched, rows: pd.DataFrame, table: str, file: Path | None) -> Epoched:
         """With a table's columns, and a record of where they came from."""

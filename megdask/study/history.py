@@ -34,7 +34,8 @@ class History:
     participant: dict[str, Any] = field(default_factory=dict)
     """The subject's row of the participants' table."""
     tables: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """For `trials`, `stimuli` and `participants`: the `columns` that the table brought, and its `file`."""
+    """For `trials`, `stimuli` and `participants`: the `columns` that the table brought, and its `file`.
+    For `participants` also the name of the subject's `row`."""
     kept: list[str] = field(default_factory=list)
     """For each longer list of events that a trial table may follow: a 1 for each that is stored, else a 0."""
 

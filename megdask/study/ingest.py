@@ -14,7 +14,7 @@ from megdask.spec.ingest import IngestSpec
 from megdask.study.additions import Additions
 from megdask.study.epoched import Epoched
 from megdask.study.history import STORED
-from megdask.study.participants import find_subject, read_participants
+from megdask.study.participants import Participant, find_subject, read_participants
 from megdask.study.readers.naming import Run, gather
 from megdask.study.readers.runs import read_subject
 from megdask.study.sensors import check_types
@@ -146,7 +146,7 @@ def _check_files(subjects: Mapping[str, list[Run]], study: Path) -> None:
     """What can be refused at once, before the first subject is read."""
     for path in (run.recording for runs in subjects.values() for run in runs):
         if isinstance(path, Path):
-            from megdask.study.readers.files import check_file
+            from megdask.study.readers.checks import check_file
 
             check_file(path)
             if path.resolve().is_relative_to(study.expanduser().resolve()):
@@ -166,7 +166,7 @@ def _find_participants(subjects: Mapping[str, list[Run]], additions: Additions) 
             notes[name] = f"The participants' table was not used. {error}"
             continue
         if found := find_subject(f"sub-{run.entities['sub']}", rows):
-            additions.participants[name] = rows[found], file
+            additions.participants[name] = Participant(found, rows[found], file)
         else:
             notes[name] = f"{file} has no row for it."
     return notes

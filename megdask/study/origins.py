@@ -1,13 +1,13 @@
 """The files that a study was made from, and whether they have changed since."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import google_crc32c
 
 from megdask.errors import InputError, listing
-from megdask.study.store import Study
+from megdask.study.participants import has_same_row
+from megdask.study.store import Study, Subject
 
 
 def describe(path: Path) -> dict[str, Any]:
@@ -43,8 +43,19 @@ def changed_files(study: Study) -> list[str]:
 
     A file is read only if its time stamps have changed and its size has not.
     """
-    records: Iterable[dict] = (r for subject in study.subjects.values() for r in subject.attrs["files"])
-    return list(dict.fromkeys(record["path"] for record in records if _has_changed(record)))
+    changed = (
+        record["path"]
+        for subject in study.subjects.values()
+        for record in subject.attrs["files"]
+        if _has_changed(record) and not _changed_for_others(record["path"], subject)
+    )
+    return list(dict.fromkeys(changed))
+
+
+def _changed_for_others(path: str, subject: Subject) -> bool:
+    """The participants' table grows with each new subject, which leaves this one as it was."""
+    table = subject.history.tables.get("participants", {})
+    return table.get("file") == path and has_same_row(Path(path), table["row"], subject.history.participant)
 
 
 def check_current(study: Study) -> None:

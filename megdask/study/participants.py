@@ -1,24 +1,33 @@
 """The participants' table: a row per subject, whose columns join each of the subject's trials."""
 
 from collections.abc import Collection
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from megdask.errors import InputError, listing
-from megdask.study.tables import Table, find_column, labels, read_table
+from megdask.study.tables import Table, first_column, label, labels, read_table
 
 SUBJECT_COLUMNS = ("participant_id", "subject", "participant")
+
+
+class Participant(NamedTuple):
+    name: str
+    """As the table spells it."""
+    values: dict[str, Any]
+    file: Path | None
 
 
 def read_participants(table: Table, encoding: str | None = None) -> dict[str, dict[str, Any]]:
     """Each subject's values, by the table's name for the subject."""
     frame = read_table(table, SUBJECT_COLUMNS, encoding, bids=True)
     source = "The participants' table" if isinstance(table, pd.DataFrame) else str(table)
-    key = next((found for name in SUBJECT_COLUMNS if (found := find_column(frame.columns, name))), None)
+    key = first_column(frame.columns, SUBJECT_COLUMNS)
     if key is None:
         raise InputError(f"{source} needs a column `participant_id` or `subject`; it has {listing(frame)}.")
-    frame = frame[frame[key].notna()].drop_duplicates()
+    # Again, as a row without a subject, such as one of units, must not turn numbers into text.
+    frame = read_table(table, [key], encoding, {key: []}, bids=True).drop_duplicates()
     names = labels(frame.pop(key))
     if names.duplicated().any():
         raise InputError(
@@ -34,6 +43,16 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, list | tuple) or not pd.isna(value):
         return value if isinstance(value, bool | int | float | str) else str(value)
     return None
+
+
+def has_same_row(file: Path, name: str, stored: dict[str, Any]) -> bool:
+    try:
+        row = read_participants(file).get(name)
+    except InputError:
+        return False
+    return row is not None and all(
+        label(row[key]) == label(stored[key]) for key in row.keys() & stored.keys()
+    )
 
 
 def find_subject(subject: str, names: Collection[str], subjects: Collection[str] = ()) -> str | None:

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -47,6 +47,13 @@ def find_column(columns: Iterable[str], name: str) -> str | None:
     """The column of this name, else the only one that differs from it in case."""
     matches = [column for column in columns if label(column).lower() == label(name).lower()]
     return name if name in matches else matches[0] if len(matches) == 1 else None
+
+
+def first_column(columns: Collection[str], names: Iterable[str]) -> str | None:
+    """The first of some well-known columns, also as people write it: `Trial Type` for `trial_type`."""
+    spelt = {re.sub(r"[\s_-]", "", label(column).lower()): column for column in columns}
+    found = (find_column(columns, name) or spelt.get(name.replace("_", "")) for name in names)
+    return next(filter(None, found), None)
 
 
 def why_not_numbers(values: pd.Series) -> str | None:
@@ -135,11 +142,21 @@ def _as_typed(values: np.ndarray) -> np.ndarray:
 
     A column in which every number is such a trace of a short one gets the short ones back.
     """
+    distinct, places = np.unique(values, return_inverse=True)
+    if not all(map(_is_short, distinct[np.isfinite(distinct)].tolist())):
+        return values
+    return np.array([_shortened(value) for value in distinct])[places]
+
+
+def _shortened(value: float) -> float:
+    """To the six digits that a float32 always holds."""
+    return float(f"{value:.6g}")
+
+
+def _is_short(value: float) -> bool:
     with np.errstate(over="ignore"):
-        short = np.array([float(f"{value:.6g}") for value in values])
-        widened = short.astype(np.float32).astype(float)
-    is_trace = (values == widened) | (values == widened.round(_DECIMALS_IN_FIF)) | (values == short)
-    return short if (is_trace | np.isnan(values)).all() else values
+        widened = float(np.float32(_shortened(value)))
+    return value in (_shortened(value), widened, round(widened, _DECIMALS_IN_FIF))
 
 
 def read_square_table(table: Table) -> pd.DataFrame:

@@ -82,6 +82,8 @@ def write_brainvision(path, data, markers, settings=""):
 
 
 def _structs(rows):
+    if not rows:
+        return []
     return np.array([tuple(row.values()) for row in rows], [(key, object) for key in rows[0]])
 
 

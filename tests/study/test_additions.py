@@ -104,6 +104,10 @@ def test_bids_brings_its_participants(path, tmp_path):
     assert study.subjects["01"].trials["sex"].tolist() == ["F"]
     assert study.participants.isna().values.tolist() == [[False, True], [True, True]]
     assert "has no row for it" in repr(study)
+    (root / "participants.tsv").write_text("participant_id\tsex\thand\nsub-01\tF\tn/a\nsub-03\tM\tL\n")
+    assert changed_files(study) == []
+    (root / "participants.tsv").write_text("participant_id\tsex\thand\nsub-01\tM\tn/a\n")
+    assert changed_files(study) == [str(root / "participants.tsv")]
 
 
 def test_a_montage_gives_mnes_positions(make_epochs, path):

@@ -271,3 +271,20 @@ def test_counts_are_shown_and_told(raw, path, caplog):
         "epoch": [-0.1, 0.3],
         "reject": {"eeg": 1e-4},
     }
+
+
+def test_epochs_account_for_what_mne_drops_and_dropped(raw, path):
+    raw.set_annotations(mne.Annotations(2, 0.2, "BAD_move"))
+    events = mne.find_events(raw, verbose="error")
+    epochs = mne.Epochs(raw, events, None, -0.1, 0.3, None, reject={"eeg": 1e-4}, verbose="error")
+    counts = stored(epochs, path)[0].event_counts.loc["01", "1"]
+    assert counts[counts > 0].to_dict() == {
+        "stored": 2,
+        "outside the recording": 1,
+        "bad span": 1,
+        "amplitude": 1,
+    }
+    epochs = mne.concatenate_epochs([epochs.load_data().set_annotations(None)] * 2, verbose="error")
+    study, subject = stored(epochs, path, event_id=2, trials=pd.DataFrame({"row": range(20)}))
+    assert fates(study) == {"stored": 10, "not chosen": 4, "dropped before ingest": 6}
+    assert subject.trials["row"].tolist() == list(range(1, 20, 2))

@@ -14,6 +14,7 @@ from tests.study.recordings import (
     noise,
     pulses,
     stored,
+    triggered,
     write_bids,
     write_brainvision,
     write_edf,
@@ -44,6 +45,8 @@ def test_an_edf_of_mixed_rates_gives_the_samples_and_triggers_of_the_whole_file(
         subject = stored(given, path, events="Codes", **EPOCH)[1]
         assert subject.trials["condition"].tolist() == ["5", "6"]
         np.testing.assert_allclose(subject.recording.read(), [whole[:, 180:281], whole[:, 380:481]], 1e-6)
+    uncut = mne.Epochs(mne.io.read_raw(file), [[200, 0, 1]], None, -0.1, 0.4, None)
+    np.testing.assert_allclose(stored(uncut, path)[1].recording.read()[0], whole[:, 180:281], 1e-6)
     with pytest.raises(md.InputError, match="before cropping"):
         stored(mne.io.read_raw(file).crop(0.5), path, events=EVENTS, **EPOCH)
 
@@ -246,7 +249,7 @@ def test_bids_tables_as_published(path, tmp_path):
     ]
     table = "\n".join(["onset\tduration\tstim_type\tword", *rows])
     channels = "name\ttype\tstatus\nFz\tEEG\tbad\nPz\tVEOG\tgood\nCz\tEEG\tn/a\n"
-    root = write_bids(tmp_path / "v1.0", noise(), table, channels=channels)
+    root = write_bids(tmp_path / "[2024] v1.0", noise(), table, channels=channels)
     study, subject = stored(root, path, **EPOCH)
     assert subject.trials["word"].tolist() == ['"Hello', 'world"', '"a, b"']
     assert subject.trials["condition"].fillna("none").tolist() == ["face", "none", "car"]
@@ -303,3 +306,22 @@ def test_a_column_takes_its_value_per_recording(make_epochs, path):
     assert table.values[::2].tolist() == [["seen", "A", 1], ["imagery", "A", 1], ["seen", "A", 2]]
     with pytest.raises(md.InputError, match="'task' for 2 of 3 recordings"):
         md.ingest(recordings, path, columns={"task": ["a", "b"]}, overwrite=True)
+
+
+def test_eeglab_files_with_one_event_or_none(path, tmp_path):
+    file = write_eeglab(tmp_path / "a.set", random(2, 300), [{"type": "go", "latency": 101.0}])
+    assert stored(file, path, **EPOCH)[1].trials["condition"].tolist() == ["go"]
+    subject = stored(
+        write_eeglab(file, random(2, 50, 3), []), path, trials=pd.DataFrame({"condition": list("aba")})
+    )[1]
+    assert subject.trials["condition"].tolist() == list("aba")
+
+
+def test_a_bids_trigger_in_microvolts_and_an_inherited_table(path, tmp_path):
+    raw = triggered(pulses([5, 6]) * 1e-6, "DC1", "eeg")
+    root = write_bids(tmp_path / "bids", raw, "onset\tduration\n", channels="name\ttype\nDC1\tTRIG\n")
+    assert stored(root, path, **EPOCH)[1].trials["condition"].tolist() == ["5", "6"]
+    next(root.rglob("*_events.tsv")).unlink()
+    for task in "ab":
+        (root / f"task-{task}_events.tsv").write_text(f"onset\ttrial_type\n1\t{task}\n")
+    assert stored(root, path, **EPOCH)[1].trials["condition"].tolist() == ["a"]

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import mne
-import mne_bids
 
 from megdask.errors import InputError, listing
 from megdask.study.readers.channels import retype
+from megdask.study.readers.naming import Run
 from megdask.study.readers.notes import note, reading
 from megdask.study.readers.opened import Opened
 from megdask.study.tables import read_table
@@ -20,20 +20,28 @@ _TYPED_BY_THE_FILE = ("MEG", "NIRS", "HLU", "EYEGAZE", "PUPIL")
 
 def add_sidecars(opened: Opened, path: Path) -> None:
     """`mne_bids.read_raw_bids` is not the reader: it replaces the file's marks by the table's."""
-    place = mne_bids.get_bids_path_from_fname(path.absolute(), check=False)
-    events, channels, electrodes = (_sidecar(place, kind) for kind in ("events", "channels", "electrodes"))
+    events, channels, electrodes = (_sidecar(path, kind) for kind in ("events", "channels", "electrodes"))
     if channels:
         _describe_channels(opened.recording, channels)
         opened.files.append(channels)
     if isinstance(opened.recording, mne.io.BaseRaw):
         opened.sidecar = events
         if electrodes:
-            _place_electrodes(opened.recording, place)
+            _place_electrodes(opened.recording, path)
 
 
-def _sidecar(place: mne_bids.BIDSPath, suffix: str) -> Path | None:
-    found = place.find_matching_sidecar(suffix, ".tsv", on_error="ignore")
-    return Path(found) if found else None
+def _sidecar(path: Path, suffix: str) -> Path | None:
+    """By BIDS's inheritance: the nearest table whose entities are all among the recording's.
+
+    MNE-BIDS searches with a pattern, and so finds nothing under a folder with brackets in its name.
+    """
+    entities = {*Run(path).entities.items()}
+    for folder in path.absolute().parents[: 3 + ("ses" in dict(entities))]:
+        tables = [file for file in sorted(folder.glob("*.tsv")) if file.stem.split("_")[-1] == suffix]
+        named = {file: {pair for pair in Run(file).entities.items() if pair[0] != "space"} for file in tables}
+        if fitting := [file for file in tables if named[file] <= entities and not file.name.startswith(".")]:
+            return max(fitting, key=lambda file: len(named[file]))
+    return None
 
 
 def _describe_channels(recording: "mne.BaseEpochs | mne.io.BaseRaw", file: Path) -> None:
@@ -68,10 +76,13 @@ def _as_in_recording(name: str, names: list[str]) -> str:
     return alike[0] if len(alike) == 1 else name
 
 
-def _place_electrodes(raw: "mne.io.BaseRaw", place: mne_bids.BIDSPath) -> None:
+def _place_electrodes(raw: "mne.io.BaseRaw", path: Path) -> None:
     """MNE-BIDS knows the coordinate systems. Its warnings are about sidecars that are not used here."""
+    import mne_bids
+
     try:
-        with reading(place.basename):
+        with reading(path):
+            place = mne_bids.get_bids_path_from_fname(path.absolute(), check=False)
             placed = mne_bids.read_raw_bids(place, verbose="error")
     except InputError as error:
         note(f"Its electrodes.tsv was not used; give `montage`. MNE-BIDS says: {error.__cause__}")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from megdask.errors import InputError, listing, unknown
-from megdask.study.tables import Table, find_column, labels, read_table
+from megdask.study.tables import Table, find_column, first_column, labels, read_table
 
 NAME, CODE, ONSET, DURATION = KEYS = ["event name", "event code", "event onset", "event duration"]
 """Names and codes are text, or missing. Onsets are seconds from the first sample."""
@@ -89,8 +89,8 @@ def read_event_table(
         raise InputError(f"{source}: {unknown('event column', name_column, fields.columns)}")
     onsets = _seconds(fields[onset], source)
     fields = fields.drop(columns=onset).dropna(axis=1, how="all")
-    named = _first_column(fields, (name_column,) if name_column else _NAME_COLUMNS)
-    coded, lasting = _first_column(fields, _CODE_COLUMNS), _first_column(fields, ("duration",))
+    named = first_column(fields.columns, (name_column,) if name_column else _NAME_COLUMNS)
+    coded, lasting = first_column(fields.columns, _CODE_COLUMNS), first_column(fields.columns, ("duration",))
     names = fields[named] if named else pd.Series(None, fields.index, object)
     return event_frame(
         names.astype(object).fillna(_marks_elsewhere(fields)),
@@ -99,10 +99,6 @@ def read_event_table(
         fields[coded] if coded else None,
         fields.drop(columns=named) if named and named.lower() == "condition" else fields,
     )
-
-
-def _first_column(fields: pd.DataFrame, names: tuple[str, ...]) -> str | None:
-    return next((found for name in names if (found := find_column(fields, name))), None)
 
 
 def _seconds(column: pd.Series, source: str) -> pd.Series:
@@ -117,7 +113,7 @@ def _seconds(column: pd.Series, source: str) -> pd.Series:
 def _marks_elsewhere(fields: pd.DataFrame) -> pd.Series:
     """A row without a name may be a mark by another column, as EEGLAB's boundaries are by `value`."""
     marks = pd.Series(None, fields.index, object)
-    for column in filter(None, (find_column(fields, name) for name in _NAME_COLUMNS)):
+    for column in filter(None, (first_column(fields.columns, [name]) for name in _NAME_COLUMNS)):
         cells = fields[column].astype(object)
         marks = marks.fillna(cells.where(cells.astype(str).str.fullmatch(_MARK_ELSEWHERE, na=False)))
     return marks

@@ -1,8 +1,6 @@
 """Open a recording, whatever its format, and refuse one that is damaged or holds something else."""
 
 import re
-from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,48 +10,19 @@ import pandas as pd
 
 from megdask.errors import InputError
 from megdask.spec.ingest import IngestSpec
+from megdask.study import history
 from megdask.study.readers import fif, headers
 from megdask.study.readers.channels import sharing_samples
+from megdask.study.readers.checks import check_real, holds_spectra, readable_in_pieces
 from megdask.study.readers.events import JOIN, NAME, event_frame, from_annotations, of_epochs
-from megdask.study.readers.naming import bids_root
+from megdask.study.readers.marks import is_join
+from megdask.study.readers.naming import in_bids
 from megdask.study.readers.notes import collecting, reading, take_omitted
 from megdask.study.readers.opened import Opened
-from megdask.study.readers.triggers import has_mixed_rates
 
 _CTF_PARTS = ("meg4", ".res4", ".mrk", "BadChannels", "bad.segments")
 _GDF_NEW_SEGMENT = "32766"
-_PROBE_EDGES = (0, 1, 7, 18, 61)
 _FIF = re.compile(r"(?i)\.fif(\.gz)?$")
-
-
-def check_file(path: Path) -> None:
-    """What can be refused without opening the recording."""
-    if re.search(r"[-_]tfr\.(h5|hdf5)$", path.name):
-        raise _time_frequency(path)
-    _check_format(path)
-    if path.is_file() and not path.stat().st_size:
-        raise InputError(f"{path} is empty. Copy or export it again.")
-    if path.suffix.lower() == ".fif" and not fif.is_fif(path):
-        raise InputError(f"{path} is not a FIF file: it lacks the format's first tag. Check its origin.")
-    if path.suffix.lower() == ".fif" and not fif.is_whole(path):
-        raise headers.truncated(path)
-
-
-def _check_format(path: Path) -> None:
-    """MNE judges a name before it looks for the file, so an absent file asks it for nothing else."""
-    try:
-        with suppress(OSError, RuntimeError, TypeError, ImportError), mne.use_log_level("error"):
-            mne.io.read_raw(path / "absent" / path.name)
-    except ValueError as error:
-        if "Unsupported file type" in str(error):
-            raise InputError(
-                f"{path} is not in a known format. Give a file that `mne.io.read_raw` opens, MNE's epochs "
-                f"or a BIDS folder, or read it with MNE and pass the object. MNE says: {error}"
-            ) from None
-
-
-def _time_frequency(source: object) -> InputError:
-    return InputError(f"{source} holds spectra, such as EpochsTFR. Give the epochs that they were made from.")
 
 
 def open_recording(given: Any, name: str, spec: IngestSpec) -> Opened:
@@ -62,8 +31,8 @@ def open_recording(given: Any, name: str, spec: IngestSpec) -> Opened:
     with reading(name), collecting(notes):
         opened = _open_file(given, spec) if isinstance(given, Path) else _open_object(given, name)
         if isinstance(opened.recording, mne.io.BaseRaw):
-            opened.recording = _readable_in_pieces(opened.recording, name)
-        _check_real(opened.recording, name)
+            opened.recording = readable_in_pieces(opened.recording, name)
+        check_real(opened.recording, name)
     if any("Invalid tag" in text for text in notes):  # all that MNE says of a compressed FIF file's early end
         raise headers.truncated(given)
     omitted = take_omitted(notes)
@@ -73,15 +42,33 @@ def open_recording(given: Any, name: str, spec: IngestSpec) -> Opened:
 
 
 def _open_object(given: Any, name: str) -> Opened:
-    """Epochs that are not loaded have yet to drop their bad ones."""
     if isinstance(given, mne.io.BaseRaw):
         return Opened(sharing_samples(given), _written_events(given))
     if isinstance(given, mne.BaseEpochs):
-        epochs = given if given.preload else given.copy().drop_bad()
-        return Opened(sharing_samples(epochs), of_epochs(epochs))
+        return Opened(sharing_samples(given), of_epochs(given)) if given.preload else _open_uncut(given, name)
     if hasattr(given, "freqs"):
-        raise _time_frequency(name)
+        raise holds_spectra(name)
     raise InputError(f"Got a {type(given).__name__} as a recording. Give a path, Epochs, Raw or an array.")
+
+
+def _open_uncut(given: "mne.BaseEpochs", name: str) -> Opened:
+    """Epochs that are not loaded have yet to drop their bad ones."""
+    epochs = given.copy()
+    if isinstance(epochs._raw, mne.io.BaseRaw):
+        epochs._raw = readable_in_pieces(epochs._raw, name)
+    is_lost = ~np.isin(given.selection, epochs.drop_bad().selection)
+    fates = [_fate(epochs.drop_log[index][0]) for index in given.selection[is_lost]]
+    names = of_epochs(given)[NAME][is_lost].reset_index(drop=True)
+    return Opened(epochs, of_epochs(epochs), dropped=history.count_events(names, pd.Series(fates)))
+
+
+def _fate(reason: str) -> str:
+    """MNE's log names an annotation, the lack of data, or a channel."""
+    if reason in ("NO_DATA", "TOO_SHORT"):
+        return history.OUTSIDE
+    if reason.lower().startswith("bad"):
+        return history.BOUNDARY if is_join(reason) else history.BAD_SPAN
+    return history.AMPLITUDE
 
 
 def _open_file(path: Path, spec: IngestSpec) -> Opened:
@@ -91,7 +78,7 @@ def _open_file(path: Path, spec: IngestSpec) -> Opened:
         headers.check_length(opened.recording, path)
         opened.files += [Path(file) for file in opened.recording.filenames if file and Path(file).is_file()]
         opened.sidecar = _event_file_beside(path)
-    if bids_root(path):
+    if in_bids(path):
         from megdask.study.readers.bids import add_sidecars
 
         add_sidecars(opened, path)
@@ -138,7 +125,7 @@ def _open_fif(path: Path) -> Opened:
 
 def _open_raw(path: Path) -> Opened:
     """BIDS holds recordings as they were made. MNE-BIDS opens shielded ones too, and MNE warns of them."""
-    raw = mne.io.read_raw(path, allow_maxshield=bool(bids_root(path)))
+    raw = mne.io.read_raw(path, allow_maxshield=in_bids(path))
     return Opened(raw, _written_events(raw))
 
 
@@ -156,41 +143,6 @@ def _written_events(raw: "mne.io.BaseRaw") -> pd.DataFrame:
     if type(raw).__name__ == "RawGDF":
         events.loc[events[NAME] == _GDF_NEW_SEGMENT, NAME] = JOIN
     return events
-
-
-def _readable_in_pieces(raw: "mne.io.BaseRaw", name: str) -> "mne.io.BaseRaw":
-    """The whole file is loaded where MNE is wrong on a piece of it, as on a slower channel of an EDF."""
-    if not raw.ch_names:
-        raise InputError(f"{name} has no channels. Give the recording that it belongs to.")
-    if raw.preload:
-        return raw
-    if not has_mixed_rates(raw) and _pieces_agree(raw):
-        raw.get_data(start=raw.n_times - 1)  # fails if the file is too short
-        return raw
-    if has_mixed_rates(raw) and raw.n_times != sum(file["nsamples"] for file in raw._raw_extras):
-        raise InputError(f"{name} has channels of several rates. Load it (preload=True) before cropping it.")
-    return raw.copy().load_data()
-
-
-def _pieces_agree(raw: "mne.io.BaseRaw") -> bool:
-    """Whether odd pieces of the first samples are those samples. Some readers manage only whole blocks."""
-    edges = sorted({min(edge, raw.n_times) for edge in _PROBE_EDGES})
-    try:
-        pieces = [raw.get_data(start=start, stop=stop) for start, stop in pairwise(edges)]
-        return np.allclose(np.hstack(pieces), raw.get_data(stop=edges[-1]), 1e-9, 0, equal_nan=True)
-    except (AssertionError, ValueError, IndexError):
-        return False
-
-
-def _check_real(recording: "mne.BaseEpochs | mne.io.BaseRaw", name: str) -> None:
-    if isinstance(recording, mne.io.BaseRaw):
-        first = recording.get_data(stop=1)
-    elif len(recording):
-        first = recording.get_data(item=slice(1), copy=False)
-    else:
-        raise InputError(f"{name} has no trials. Check its events and rejection.")
-    if np.iscomplexobj(first):
-        raise InputError(f"{name} holds complex samples. Give the recording from before the transform.")
 
 
 def _parts(path: Path) -> list[Path]:

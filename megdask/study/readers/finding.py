@@ -8,14 +8,14 @@ import mne
 import numpy as np
 import pandas as pd
 
-from megdask.errors import InputError, counted, unknown
+from megdask.errors import InputError, counted, listing, unknown
 from megdask.spec.ingest import IngestSpec
 from megdask.study.cells import EmptyTable
 from megdask.study.readers import triggers
 from megdask.study.readers.conditions import choose, named_outright
 from megdask.study.readers.events import NAME, event_frame, from_codes, read_event_table
 from megdask.study.readers.marks import Marks, merged, split_marks
-from megdask.study.readers.notes import note, reading
+from megdask.study.readers.notes import collecting, note, reading
 from megdask.study.readers.opened import Opened
 
 _MNE_EVENT_FILES = (".fif", ".gz", ".eve", ".lst")
@@ -43,13 +43,18 @@ def find_events(
         source = sidecar
     else:
         source = _written_or_triggered(opened, channels, spec)
+    if spec.event_id:
+        stimuli |= set(source[NAME][choose(source, spec.event_id)[1]].dropna())
     events, marks = split_marks(source, stimuli, spec.bad_spans or ())
     stimuli |= set(events[NAME].dropna())
     others = [table for table in (sidecar, opened.events) if table is not source]
     more = [split_marks(table, stimuli, spec.bad_spans or (), gives_trials=False)[1] for table in others]
+    marks = merged([marks, *more])
+    if absent := set(spec.bad_spans or ()).difference(marks.bad_spans[NAME]):
+        note(f"A recording has no {listing(sorted(absent))}, which `bad_spans` names.")
     if source is not opened.events:
         opened.omitted = 0  # those annotations would not have been trials
-    return events, merged([marks, *more])
+    return events, marks
 
 
 def _sidecar_events(opened: Opened, spec: IngestSpec, is_needed: bool) -> pd.DataFrame:
@@ -92,7 +97,8 @@ def _read_events(raw: "mne.io.BaseRaw", file: Path, column: str | None, encoding
 
 
 def _written_or_triggered(opened: Opened, channels: list[str], spec: IngestSpec) -> pd.DataFrame:
-    written = split_marks(opened.events, named_outright(spec.event_id), spec.bad_spans or ())[0]
+    with collecting([]):  # what is assumed is said once the source is known
+        written = split_marks(opened.events, named_outright(spec.event_id), spec.bad_spans or (), False)[0]
     is_usable = choose(written, spec.event_id)[1].any()
     if not channels or (is_usable and spec.event_id):
         return opened.events

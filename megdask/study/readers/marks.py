@@ -16,7 +16,7 @@ _JOINS = re.compile(rf"{JOIN}|BAD boundary|(New Segment|DC Correction)(/.*)?")
 _SPELT_AS_MARK = re.compile(r"BAD[_ ].*|Bad Interval.*")
 _ARTEFACT = re.compile(
     r"(?i)bad[\W_]*(blink|muscle|move|motion|art[ie]fact|segment|span|interval|data|epoch|trial|noise|jump"
-    r"|spike|flat|peak|break|saturat|eog|ecg|emg|acq|nan$)"
+    r"|spike|flat|peak|break|saturat|eog|ecg|emg|acq|nan$|(?<=_)$)"
 )
 _BAD_AS_A_WORD = re.compile(r"(?i)bad($|[\W_\d])")
 _ROUNDING = 1e-3
@@ -59,23 +59,20 @@ def split_marks(
 def _is_bad_span(rows: pd.DataFrame, others: pd.DataFrame, gives_trials: bool) -> bool:
     name = rows[NAME].iloc[0]
     is_word = bool(_BAD_AS_A_WORD.match(name))
-    if _has_sibling(name, others[NAME].dropna().unique()):
+    siblings = others[others[NAME].str.lower() == "good" + name[len("bad") :].lower()]
+    is_artefact, is_unlike = bool(_ARTEFACT.match(name)), _is_unlike(rows, others, is_word)
+    if len(siblings) and not _is_unlike(rows, siblings, is_word=False):  # as bad_outcome has good_outcome
         is_span = False
-    elif _SPELT_AS_MARK.fullmatch(name):
+    elif _SPELT_AS_MARK.fullmatch(name) and (is_artefact or is_unlike or others.empty):
         return True
     else:
         only_marks_here = is_word and others.empty and not gives_trials
-        is_span = bool(_ARTEFACT.match(name)) or only_marks_here or _is_unlike(rows, others, is_word)
+        is_span = bool(_SPELT_AS_MARK.fullmatch(name)) or is_artefact or is_unlike or only_marks_here
     if is_span:
         note(f"{name!r} was taken for a bad span. If it is a stimulus, name it in `event_id`.")
     elif is_word:
         note(f"{name!r} was taken for a stimulus. If it marks bad data, name it in `bad_spans`.")
     return is_span
-
-
-def _has_sibling(name: str, others: Collection[str]) -> bool:
-    """As `bad_outcome` has in `good_outcome`."""
-    return "good" + name[len("bad") :].lower() in {other.lower() for other in others}
 
 
 def _is_unlike(rows: pd.DataFrame, others: pd.DataFrame, is_word: bool) -> bool:

@@ -112,16 +112,10 @@ def _later_parts(recordings: list) -> set[Path]:
     return later
 
 
-def bids_root(path: Path) -> Path | None:
-    """The data set in which a file is a raw recording, if there is one."""
-    folders = path.absolute().parents
-    if (
-        not path.name.startswith("sub-")
-        or not _RAW_IN_BIDS.search(path.name)
-        or folders[0].name not in _KINDS
-    ):
-        return None
-    return next((folder.parent for folder in folders[1:3] if folder.name.startswith("sub-")), None)
+def in_bids(path: Path) -> bool:
+    """Whether a file is named and placed as a raw recording of a BIDS data set."""
+    is_named = path.name.startswith("sub-") and bool(_RAW_IN_BIDS.search(path.name))
+    return is_named and path.absolute().parent.name in _KINDS
 
 
 def _bids_files(root: Path, entities: Mapping[str, Sequence[str]]) -> list[Path]:

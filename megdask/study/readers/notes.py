@@ -2,6 +2,7 @@
 
 import io
 import re
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -19,6 +20,8 @@ _HANDLED = re.compile(
 _OMITTED = re.compile(r"MNE: Omitted (\d+) annotation")
 _EGI_CHATTER = re.compile(r"categories\.xml not found.*\n")
 """mffpy prints it for each piece that is read of a continuous file, which has no categories."""
+_ONE_AT_A_TIME = threading.RLock()
+"""Warnings, MNE's log level and the standard output belong to the process, and not to a thread."""
 
 
 class Note(UserWarning):
@@ -33,7 +36,7 @@ def note(sentence: str) -> None:
 def _only_warnings() -> Iterator[None]:
     printed = io.StringIO()
     try:
-        with mne.use_log_level("warning"), redirect_stdout(printed):
+        with _ONE_AT_A_TIME, mne.use_log_level("warning"), redirect_stdout(printed):
             yield
     finally:
         print(_EGI_CHATTER.sub("", printed.getvalue()), end="")

@@ -6,6 +6,8 @@ from pathlib import Path
 import mne
 import pandas as pd
 
+from megdask.study.history import Counts
+
 
 @dataclass
 class Opened:
@@ -19,4 +21,6 @@ class Opened:
     """Epochs whose projectors MNE would have applied on reading."""
     omitted: int = 0
     """Annotations that MNE left out, as they lie outside the recording."""
+    dropped: Counts = field(default_factory=dict)
+    """The events that MNE dropped from epochs that it had not yet cut."""
     notes: list[str] = field(default_factory=list)

@@ -141,6 +141,7 @@ def _counts(trials: Trials, opened: Opened) -> history.Counts:
     """The conditions of events that MNE left out are not known."""
     is_epoched = isinstance(opened.recording, mne.BaseEpochs)
     earlier = int((_earlier_fates(opened) == history.EARLIER).sum()) if is_epoched else 0
+    earlier -= sum(sum(counts.values()) for counts in opened.dropped.values())
     unnamed = {history.EARLIER: earlier, history.OUTSIDE: opened.omitted}
     left_out = {fate: {"": count} for fate, count in unnamed.items() if count}
-    return history.added([history.count_events(trials.conditions, trials.fates), left_out])
+    return history.added([history.count_events(trials.conditions, trials.fates), opened.dropped, left_out])

@@ -12,7 +12,7 @@ from megdask.study.readers.notes import note
 
 _SUMMARY_CHANNELS = ("STI101", "STI 014")
 """Where one of these exists, it combines the other trigger channels."""
-_UNITS = (1, 1e-3, 1e-6, 1e-9)
+_UNITS = (1, 1e-3, 1e-6)
 """A reader that takes a trigger for a voltage scales its codes by one of these."""
 _CODE_TOLERANCE = 0.25
 
@@ -24,7 +24,7 @@ def default_channels(raw: "mne.io.BaseRaw") -> list[str]:
 
 
 def trigger_events(raw: "mne.io.BaseRaw", channels: list[str], mask: int | None) -> pd.DataFrame:
-    """`raw` has the channel types of its file. Channels that use the same codes add their names to them."""
+    """Channels that use the same codes add their names to them."""
     found = {}
     for channel in channels:
         samples, codes = settled_onsets(_masked(_codes(raw, channel), mask, channel), channel)
@@ -43,19 +43,17 @@ def trigger_events(raw: "mne.io.BaseRaw", channels: list[str], mask: int | None)
 
 
 def _codes(raw: "mne.io.BaseRaw", channel: str) -> np.ndarray:
-    if raw.get_channel_types([channel]) == ["stim"]:
-        return np.nan_to_num(raw.get_data([channel])[0]).round().astype(np.int64)
     values = np.nan_to_num(_unresampled(raw, channel).get_data([channel])[0])
-    for unit in _UNITS:
-        codes = (values / unit).round()
-        if codes.any() or not values.any():
-            break
-    if np.abs(values / unit - codes).max() > _CODE_TOLERANCE:
-        raise InputError(
-            f"The channel {channel!r} holds no whole numbers, so it is no trigger channel. Find its events "
-            "with MNE, and give them in `events`."
-        )
-    return codes.astype(np.int64)
+    unit = next((unit for unit in _UNITS if (values / unit).round().any()), 1)
+    codes = (values / unit).round()
+    if np.abs(values / unit - codes).max() <= _CODE_TOLERANCE:
+        return codes.astype(np.int64)
+    if raw.get_channel_types([channel]) == ["stim"]:  # an analogue input, whose fractions MNE cuts off
+        return values.astype(np.int64)
+    raise InputError(
+        f"The channel {channel!r} holds no whole numbers, so it is no trigger channel. Find its events with "
+        "MNE, and give them in `events`."
+    )
 
 
 def _unresampled(raw: "mne.io.BaseRaw", channel: str) -> "mne.io.BaseRaw":
