@@ -16,7 +16,7 @@ _COMMANDS = {
     "demo": ("demo",),
     "study": ("ingest", "update", "info", "audit", "attach_sources"),
     "jobs": ("plan", "run", "status", "confirm", "export"),
-    "cluster": ("init", "submit", "cancel"),
+    "cluster": ("init", "check", "submit", "cancel"),
     "report": ("report",),
 }
 

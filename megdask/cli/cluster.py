@@ -1,4 +1,4 @@
-"""Commands that set up, submit and cancel runs on a cluster."""
+"""Commands that set up, check, submit and cancel runs on a cluster."""
 
 import shlex
 from pathlib import Path
@@ -28,6 +28,29 @@ def init(
         except (PermissionError, NotADirectoryError, FileExistsError) as error:
             raise InputError(f"Cannot write {target}: {error.strerror}. Choose another folder.") from None
         print(f"Wrote {target}")
+
+
+def check(
+    config: Annotated[Path, Argument(metavar="CONFIG", help="A cluster config.")],
+    folder: Annotated[
+        Path, Option(metavar="DIR", help="Where results will be written; by default here.")
+    ] = Path(),
+    wait: Annotated[int, Option(min=1, metavar="SECONDS", help="How long the job may take to start.")] = 120,
+) -> None:
+    """Prove a cluster config with one tiny job: queue, network, shared folder, versions and threads."""
+    from megdask.runtime.clusters import ClusterError, job_script, read_cluster
+    from megdask.runtime.clusters.check import check
+
+    loaded, failed = read_cluster(config), False
+    job_script(loaded)
+    for finding in check(loaded, folder.expanduser(), wait):
+        print(f"{'FAILED' if finding.fix else 'ok':<6}  {finding.topic:<8}  {finding.text}", flush=True)
+        if finding.fix:
+            print(f"Fix: {finding.fix}", flush=True)
+            failed = True
+    if failed:
+        raise ClusterError(f"{config} is not ready for a run.")
+    print(f"{config} is ready for a run.")
 
 
 def submit(

@@ -75,14 +75,15 @@ def plan(
 def status(
     results: Store, as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False
 ) -> None:
-    """Show a run's progress, time left, workers, failures and dashboard."""
+    """Show a run's progress, time left, workers, core-hours, failures and dashboard."""
     from megdask.cli.text import status_lines
     from megdask.results.reading import Results
-    from megdask.runtime.clusters.driver import is_queued, waiting
+    from megdask.runtime.clusters.driver import waiting
     from megdask.runtime.status import read_status
 
-    report = read_status(results) | {"complete": Results(results).completeness(), "waiting": waiting(results)}
-    if is_queued(results):
+    report = read_status(results) | {"complete": Results(results).completeness()}
+    queued, report["waiting"] = waiting(results.expanduser())
+    if queued:
         report["state"] = "queued"
     print(json.dumps(report, indent=2) if as_json else "\n".join(status_lines(report)))
 

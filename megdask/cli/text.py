@@ -14,7 +14,7 @@ from megdask.results.curves import is_contrast
 from megdask.results.reading import Results
 from megdask.results.summary import group_caveat, labels_of, peaks, span_caveat
 from megdask.runtime.estimate import Estimate, Share
-from megdask.runtime.progress import describe, duration
+from megdask.runtime.progress import describe, describe_usage, duration
 
 _ROWS = 12
 _SPANS = 4
@@ -141,6 +141,8 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
         job = f", batch job {status['batch_job']}" if status["batch_job"] else ""
         yield f"Driver: process {status['pid']} on {status['host']}{job}"
         yield f"Progress: {describe(status)}"
+    if "core_hours" in status:
+        yield f"Used: {describe_usage(status)}"
     for key, title in (("waiting", "Queue"), ("dashboard", "Dashboard"), ("tunnel", "From your own machine")):
         if status.get(key):
             yield f"{title}: {status[key]}"

@@ -1,6 +1,5 @@
 """The one path from analyses to results. Only the executor and the place of the output vary."""
 
-import errno
 import time
 import traceback
 import uuid
@@ -18,12 +17,14 @@ from megdask.errors import InputError, counted
 from megdask.plan.stages import Plan
 from megdask.results.reading import Results
 from megdask.runtime.batch import Batch
-from megdask.runtime.executors import Dask, Executor, Threads, cores
+from megdask.runtime.executors import Executor, Threads, cores
 from megdask.runtime.monitor import Monitor
+from megdask.runtime.remote import Dask
 from megdask.runtime.result import Result
 from megdask.runtime.schedule import Failure, Schedule
 from megdask.runtime.scratch import Scratch
 from megdask.runtime.status import locked, stop_requested
+from megdask.runtime.tasks import is_full_disk
 from megdask.runtime.temporary import TemporaryFolder, read_temporary
 from megdask.spec.analysis import AnalysisSpec
 from megdask.spec.job import Job
@@ -31,6 +32,11 @@ from megdask.spec.sweep import Analysis
 from megdask.study.origins import check_current
 from megdask.study.store import Study, open_study
 from megdask.study.zarr_io import consolidate
+
+TEND_SECONDS = 1.0
+PUBLISH_SECONDS = 5.0
+PUBLISH_SHARE = 0.02
+"""Finished results are shown to plain xarray that often, unless it takes more than this share of time."""
 
 
 class RunError(RuntimeError):
@@ -129,7 +135,7 @@ def _work(
     if schedule.tasks:
         with _executor(where, schedule, monitor) as (executor, tend):
             _drive(schedule, executor, tend, monitor, publish)
-    scratch.clear()
+    scratch.keep_only(())
     _raise_failures(schedule.failures, monitor)
 
 
@@ -143,29 +149,29 @@ def _executor(where: Where, schedule: Schedule, monitor: Monitor) -> Iterator[tu
         elif client is not None:
             monitor.status["dashboard"] = client.dashboard_link or None
         executor = Threads(where.workers) if client is None else Dask(client, schedule.scratch.staging)
-        with closing(executor):
+        with closing(executor), monitor.metering(executor):
             yield executor, cluster.tend if cluster else lambda _: None
 
 
 def _drive(
     schedule: Schedule, executor: Executor, tend: Callable, monitor: Monitor, publish: Callable
 ) -> None:
-    tended, window = 0.0, 0
-    publish_at, unpublished = time.monotonic() + 5, False
+    tend_at, publish_at, unpublished = 0.0, time.monotonic() + PUBLISH_SECONDS, False
     while not schedule.over:
-        if time.monotonic() - tended >= 1:
+        if time.monotonic() >= tend_at:
             if stop_requested(schedule.scratch.folder.parent):
                 raise KeyboardInterrupt
-            tend(schedule.tasks_left)
-            monitor.status["workers"] = threads = executor.threads()
-            tended, window = time.monotonic(), executor.window(threads)
-        for result in schedule.step(executor, window):
+            executor.tend()
+            tend(schedule.tasks_left + executor.overdue)
+            tend_at = time.monotonic() + TEND_SECONDS
+        for result in schedule.step(executor):
             result.finish()
             monitor.log(f"Finished {result.title}: {result.attrs['seconds']:.1f} s of one core.")
             unpublished = True
         if unpublished and (started := time.monotonic()) > publish_at:
             publish()
-            publish_at, unpublished = started + 5 + 50 * (time.monotonic() - started), False
+            publish_at = started + PUBLISH_SECONDS + (time.monotonic() - started) / PUBLISH_SHARE
+            unpublished = False
 
 
 def _raise_failures(failures: Sequence[Failure], monitor: Monitor) -> None:
@@ -183,7 +189,7 @@ def _explaining_full_disk(root: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if not is_full_disk(error):
             raise
         raise RunError(
             f"The disk that holds {root} is full ({error.strerror}). Free some space and run again; "

@@ -5,20 +5,41 @@ import sys
 import threading
 import time
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 from megdask.lock import is_held_here
-from megdask.results.files import write_json
+from megdask.results.files import read_json, write_json
+from megdask.runtime.executors import Executor
 from megdask.runtime.progress import Display, describe
 from megdask.runtime.schedule import Schedule
 from megdask.runtime.status import LOCK, STATUS, this_driver
 
 LOG = "log.txt"
-_EVENTS = logging.getLogger("megdask.runtime.clusters")
+_EVENTS = logging.getLogger("megdask.runtime")
 _QUIET = 3.0
-"""Nothing is shown of a run that is over this soon."""
+"""Nothing is shown of a run that is over in this many seconds."""
+_UPDATE_SECONDS = 1.0
+_UPDATES_PER_LOG_LINE = 60
+_PACE_UPDATES = 600
+_HOUR = 3600
+
+
+class Meter:
+    """Adds up the time for which an executor has had its threads, whether or not they had work."""
+
+    def __init__(self, executor: Executor) -> None:
+        self.executor, self.running, self.core_seconds = executor, True, 0.0
+        self._read_at, self._lock = time.monotonic(), threading.Lock()
+
+    def read(self) -> float:
+        with self._lock:
+            elapsed = time.monotonic() - self._read_at
+            self._read_at += elapsed
+            self.core_seconds += elapsed * self.executor.threads if self.running else 0
+            return self.core_seconds
 
 
 class Monitor(logging.Handler):
@@ -37,9 +58,13 @@ class Monitor(logging.Handler):
             "progress": 0.0,
             "seconds_left": None,
             "failures": [],
+            "core_hours": 0.0,
+            "busy_share": None,
         }
+        self._earlier_hours = read_json(folder / STATUS).get("total_core_hours", 0.0) if folder else 0.0
+        self._meters: list[Meter] = []
         self._folder = folder
-        self._history: deque[tuple[float, float]] = deque(maxlen=600)
+        self._history: deque[tuple[float, float]] = deque(maxlen=_PACE_UPDATES)
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
 
@@ -75,18 +100,27 @@ class Monitor(logging.Handler):
         self.log(lines)
         print(lines, flush=True)
 
+    @contextmanager
+    def metering(self, executor: Executor) -> Iterator[None]:
+        self._meters.append(meter := Meter(executor))
+        try:
+            yield
+        finally:
+            meter.read()
+            meter.running = False
+
     def emit(self, record: logging.LogRecord) -> None:
-        """The clusters' events."""
+        """What happens to jobs and workers."""
         self.log(record.getMessage())
         if record.levelno >= logging.WARNING:
             print(record.getMessage(), file=sys.stderr, flush=True)
 
     def _watch(self) -> None:
         display, ticks = None, 0
-        while not self._stop.wait(1):
+        while not self._stop.wait(_UPDATE_SECONDS):
             self._update()
             ticks += 1
-            if ticks % 60 == 0:
+            if ticks % _UPDATES_PER_LOG_LINE == 0:
                 self.log(describe(self.status))
             if ticks >= _QUIET and self.schedule:
                 display = display or Display()
@@ -105,11 +139,22 @@ class Monitor(logging.Handler):
                 "seconds_left": self._seconds_left(schedule),
                 "failures": [str(failure) for failure in schedule.failures],
             }
-        self.status["updated"] = time.time()
+        self.status |= self._usage() | {"updated": time.time()}
         if self._folder:
             with suppress(OSError):
                 if is_held_here(self._folder / LOCK):
                     write_json(self._folder / STATUS, self.status)
+
+    def _usage(self) -> dict[str, Any]:
+        core_seconds = sum(meter.read() for meter in self._meters)
+        busy_seconds = sum(meter.executor.busy_seconds for meter in self._meters)
+        core_seconds = max(core_seconds, busy_seconds)  # a new worker is counted up to a second late
+        return {
+            "workers": sum(meter.executor.threads for meter in self._meters if meter.running),
+            "core_hours": core_seconds / _HOUR,
+            "total_core_hours": self._earlier_hours + core_seconds / _HOUR,
+            "busy_share": busy_seconds / core_seconds if core_seconds else None,
+        }
 
     def _seconds_left(self, schedule: Schedule) -> float | None:
         """At the pace of the last ten minutes. The wait for the first task does not count."""

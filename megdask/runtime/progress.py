@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-_PLAIN_EVERY = 15.0
+_PLAIN_LINE_SECONDS = 15.0
 
 
 def duration(seconds: float) -> str:
@@ -25,6 +25,20 @@ def describe(status: Mapping[str, Any]) -> str:
     return ", ".join(parts)
 
 
+def describe_usage(status: Mapping[str, Any]) -> str:
+    """One line, such as `12.4 core-hours, 93% of them computing`."""
+    text = f"{_hours(status['core_hours'])} core-hours"
+    if status["busy_share"] is not None:
+        text += f", {status['busy_share']:.0%} of them computing"
+    if status["total_core_hours"] > status["core_hours"]:
+        text += f"; {_hours(status['total_core_hours'])} with the earlier runs on this store"
+    return text
+
+
+def _hours(hours: float) -> str:
+    return f"{hours:,.1f}" if hours >= 1 else f"{hours:.4f}"
+
+
 class Display:
     """A bar on a terminal, one line that is rewritten in Jupyter, and otherwise a line now and then."""
 
@@ -33,7 +47,7 @@ class Display:
         from rich.progress import BarColumn, Progress, TextColumn
 
         console = Console(stderr=True)
-        self._jupyter, self._printed, self._bar = console.is_jupyter, -_PLAIN_EVERY, None
+        self._jupyter, self._printed, self._bar = console.is_jupyter, -_PLAIN_LINE_SECONDS, None
         if console.is_terminal and not console.is_jupyter:
             self._bar = Progress(
                 BarColumn(), TextColumn("{task.description}"), console=console, transient=True
@@ -46,7 +60,7 @@ class Display:
             self._bar.update(self._task, completed=status["progress"], description=describe(status))
         elif self._jupyter:
             print(f"\r{describe(status):<70}", end="", flush=True)
-        elif time.monotonic() - self._printed >= _PLAIN_EVERY:
+        elif time.monotonic() - self._printed >= _PLAIN_LINE_SECONDS:
             self._printed = time.monotonic()
             print(describe(status), file=sys.stderr, flush=True)
 

@@ -1,6 +1,5 @@
 """The order of work. Tasks are made as they are needed, and only a window of them is in flight."""
 
-import errno
 import heapq
 import queue
 import time
@@ -13,7 +12,7 @@ from megdask.plan.stages import Preparation
 from megdask.runtime.executors import Executor, Task
 from megdask.runtime.result import Result, StageState
 from megdask.runtime.scratch import Scratch
-from megdask.runtime.tasks import Fill, Prepare, WorkerError
+from megdask.runtime.tasks import Fill, Prepare, WorkerError, is_full_disk
 
 ATTEMPTS = 3
 STEP_SECONDS = 0.25
@@ -110,9 +109,9 @@ class Schedule:
     def over(self) -> bool:
         return not (self._ready or self._retries or self._running)
 
-    def step(self, executor: Executor, window: int) -> list[Result]:
+    def step(self, executor: Executor) -> list[Result]:
         """Submit what fits, wait a moment for tasks to end, and return the results that this completed."""
-        if tasks := list(self._next_tasks(window)):
+        if tasks := list(self._next_tasks(executor.window)):
             executor.submit(tasks)
         ended = list(_drain(executor, STEP_SECONDS if self._running else 0))
         self.scratch.check()  # a driver that was suspended may have lost the store to another
@@ -149,7 +148,7 @@ class Schedule:
                     self._close(node)
             else:
                 self._running += 1
-                yield Task(node, f"{node.result.name} {node.name}", node.work, args)
+                yield Task(node, f"{node.result.name} {node.name}", node.work, args, node.seconds)
 
     def _make_room(self, node: Node) -> bool:
         used = sum(other.preparation.size for other in self._on_disk | {node} if other.preparation)
@@ -195,7 +194,7 @@ class Schedule:
             self._close(node)
 
     def _fail(self, task: Task, error: BaseException) -> None:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if is_full_disk(error):
             raise error
         task.attempts += 1
         # Dask blames every task that was queued on a dying worker. Alone, only the guilty one fails again.
@@ -238,7 +237,7 @@ def _affected(node: Node) -> Iterator[Result]:
 def _drain(executor: Executor, timeout: float) -> Iterator[Any]:
     try:
         yield executor.ended.get(timeout=timeout)
-        time.sleep(executor.patience)
+        time.sleep(executor.gather_seconds)
         for _ in range(executor.ended.qsize()):
             yield executor.ended.get()
     except queue.Empty:

@@ -46,6 +46,7 @@ class Scratch:
     def __exit__(self, *_: object) -> None:
         with suppress(OSError):  # the next run tries again
             _remove_staging(self.staging)
+            self.folder.rmdir()  # unless it holds preparations for the next run
 
     def check(self) -> None:
         check_staging(self.staging)
@@ -96,14 +97,11 @@ class Scratch:
 
     def keep_only(self, keys: Iterable[str]) -> None:
         """Remove all other preparations."""
+        self.check()
         kept = {self.path(key).name for key in keys}
         for path in self.folder.iterdir():
             if path.stem not in kept and path != self.staging:
                 path.unlink(missing_ok=True)
-
-    def clear(self) -> None:
-        self.check()
-        shutil.rmtree(self.folder, ignore_errors=True)
 
 
 def check_staging(staging: Path) -> None:

@@ -1,5 +1,6 @@
-"""What a worker does. It reads and writes the stores itself, and returns only how long it took."""
+"""What a worker does. It reads and writes the stores itself, and sends back only a receipt."""
 
+import errno
 import hashlib
 import itertools
 import json
@@ -109,6 +110,8 @@ class Call:
 
     path: str
     args: tuple[Any, ...]
+    topic: str
+    """Of the Dask events that are the receipts: key, worker and seconds."""
 
 
 class WorkerError(Exception):
@@ -124,15 +127,22 @@ class TaskFailed(Exception):
     __str__ = __repr__
 
 
-def run_call(call: Call) -> float:
-    started = time.perf_counter()
+def run_call(call: Call) -> None:
+    from distributed import get_worker
+
+    worker, started = get_worker(), time.perf_counter()
     try:
         _load(call.path)(*call.args)
     except (InputError, OSError) as error:
-        raise TaskFailed(error, traceback.format_exc()) from None
+        raise TaskFailed(error, traceback.format_exc(), worker.address) from None
     except Exception as error:
-        raise TaskFailed(WorkerError(f"{type(error).__name__}: {error}"), traceback.format_exc()) from None
-    return time.perf_counter() - started
+        stand_in = WorkerError(f"{type(error).__name__}: {error}")
+        raise TaskFailed(stand_in, traceback.format_exc(), worker.address) from None
+    worker.log_event(call.topic, [worker.get_current_task(), worker.address, time.perf_counter() - started])
+
+
+def is_full_disk(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 @lru_cache(16)

@@ -139,6 +139,8 @@ class BatchSpec(Spec):
     """Where the Dask scheduler listens."""
     dashboard_port: Port = 8787
     """Port of the dashboard, on loopback. If it is taken, a free one is used."""
+    poll_seconds: float = Field(60, ge=1, le=3600)
+    """Seconds between looks at the queue. After a job has come or gone, the first is a sixth of that away."""
     job_name: Word = "megdask"
     """Start of the jobs' name in the queue."""
     job_script_prologue: Lines | None = None

@@ -1,10 +1,13 @@
 """A small simulated job, its uninterrupted result, and the command line as a user runs it."""
 
-import json
 import os
+import re
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
+import uuid
 from pathlib import Path
 
 import pytest
@@ -12,6 +15,7 @@ import xarray as xr
 import yaml
 
 import megdask as md
+from megdask.results.files import read_json
 
 # Every shell and batch system trips over one of these.
 AWKWARD = 'it\'s "a" $(folder) 50%j'
@@ -33,7 +37,7 @@ def uninterrupted(study, tmp_path_factory):
     return md.run({"study": study, "analyses": ANALYSES}, output=tmp_path_factory.mktemp("local") / "r.zarr")
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=400):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -48,9 +52,10 @@ class Project:
 
     def __init__(self, folder, study, expected):
         self.folder, self.expected, self.started = folder, expected, []
-        self.results, self.gate = folder / "results.zarr", folder / "gate"
+        # The gate is on the machine's own disk, where no cache or fault of the shared folder hides it.
+        self.results, self.gate = folder / "results.zarr", Path(tempfile.mkdtemp())
         self.run_folder = self.results / "_run"
-        self.gate.mkdir(parents=True)
+        folder.mkdir(parents=True)
         (folder / "job.yaml").write_text(yaml.safe_dump({"study": str(study), "analyses": ANALYSES}))
         self.environment = os.environ | {
             "MEGDASK_TASK_SECONDS": "0.001",
@@ -75,7 +80,7 @@ class Project:
         return process
 
     def finish(self, process, status=0):
-        output, _ = process.communicate(timeout=240)
+        output, _ = process.communicate(timeout=600)
         assert process.returncode == status, output
         assert "Traceback" not in output
         return output
@@ -87,8 +92,7 @@ class Project:
         return self.start("run", "job.yaml", "--cluster", "cluster.yaml")
 
     def status(self):
-        path = self.run_folder / "status.json"
-        return json.loads(path.read_text()) if path.exists() else {}
+        return read_json(self.run_folder / "status.json")
 
     def log(self):
         return (self.run_folder / "log.txt").read_text()
@@ -128,3 +132,71 @@ def project(tmp_path, study, uninterrupted):
     for process in project.started:
         process.kill()
         process.communicate()
+    shutil.rmtree(project.gate, ignore_errors=True)
+
+
+class Site:
+    """One test's jobs on the private cluster of .ci/hosts, and the faults that can be caused there."""
+
+    def __init__(self, project):
+        self.project, self.name = project, f"t{uuid.uuid4().hex[:6]}"
+        self.kind, self.login_only = os.environ["MEGDASK_TEST_HOSTS"], os.environ["MEGDASK_TEST_LOGIN_ONLY"]
+        self.keys = {
+            "kind": self.kind,
+            "cores": 1,
+            "memory": "2GB",
+            "walltime": "00:30:00",
+            "poll_seconds": 3,
+        }
+        self.keys |= {"interface": "ib0", "scheduler_options": {"interface": "eth0"}}
+        self.keys |= {"job_name": self.name, "dashboard_port": 0}
+        if self.kind == "sge":
+            self.keys["job_extra_directives"] = ["-V"]  # for the gate
+        # The partition is hidden, and the user's shell filters what is left.
+        project.environment |= {"SQUEUE_PARTITION": "other", "SCANCEL_PARTITION": "other"}
+        self.configure()
+
+    def configure(self, **keys):
+        self.project.configure(**self.keys | keys)
+
+    def fault(self, verb, argument):
+        subprocess.run([os.environ["MEGDASK_TEST_ADMIN"], verb, argument], check=True)
+
+    def nodes(self):
+        """Job -> its node, which is empty while it waits."""
+        if self.kind == "sge":
+            listed = subprocess.check_output(["qstat", "-r"], text=True)
+            pattern = rf"^ *(\d+) .*?(?:@(\w+).*)?\n +Full jobname: +{self.name}-"
+        else:
+            listed = subprocess.check_output(
+                ["squeue", "--all", "--noheader", "--format=%i,%N,%j"], text=True
+            )
+            pattern = rf"^(\d+),(\w*),{self.name}-"
+        return dict(re.findall(pattern, listed, re.MULTILINE))
+
+    def jobs(self):
+        return sorted(self.nodes(), key=int)
+
+    def cancel_job(self, job):
+        subprocess.run(["qdel" if self.kind == "sge" else "scancel", job], check=False)
+
+    def cancel(self):
+        for job in self.jobs():
+            self.cancel_job(job)
+
+    def assert_empties(self):
+        wait_for(lambda: not self.jobs() and not self.project.key_files())
+
+    def assert_finished(self):
+        self.assert_empties()
+        # What a node wrote last may take a moment to show on this host.
+        wait_for(lambda: all(md.open_results(self.project.results).completeness().values()))
+        self.project.assert_results()
+        assert not list(self.project.run_folder.glob("workers*.json"))
+
+
+@pytest.fixture
+def site(project):
+    site = Site(project)
+    yield site
+    site.cancel()

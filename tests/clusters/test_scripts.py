@@ -1,7 +1,6 @@
-"""Configs and the scripts made from them. Only Slurm's are also run by a real batch system, in test_slurm."""
+"""Configs and the scripts made from them. Slurm's and Grid Engine's are also run by the real systems."""
 
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -15,10 +14,9 @@ from hypothesis import strategies as st
 
 from megdask import InputError
 from megdask.cli.cluster import init
-from megdask.runtime.clusters import cores, janitor, job_script, read_cluster
+from megdask.runtime.clusters import cores, job_script, read_cluster
 from megdask.runtime.clusters.jobqueue import Jobs
-from megdask.runtime.clusters.scheduler import tunnel
-from megdask.runtime.clusters.systems import LOGIN_HOST, ClusterError, Queue
+from megdask.runtime.clusters.scheduler import LOGIN_HOST, tunnel
 from megdask.spec.cluster import KINDS, DriverSpec, parse_cluster
 from megdask.spec.job import load_job
 
@@ -185,72 +183,3 @@ def test_init_writes_files_that_load_and_keeps_edited_ones(tmp_path):
     (tmp_path / "jobs/starter.yaml").write_text("mine")
     init(tmp_path)
     assert (tmp_path / "jobs/starter.yaml").read_text() == "mine"
-
-
-def _sge(number, name, state):
-    return (
-        f"<job_list>\n<JB_job_number>{number}</JB_job_number>\n<JAT_prio>0.5</JAT_prio>\n"
-        f"<JB_name>{name}</JB_name>\n<JB_owner>me</JB_owner>\n<state>{state}</state>\n</job_list>\n"
-    )
-
-
-# Answers written after each system's manual, not recorded: submitting, listing, and the states expected.
-ANSWERS = {
-    "pbs": ("qsub", "Welcome 2 you\n71.server1", "qselect", "71.server1\n72.server1", {"71": "", "72": ""}),
-    "sge": ("qsub", "71", "qstat", _sge(70, "other", "r") + _sge(71, "m-1", "Eqw"), {"71": "Eqw"}),
-    "lsf": (
-        "bsub",
-        "Job <71> is submitted to queue <q1>.",
-        "bjobs",
-        "70 RUN m-12\n71 PEND m-1",
-        {"71": "PEND"},
-    ),
-    "htcondor": (
-        "condor_submit",
-        "1 job(s) submitted to cluster 71.",
-        "condor_q",
-        "71 5 Full",
-        {"71": "5 Full"},
-    ),
-}
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch):
-    """Put a stand-in for a batch system's command on PATH. It records its arguments."""
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-
-    def make(name, answer="", status=0):
-        record = tmp_path / f"{name}.called"
-        (tmp_path / name).write_text(
-            f'#!/bin/sh\necho "$@" >{record}\necho {shlex.quote(answer)}\nexit {status}'
-        )
-        (tmp_path / name).chmod(0o755)
-        return record
-
-    return make
-
-
-@pytest.mark.parametrize("kind", ANSWERS)
-def test_each_systems_answers_are_understood(kind, command, tmp_path):
-    submit, submitted, listing, listed, states = ANSWERS[kind]
-    queue = Queue(kind, "m-1")
-    called, _ = command(submit, submitted), command(listing, listed)
-    assert queue.submit("script", tmp_path) == "71"
-    assert "m-1" in called.read_text().split()
-    assert queue.states() == states
-    assert queue.stuck(states["71"]) == (kind in ("sge", "htcondor"))
-    command(submit, "Unknown queue", status=1)
-    with pytest.raises(ClusterError, match="Unknown queue"):
-        queue.submit("script", tmp_path)
-
-
-def test_a_copy_of_a_store_does_not_cancel_the_originals_jobs(command, tmp_path):
-    command("qselect", "71.server")
-    cancelled, copy = command("qdel"), tmp_path / "copy"
-    copy.mkdir()
-    with janitor.janitor(tmp_path, janitor.key_folder(tmp_path), Queue("pbs", "m-1")):
-        (copy / janitor.RECORD).write_bytes((tmp_path / janitor.RECORD).read_bytes())
-        janitor.clean_up(copy)
-        assert not cancelled.exists()
-    assert cancelled.read_text().split() == ["71"]

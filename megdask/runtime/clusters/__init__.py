@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from megdask.runtime.clusters.systems import ClusterError
-from megdask.spec.cluster import BatchSpec, ClusterSpec, ExistingSpec, LocalSpec, read_cluster
+from megdask.runtime.clusters.faults import ClusterError
+from megdask.spec.cluster import BatchSpec, ClusterSpec, LocalSpec, read_cluster
 
 if TYPE_CHECKING:
     from megdask.runtime.clusters.start import Cluster
@@ -24,13 +24,10 @@ def launch(config: ClusterSpec, folder: Path) -> Iterator["Cluster"]:
 
     folder = folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    if isinstance(config, ExistingSpec):
-        started = start.existing(config)
-    elif isinstance(config, LocalSpec):
-        started = start.local(config, folder)
-    else:
-        started = start.batch(config, folder)
-    with started as cluster, scheduler.performance_report(cluster.client, folder / "performance.html"):
+    with (
+        start.cluster(config, folder) as cluster,
+        scheduler.performance_report(cluster.client, folder / "performance.html"),
+    ):
         yield cluster
 
 

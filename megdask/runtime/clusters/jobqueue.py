@@ -18,8 +18,9 @@ import psutil
 from dask.utils import parse_bytes
 
 from megdask.errors import InputError, unknown
-from megdask.runtime.clusters.scheduler import WORKER_ENVIRONMENT, worker_arguments
-from megdask.runtime.clusters.systems import LOGIN_HOST, ClusterError, Queue
+from megdask.runtime.clusters.faults import ENDED, ClusterError, Outage
+from megdask.runtime.clusters.queue import Queue, persist
+from megdask.runtime.clusters.scheduler import LOGIN_HOST, WORKER_ENVIRONMENT, worker_arguments
 from megdask.spec.base import NULLS
 from megdask.spec.cluster import BatchSpec, seconds
 
@@ -34,16 +35,17 @@ _CLASSES = {
     "htcondor": htcondor.HTCondorJob,
 }
 _OURS = {"kind", "jobs", "driver", "dashboard_port", "scheduler_options", "shared_temp_directory"}
+_OURS |= {"poll_seconds"}
 # Keys of dask-jobqueue that are deprecated, or that would undo supervision or TLS.
 _WITHHELD = {"self", "base_class_kwargs", "scheduler", "name", "security", "protocol", "nanny", "use_stdin"}
 _WITHHELD |= {"extra", "job_extra", "env_extra", "header_skip", "worker_command"}
 # Files give every value as text, but these keys need another type.
 _TYPES: dict[str, Callable[[Any], Any]] = {"job_cpu": int, "ncpus": int, "mem": parse_bytes}
-_WORKER_SIZES = ("job_cpu", "job_mem", "ncpus", "mem")
+WORKER_SIZES = ("job_cpu", "job_mem", "ncpus", "mem")
 
 MIN_WORKER_MEMORY = 250e6
-ENDED = "megdask: this job ended by itself with status"
-"""What a job writes to its log unless it was killed."""
+STOP_SHARE, STOP_SECONDS = 0.1, 300
+"""Of a walltime, the smaller of these is left for starting and stopping."""
 
 
 class Jobs:
@@ -109,8 +111,10 @@ class Jobs:
         name = f"{self.config.job_name}-{secrets.token_hex(3)}"
         queue = Queue(self.config.kind, name, self.setting("cancel_command_extra") or [])
         try:
-            queue.states()
-            queue.rehearse(self.example())
+            persist(queue.states)
+            persist(lambda: queue.rehearse(self.example()))
+        except Outage as error:
+            raise Outage(f"The batch system does not answer, and nothing was submitted. {error}") from None
         except ClusterError as error:
             raise InputError(
                 f"The cluster config cannot be used, and nothing was submitted. {error}"
@@ -140,7 +144,7 @@ class Jobs:
 
     def driver(self, lines: list[str]) -> str:
         """The script of a one-core job that runs these shell lines."""
-        job = self._job(_WORKER_SIZES, name="driver", cores=1, processes=1, **self.driver_keys)
+        job = self._job(WORKER_SIZES, name="driver", cores=1, processes=1, **self.driver_keys)
         return self._script(job, lines)
 
     @property
@@ -230,7 +234,7 @@ def _lifetime(kind: str, walltime: Any) -> float | None:
         total = seconds(f"{walltime}:00" if kind == "lsf" and str(walltime).count(":") == 1 else walltime)
     except ValueError as error:
         raise InputError(f"The walltime in your Dask configuration is ambiguous: {error}") from None
-    return total - min(total / 10, 300)
+    return total - min(STOP_SHARE * total, STOP_SECONDS)
 
 
 def _on_node(path: str) -> str:

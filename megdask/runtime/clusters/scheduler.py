@@ -7,19 +7,26 @@ import shlex
 import socket
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import dask
-from distributed import Client, Scheduler, Security, SpecCluster
+from distributed import Client, Scheduler, SpecCluster
+from distributed.scheduler import WorkerState
 
-from megdask.runtime.clusters.systems import LOGIN_HOST
+from megdask.runtime.clusters.keys import CERTIFICATE, KEY, new_keys
 
 log = logging.getLogger(__name__)
 
+LOGIN_HOST = "MEGDASK_LOGIN_HOST"
+"""Variable in which a submitted driver learns the machine that its user logs in to."""
+WORKER_TTL = "30 minutes"
+"""A user's estimator may hold the GIL, and so silence its worker, for longer than Dask's 5 minutes."""
+REPORT_SECONDS = 60
+REPORT_SILENCE_SECONDS = 10
 _DASK = {
     # At Dask's own pace, watching itself costs each process some percent of a core.
     "distributed.worker.profile.interval": "100ms",
@@ -44,13 +51,8 @@ WORKER_ENVIRONMENT = {
 @contextmanager
 def private_scheduler(keys: Path, dashboard_port: int, listen: Mapping[str, Any]) -> Iterator[Client]:
     """A client of a new scheduler that admits only holders of the key in the new folder `keys`."""
-    security = Security.temporary()
-    keys.mkdir(mode=0o700)
-    for name, text in (("cert.pem", security.tls_worker_cert), ("key.pem", security.tls_worker_key)):
-        (keys / name).touch(mode=0o600)
-        (keys / name).write_text(text)
-    # A user's estimator may hold the GIL, and so silence its worker, for longer than Dask's 5 minutes.
-    options = {"port": 0, "worker_ttl": "30 minutes", **listen}
+    security = new_keys(keys)
+    options = {"port": 0, "worker_ttl": WORKER_TTL, **listen}
     options |= {"protocol": "tls", "security": security}
     options |= {"dashboard": True, "dashboard_address": f"127.0.0.1:{dashboard_port}"}
     with warnings.catch_warnings(), dask.config.set(_DASK):
@@ -64,7 +66,7 @@ def private_scheduler(keys: Path, dashboard_port: int, listen: Mapping[str, Any]
 
 def worker_arguments(keys: Path) -> list[str]:
     """Arguments that admit a `dask worker` to the private scheduler, and keep its own pages on loopback."""
-    cert, key = str(keys / "cert.pem"), str(keys / "key.pem")
+    cert, key = str(keys / CERTIFICATE), str(keys / KEY)
     tls = ["--protocol", "tls", "--tls-ca-file", cert, "--tls-cert", cert, "--tls-key", key]
     return [*tls, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -72,21 +74,31 @@ def worker_arguments(keys: Path) -> list[str]:
 class Worker(NamedTuple):
     """What the scheduler knows of a worker. `running` is task -> seconds so far."""
 
-    name: str
+    job: str
     idle: bool
     running: dict[str, float]
+    heartbeat: float
 
 
 def workers(client: Client) -> dict[str, Worker]:
     """Address -> worker, read in the private scheduler's own thread."""
 
     async def read() -> dict[str, Worker]:
-        return {
-            address: Worker(str(w.name), not w.processing, {str(t.key): s for t, s in w.executing.items()})
-            for address, w in client.cluster.scheduler.workers.items()
-        }
+        return {address: _describe(state) for address, state in client.cluster.scheduler.workers.items()}
 
     return client.cluster.sync(read)
+
+
+def _describe(state: WorkerState) -> Worker:
+    running = {str(task.key): seconds for task, seconds in state.executing.items()}
+    return Worker(str(state.name).partition("-")[0], not state.processing, running, state.last_seen)
+
+
+def dismiss(client: Client, addresses: Sequence[str]) -> None:
+    """Give these workers' tasks to others, without blame. A node that is cut off never takes its leave."""
+    for address in addresses:
+        remove = client.cluster.scheduler.remove_worker
+        client.cluster.sync(remove, address, stimulus_id=f"dismiss-{address}", expected=True)
 
 
 def dashboard(client: Client) -> str:
@@ -109,6 +121,14 @@ def performance_report(client: Client, path: Path) -> Iterator[None]:
     client.get_task_stream(start=0, stop=0)  # starts the recording
     yield
     try:
-        path.write_text(client.sync(client.scheduler.performance_report, start=start, last_count=0), "utf-8")
+        if client.cluster:  # the report asks every worker for its profile, and a stalled one never answers
+            heard = time.time() - REPORT_SILENCE_SECONDS
+            dismiss(
+                client, [address for address, worker in workers(client).items() if worker.heartbeat < heard]
+            )
+        report = client.scheduler.performance_report
+        path.write_text(
+            client.sync(report, start=start, last_count=0, callback_timeout=REPORT_SECONDS), "utf-8"
+        )
     except Exception as error:  # the results are complete without it
-        log.warning("Dask's performance report was not written: %s", error)
+        log.warning("Dask's performance report was not written: %r", error)

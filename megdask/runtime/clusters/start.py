@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,11 +15,15 @@ from distributed.system import MEMORY_LIMIT
 
 from megdask.errors import InputError
 from megdask.runtime.clusters import scheduler
+from megdask.runtime.clusters.faults import ClusterError, last_words
 from megdask.runtime.clusters.fleet import Fleet
 from megdask.runtime.clusters.janitor import janitor, key_folder, same_imports
 from megdask.runtime.clusters.jobqueue import Jobs
-from megdask.runtime.clusters.systems import ClusterError, last_words
-from megdask.spec.cluster import BatchSpec, ExistingSpec, LocalSpec
+from megdask.runtime.clusters.supervision import Supervisor
+from megdask.spec.cluster import BatchSpec, ClusterSpec, ExistingSpec, LocalSpec
+
+CONNECT_SECONDS = 120
+STOP_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,18 @@ class Cluster:
     tend: Callable[[int], None]
     dashboard: str
     tunnel: str | None = None
+    fleet: Fleet | None = None
 
 
-def _private(client: Client, tend: Callable[[int], None]) -> Cluster:
+def cluster(config: ClusterSpec, folder: Path) -> AbstractContextManager[Cluster]:
+    if isinstance(config, ExistingSpec):
+        return existing(config)
+    return local(config, folder) if isinstance(config, LocalSpec) else batch(config, folder)
+
+
+def _private(client: Client, tend: Callable[[int], None], fleet: Fleet | None = None) -> Cluster:
     link = scheduler.dashboard(client)
-    return Cluster(client, tend, link, scheduler.tunnel(link))
+    return Cluster(client, tend, link, scheduler.tunnel(link), fleet)
 
 
 def local_workers(config: LocalSpec) -> int:
@@ -50,8 +61,8 @@ def local(config: LocalSpec, folder: Path) -> Iterator[Cluster]:
     """Worker processes on this machine. They are not the driver's clones, so a script needs no main guard."""
     keys, log, count = key_folder(folder), folder / "workers.log", local_workers(config)
     command = [sys.executable, "-m", "distributed.cli.dask_worker", *scheduler.worker_arguments(keys)]
-    command += ["--host", "127.0.0.1", "--nworkers", str(count), "--nthreads", "1", "--death-timeout", "120"]
-    command += ["--memory-limit", config.memory or "0"]
+    command += ["--host", "127.0.0.1", "--nworkers", str(count), "--nthreads", "1"]
+    command += ["--death-timeout", str(CONNECT_SECONDS), "--memory-limit", config.memory or "0"]
 
     def tend(remaining: int) -> None:
         if process.poll() is not None:
@@ -79,7 +90,7 @@ def _stop(process: subprocess.Popen, group: int) -> None:
     """End the workers at once, as a batch system would. The janitor, in the same group, is deaf to this."""
     os.killpg(group, signal.SIGTERM)
     try:
-        process.wait(15)
+        process.wait(STOP_SECONDS)
     except subprocess.TimeoutExpired:
         process.kill()
 
@@ -97,12 +108,16 @@ def batch(config: BatchSpec, folder: Path) -> Iterator[Cluster]:
         address = listen.get("contact_address") or client.scheduler.address
 
         def submit(name: str) -> str:
+            clusters = len(queue.clusters)
             # While the command holds the pipe, the janitor waits, and so cannot miss this job.
-            pipe = guard.stdin.fileno()  # type: ignore[union-attr]
-            return queue.submit(jobs.worker(name, address, keys), logs, jobs.submit_extra, [pipe])
+            job_id = queue.submit(jobs.worker(name, address, keys), logs, jobs.submit_extra, [guard.pipe])
+            if len(queue.clusters) > clusters:
+                guard.brief()
+            return job_id
 
-        fleet = Fleet(queue, submit, logs, config.jobs, jobs.cores, jobs.lifetime)
-        yield _private(client, lambda remaining: fleet.tend(remaining, scheduler.workers(client)))
+        fleet = Fleet(queue, submit, logs, config.jobs, jobs.cores, jobs.lifetime, config.poll_seconds)
+        with Supervisor(fleet, client, folder) as supervisor:
+            yield _private(client, supervisor.tend, fleet)
 
 
 @contextmanager
