@@ -4,7 +4,18 @@ import os
 import sys
 from importlib import import_module
 
-SUITES = ("thesis", "decoding", "rsa", "sequence", "ingest", "scaling", "report", "growth", "shapes")
+SUITES = (
+    "thesis",
+    "decoding",
+    "rsa",
+    "sequence",
+    "ingest",
+    "scaling",
+    "workers",
+    "report",
+    "growth",
+    "shapes",
+)
 
 
 def main(names):

@@ -4,21 +4,15 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
-import xarray as xr
 import yaml
 
 import megdask as md
 from benchmarks.harness import Row, peak_gib, timed
 from megdask.cli.jobs import plan
-from megdask.plan.stages import Cost, Plan, Stage, Variable
-from megdask.runtime.clusters import launch
-from megdask.runtime.driver import check_job, run_plan
-from megdask.spec.cluster import LocalSpec
-from megdask.spec.decode import DecodeSpec
+from megdask.runtime.driver import check_job
 from megdask.spec.job import load_job
 
 WINDOW = {"width": 0.1, "stride": 0.01}
@@ -27,7 +21,6 @@ DECODE = {"subjects": "concatenate", "instances": 2, "cv": "leave-one-out", "per
 DECODE |= {"model": {"name": "logistic", "C": np.logspace(-4, 4, 10).tolist()}}
 LONG = {"length": "long"}
 TASKS = {"verb": {}, "voice": {}, "length": {}, "noun1": {}, "agent": LONG, "patient": LONG}
-STAND_INS, TASK_SECONDS = 4000, 4.0
 
 
 def whole_grid():
@@ -121,30 +114,8 @@ def worker_rows(study, times, label, must):
     )
 
 
-def overhead_rows(folder):
-    """Tasks that do nothing. Driver and scheduler share this process, so its CPU time is their whole cost."""
-    stage = Stage(
-        "fit",
-        {"score": Variable(("time",), "nothing")},
-        lambda _, region: {"score": np.zeros(region["time"].stop - region["time"].start)},
-        ("time",),
-        lambda block: Cost(TASK_SECONDS * block["time"], 0),
-    )
-    stand_ins = Plan(xr.Dataset(coords={"time": np.arange(STAND_INS)}, attrs={"notes": []}), (stage,))
-    with launch(LocalSpec(workers=1, dashboard_port=0), folder) as cluster:
-        cluster.client.wait_for_workers(1)
-        start = time.process_time()
-        run_plan(stand_ins, DecodeSpec(target="none"), cluster.client, folder / "stand_ins.zarr")
-        each = (time.process_time() - start) / len(list(folder.glob("stand_ins.zarr/**/done.*")))
-    detail = f"{1000 * each:.2f} ms per task, for tasks of {TASK_SECONDS:.0f} s; extrapolated from one worker"
-    yield Row(
-        "workers one driver keeps 90% busy", TASK_SECONDS / (0.9 * each), "workers", 1000, detail=detail
-    )
-
-
 def rows():
     with tempfile.TemporaryDirectory() as name:
-        yield from overhead_rows(Path(name))
         study = md.simulate(Path(name, "study.zarr"), subjects=20)
         yield from planning_rows(study)
         yield from worker_rows(study, AFTER["times"], "the thesis's analysis", must=1.8)
