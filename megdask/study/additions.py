@@ -12,7 +12,7 @@ from megdask.spec.ingest import TablesSpec
 from megdask.study import joins
 from megdask.study.epoched import Epoched
 from megdask.study.participants import SUBJECT_COLUMNS, Participant, find_subject, read_participants
-from megdask.study.tables import Table, find_column, labels, read_table
+from megdask.study.tables import Table, find_column, first_column, labels, read_table
 
 
 class Additions:
@@ -134,7 +134,7 @@ def _file(table: Table | None) -> Path | None:
 def _by_subject(table: pd.DataFrame, subjects: list[str]) -> dict[str, pd.DataFrame]:
     """PsychoPy's `participant` will do, where a column is needed."""
     names = ("subject", *SUBJECT_COLUMNS) if len(subjects) > 1 else ("subject",)
-    column = next((found for name in names if (found := find_column(table.columns, name))), None)
+    column = first_column(table.columns, names)
     if column is None and len(subjects) > 1:
         raise InputError("One trial table for several subjects needs a column `subject`. Add it.")
     if column is None:

@@ -219,3 +219,11 @@ def test_a_study_of_format_1_is_shown_and_updated(tmp_path):
         had_sources,
         {30},
     )
+
+
+def test_well_known_columns_as_people_write_them(path, tmp_path):
+    (tmp_path / "events.csv").write_text("Onset;Trial Type;Value\n1,5;face;7\n")
+    (tmp_path / "people.csv").write_text("Participant ID,Age\n,years\n1,25\n")
+    tables = {"events": tmp_path / "events.csv", "participants": tmp_path / "people.csv"}
+    trials = stored(noise(3), path, epoch=(0, 0.1), **tables)[1].trials
+    assert trials[["condition", "age"]].values.tolist() == [["face", 25]]
