@@ -7,6 +7,7 @@ from importlib import import_module
 SUITES = (
     "thesis",
     "decoding",
+    "signals",
     "rsa",
     "sequence",
     "ingest",

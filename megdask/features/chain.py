@@ -29,6 +29,10 @@ _READ_VALUES = 2**23
 Whiteners = list[tuple[slice, np.ndarray]]
 
 
+def _bytes_of(whiteners: Whiteners) -> int:
+    return sum(matrix.nbytes for _, matrix in whiteners)
+
+
 @dataclass(frozen=True)
 class Chain:
     """Which transforms an analysis has. With `epochs`, the model takes unscaled (trial, channel, sample)."""
@@ -164,7 +168,7 @@ class ChainedFolds:
 
     # A whitener reads all windows, and a task has only some, so a worker keeps it for its next tasks.
     @cached(
-        LRUCache(_KEPT_WHITENER_BYTES, getsizeof=lambda whiteners: sum(each.nbytes for _, each in whiteners)),
+        LRUCache(_KEPT_WHITENER_BYTES, getsizeof=_bytes_of),
         key=lambda self, train: (self._identity, train.tobytes()),
         lock=Lock(),
     )

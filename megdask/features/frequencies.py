@@ -31,6 +31,10 @@ class Wavelet:
         return design(sfreq, self.frequency, self.cycles)
 
     @property
+    def highest(self) -> float:
+        return self.frequency
+
+    @property
     def seconds(self) -> float:
         return self.cycles / self.frequency * (_MORLET_SPAN if self.taper == "morlet" else 1)
 
@@ -70,6 +74,10 @@ class Band:
     name: str
     low: float
     high: float
+
+    @property
+    def highest(self) -> float:
+        return self.high
 
     def filter(self, sfreq: float, analytic: bool) -> Filter:
         """MNE's default filter. A band from 0 Hz is a low-pass."""
@@ -119,7 +127,7 @@ def edge_coordinates(
     reached = [_near_edge(spec, study, windows) for windows in sides]
     dims: tuple[str, ...] = ("frequency",)
     if spec.join_frequencies:
-        reached, dims = [side.any(0) for side in reached], ()
+        reached, dims = [side.max(axis=0) for side in reached], ()
     if generalize:
         return {
             "near_edge": ((*dims, "time"), reached[0]),

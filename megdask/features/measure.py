@@ -33,12 +33,26 @@ def check_signal(
         for frequency in frequencies_of(spec):
             frequency.check(subject)
     notes += long_filter_notes(spec, subjects)
+    notes += _cancelling_notes(spec, subjects[0].sfreq, sides[0][subjects[0].name])
     narrowest = min(windows.width for side in sides for windows in side.values())
     if SIGNALS[spec.signal].matrices and narrowest < _FEWEST_MATRIX_SAMPLES:
         raise InputError(
             f"'signal: {spec.signal}' takes a covariance over a window, which here is "
             f"{counted(narrowest, 'sample')}. Set 'window.width' and 'window.stride', such as 0.5 and 0.1 s."
         )
+
+
+def _cancelling_notes(spec: SignalKeys, sfreq: float, windows: Windows) -> list[str]:
+    """Over half a cycle a rotating value's mean keeps 64% of its size, and over a whole one nothing."""
+    if not (SIGNALS[spec.signal].rotates and windows.average):
+        return []
+    lowest = sfreq / windows.width / 2
+    if max(frequency.highest for frequency in frequencies_of(spec)) <= lowest:
+        return []
+    return [
+        f"A window's mean cancels the {spec.signal} above {lowest:.3g} Hz, as it does the voltage. Remove "
+        "'window.width', or set 'window.average: false'."
+    ]
 
 
 def _check_frequencies(spec: SignalKeys) -> None:
@@ -69,7 +83,7 @@ def measure(
     apart, unaveraged = np.arange(len(trials)), replace(windows, average=False)
     preparations, reader = _measure(spec, subject, trials, apart, space, unaveraged)
     types = np.unique(subject.channels["type"].iloc[space.channels], return_inverse=True)[1]
-    return preparations, replace(reader, types=types, trial_rows=rows)
+    return preparations, replace(reader, reduced=replace(reader.reduced, types=types), trial_rows=rows)
 
 
 def _measure(

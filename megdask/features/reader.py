@@ -24,8 +24,8 @@ class Reader:
     ----------
     averages
         (stimulus, row) weights, where a sample is the mean of several rows.
-    types, trial_rows
-        For a signal of matrices: each channel's type, and each trial's row. Its trials are stored apart.
+    trial_rows
+        Each trial's row, for a signal of matrices. Its trials are stored apart.
     confounds
         (row, confound), after `averages`.
     """
@@ -34,7 +34,6 @@ class Reader:
     space: Space
     averages: np.ndarray | None = None
     signal: str = "amplitude"
-    types: np.ndarray | None = None
     trial_rows: np.ndarray | None = None
     confounds: np.ndarray | None = None
 
@@ -51,8 +50,8 @@ class Reader:
     def blocks(self, place: str | None, start: int = 0) -> list[Block]:
         """Each frequency's features, if the first column is `start`."""
         types = np.zeros(self.space.size(place), int)
-        if self.types is not None and self.space.sources is None:
-            types = self.space.features(self.types, place)
+        if self.reduced.types is not None and self.space.sources is None:
+            types = self.space.features(self.reduced.types, place)
         ends = np.linspace(start, start + self.size(place), len(self.reduced.keys) + 1, dtype=int).tolist()
         return [Block(slice(*columns), self.reduced.points, types) for columns in pairwise(ends)]
 

@@ -23,7 +23,7 @@ class Reduced:
     """Reads a reduced subject, from one file for each frequency. Their values lie side by side.
 
     A file is (point, row, channel), and a window is `points` of them from its start. Unaveraged windows are
-    stored once per sample, and widened here.
+    stored once per sample, and widened here. `types` has a code for each channel's, where they will be mixed.
     """
 
     keys: tuple[str, ...]
@@ -31,6 +31,7 @@ class Reduced:
     channels: int
     starts: np.ndarray
     points: int
+    types: np.ndarray | None = None
 
     @property
     def key(self) -> str:

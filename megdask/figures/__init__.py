@@ -3,6 +3,7 @@
 from megdask.figures.cortex import cortex
 from megdask.figures.courses import time_course
 from megdask.figures.folds import subject_folds
+from megdask.figures.frequencies import time_frequency
 from megdask.figures.maps import generalization, region_map
 from megdask.figures.matrices import confusion, connectivity, rdm, states, transitions
 from megdask.figures.searchlights import scalp, source_map
@@ -25,5 +26,6 @@ __all__ = [
     "subject_folds",
     "sweep",
     "time_course",
+    "time_frequency",
     "transitions",
 ]

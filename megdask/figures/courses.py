@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 from megdask.errors import InputError, unknown
 from megdask.figures import canvas
 from megdask.figures.canvas import GREY, Colours, Onsets
+from megdask.figures.edges import shade_times
 from megdask.figures.scores import (
     cells,
     courses,
@@ -90,6 +91,7 @@ def time_course(
     if "noise ceiling" in keys and "score_half" in first:
         keys |= _halves(ax, first, styles)
     keys |= _spans(ax, [line.view for line in lines.values()], styles)
+    keys |= shade_times(ax, *results.values())
     names = dict.fromkeys(map(score_name, results.values()))
     ax.set(xlabel=time_name(first), ylabel=next(iter(names)) if len(names) == 1 else "Score")
     finish(ax, entries | keys, onsets)

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from megdask.errors import InputError
 from megdask.figures import canvas
 from megdask.figures.canvas import Onsets
+from megdask.figures.edges import shade_times
 from megdask.figures.scores import (
     cells,
     chance_level,
@@ -56,6 +57,8 @@ def generalization(result: xr.Dataset, *, onsets: Onsets = (), ax: Axes | None =
     matrix = only(view.score, "time", "test_time")
     ax = canvas.panel(ax, 4.1)
     paint(ax, view, matrix, canvas.edges(matrix.test_time.values), canvas.edges(matrix.time.values))
+    shade_times(ax, result, rows=True)
+    shade_times(ax, result, name="test_near_edge")
     sides = ("", "") if similarity else ("Test", "Training")
     ax.set(xlabel=time_name(result, sides[0]), ylabel=time_name(result, sides[1]), box_aspect=1)
     canvas.mark_onsets(ax, onsets, rows=True)
@@ -86,6 +89,7 @@ def region_map(result: OneOrNamed, *, onsets: Onsets = (), ax: Axes | None = Non
     ax.set(xlabel=time_name(first), ylim=(count - 0.5, -0.5))
     canvas.label_ticks(ax.yaxis, view.names.values, _NAMED_ROWS, longest)
     ax.set_title(canvas.literal(view.attrs["heading"], 48, 2), loc="left", fontsize="small")
+    shade_times(ax, *results.values())
     ax.locator_params(axis="x", nbins=5)
     canvas.mark_onsets(ax, list(onsets.values()) if isinstance(onsets, dict) else onsets)
     return ax

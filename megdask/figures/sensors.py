@@ -10,8 +10,13 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from megdask.errors import InputError, unknown
+from megdask.features.signals import SIGNALS
+from megdask.features.signals.contract import SENSOR_UNITS
 from megdask.figures import canvas, head
 from megdask.figures.scores import around, nearest, only, peak_time, variable
+from megdask.results.sweeps import spec_of
+
+_COMPONENTS = 8
 
 
 def patterns(
@@ -23,7 +28,8 @@ def patterns(
 ) -> Figure:
     """Draw activation patterns on the head, for each sensor type, averaged over subjects.
 
-    Sensors at one place, such as a pair of planar gradiometers, are combined by their root mean square.
+    Sensors at one place, such as a pair of planar gradiometers, are combined by their root mean square, and
+    in log power by their mean. Of `signal: csp`, one subject's components are drawn at one time.
 
     Parameters
     ----------
@@ -49,19 +55,32 @@ def patterns(
     if label is None and "label" in pattern.coords and pattern.label.size <= 2:
         label = np.atleast_1d(pattern.label)[-1].item()
     chosen = np.atleast_1d(peak_time(result) if times is None else times)
-    maps = only(
-        _over_subjects(xr.concat([nearest(pattern, time) for time in chosen], "time"), label),
-        "time",
-        "channel",
+    windows = xr.concat(
+        [nearest(pattern, time) for time in chosen], "time", coords="minimal", compat="override"
     )
+    if "component" in pattern.coords:
+        maps, titles = _components(windows)
+    else:
+        maps = only(_over_subjects(windows, label), "time", "channel")
+        titles = [f"{time:.4g} s" for time in maps.time.values]
     types = _placed_types(maps.dropna("channel"))
-    shape = (1, len(types)) if len(chosen) == 1 else (len(types), len(chosen))
+    shape = (1, len(types)) if len(titles) == 1 else (len(types), len(titles))
     axes = canvas.panels(
         ax, *shape, (max(1.7 * shape[1] + 1, 2.7 * (shape[0] == 1) * len(types)), 2 * shape[0])
     )
+    units = SIGNALS[spec_of(result).get("signal", "amplitude")].pattern_units
     for row, (kind, type_maps) in zip(axes.reshape(len(types), -1), types.items(), strict=True):
-        _draw_type(row, kind, type_maps, label)
+        _draw_type(row, kind, type_maps, label, None if units == SENSOR_UNITS else units)
+        for panel, title in zip(row, titles, strict=True):
+            panel.set_title(title, fontsize="medium")
     return axes[0, 0].figure
+
+
+def _components(pattern: xr.DataArray) -> tuple[xr.DataArray, list[str]]:
+    """Their order and signs differ between subjects and windows, so none are averaged."""
+    pattern = pattern if "component" in pattern.dims else pattern.expand_dims("component")
+    maps = only(pattern.astype(float), "component", "channel").dropna("component", how="all")
+    return maps[:_COMPONENTS], [f"CSP {number}" for number in maps.component.values[:_COMPONENTS]]
 
 
 def _over_subjects(pattern: xr.DataArray, label: str | None) -> xr.DataArray:
@@ -100,20 +119,24 @@ def display_unit(kind: str) -> tuple[float, str]:
     return DEFAULTS["scalings"].get(kind, 1), DEFAULTS["units"].get(kind, "SI units")
 
 
-def _draw_type(axes: np.ndarray, kind: str, maps: xr.DataArray, label: str | None) -> None:
-    signed = "label" in maps.coords
-    factor, unit = display_unit(kind)
+def _draw_type(axes: np.ndarray, kind: str, maps: xr.DataArray, label: str | None, units: str | None) -> None:
+    """Without `units`, the values are in the sensors' own."""
+    signed = "label" in maps.coords or "component" in maps.dims
+    factor, unit = (1, units) if units else display_unit(kind)
     places, group = np.unique(head.positions(maps), axis=0, return_inverse=True)
     values = factor * maps.values
-    if len(places) < len(group):
+    if units:
+        values = np.array([np.bincount(group, row) / np.bincount(group) for row in values])
+    elif len(places) < len(group):
         signed = False
         values = np.sqrt([np.bincount(group, row**2) / np.bincount(group) for row in values])
     else:
         values = values[:, np.argsort(group)]
     scale = around(0, values) if signed else Normalize(0, values.max() or 1)
     colours = ScalarMappable(scale, canvas.DIVERGING if signed else "Reds")
-    for ax, row, time in zip(axes, values, maps.time.values, strict=True):
+    for ax, row in zip(axes, values, strict=True):
         head.draw_head(ax, row, head.flattened(places), colours)
-        ax.set_title(f"{time:.4g} s", fontsize="medium")
-    name = f"{kind} pattern ({unit})" + (f"\nof {canvas.literal(label, 16)}" if signed else "")
+    name = f"{kind} pattern ({unit})" + (
+        f"\nof {canvas.literal(label, 16)}" if signed and label is not None else ""
+    )
     ax.figure.colorbar(colours, cax=ax.inset_axes((1.05, 0.1, 0.06, 0.8)), label=name)

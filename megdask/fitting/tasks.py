@@ -90,11 +90,8 @@ def leave_subjects_out(decoder: Decoder, supply: FoldSupply, cell: Region, _: Co
     if isinstance(supply, FromChain) and not supply.problem.chain.keeps_columns:
         subjects = range(cell["left_out"].start, cell["left_out"].stop)
         others = (FromChain(supply.problem.without(subject), supply.workspace, cell) for subject in subjects)
-        return {
-            "subject_fold_score": np.stack(
-                [observe(decoder, each, cell, ["score"])["score"] for each in others]
-            )
-        }
+        refitted = [observe(decoder, each, cell, ["score"])["score"] for each in others]
+        return {"subject_fold_score": np.concatenate(refitted)}
     left_out = supply.problem.train.columns()[cell["left_out"]]
     scores = [_scores(decoder, supply) for _ in left_out]
     for round_ in decoder.rounds(supply, None):

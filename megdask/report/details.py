@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 import xarray as xr
 
 from megdask import figures
+from megdask.figures.scores import other_dims
 from megdask.report.plates import Plate, Plates, any_significant, best, best_place, of_group, outlined, plate
-from megdask.results.curves import has_diagonal
+from megdask.results.curves import has_diagonal, with_scores
 
 _MODELS = 4
 """So many models of an RSA have their RDM drawn."""
@@ -24,12 +26,30 @@ def _decoding(result: xr.Dataset, onsets: Mapping[str, float]) -> Iterator[Plate
     if "subject_fold_score" in result and has_diagonal(result):
         caption = f"How many of the decodings that leave one subject out score above chance{where}."
         yield plate(figures.subject_folds, caption, result, onsets=onsets)
-    if "pattern" in result:
+    if "component" in result.dims:
+        yield _filter_patterns(result, where)
+    elif "pattern" in result:
         size = " root mean square over classes," * (result.sizes["label"] > 2)
         caption = f"Activation patterns at the peak{where}:{size} averaged over subjects."
         yield plate(figures.patterns, caption, result)
     if result.sizes.get("label", 0) > 2 and "confusion" in result and not result.attrs.get("combination"):
         yield plate(figures.confusion, f"Confusions at the peak{where}.", result)
+
+
+def _filter_patterns(result: xr.Dataset, where: str) -> Plate:
+    """Filters are each subject's own, so the first subject's are drawn."""
+    first = result.isel(subject=0)
+    caption = f"The patterns of the CSP filters of subject {first.subject.item()} at the peak{where}."
+    return plate(figures.patterns, caption, first)
+
+
+def _time_frequency(result: xr.Dataset, onsets: Mapping[str, float]) -> Iterator[Plate]:
+    if result.sizes["frequency"] > 1 and "time" in result.dims and has_diagonal(result):
+        rest = other_dims(with_scores(result).score, "metric", "subject", "frequency", "time", "test_time")
+        result, where = best(result, *rest)
+        hatched = " Hatched cells are near the epoch's edge." * bool(result.get("near_edge", np.False_).any())
+        caption = f"Scores over time and frequency{where}.{of_group(result)}{outlined(result)}{hatched}"
+        yield plate(figures.time_frequency, caption, result, onsets=onsets)
 
 
 def _rsa(result: xr.Dataset, _onsets: Mapping[str, float]) -> Iterator[Plate]:
@@ -70,6 +90,7 @@ def _maps(result: xr.Dataset, _onsets: Mapping[str, float]) -> Iterator[Plate]:
 
 
 BY_DIMENSION: dict[str, Plates] = {
+    "frequency": _time_frequency,
     "centre": _maps,
     "channel": _maps,
 }

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from megdask.errors import counted
+from megdask.features.signals import SIGNALS
 from megdask.report.context import Used
 from megdask.report.ingested import ingest_sentences
 
@@ -45,7 +46,7 @@ def data(result: xr.Dataset, used: Used | None) -> Iterator[str]:
     if spec["align"]:
         yield f"Trials were aligned to {spec['align']}."
     if "time" in result.dims:
-        yield _windows(spec["window"], result.time.values, used)
+        yield _windows(spec["window"], result.time.values, used, spec.get("signal", "amplitude"))
     if spec["channels"]:
         yield f"The channels were {listed(spec['channels'], most=12)}."
     if used:
@@ -74,10 +75,10 @@ def _trials(counts: list[int], purpose: str) -> str:
     return f"{counted(len(counts), 'subject')} gave {total}{each}{purpose}, before any equalizing."
 
 
-def _windows(window: Mapping[str, Any], centres: np.ndarray, used: Used | None) -> str:
+def _windows(window: Mapping[str, Any], centres: np.ndarray, used: Used | None, signal: str) -> str:
     width = _width(window["width"], used) if window["width"] else "one sample"
     use = ", averaged over time" if window["average"] else ", with every sample as a feature"
-    use = use if window["width"] else ""
+    use = use if window["width"] and not SIGNALS[signal].matrices else ""
     if len(centres) == 1:
         return f"There was one window of {width}, centred at {centres[0]:g} s{use}."
     step = f"every {1000 * (centres[1] - centres[0]):.4g} ms from {centres[0]:.4g} to {centres[-1]:.4g} s"

@@ -37,6 +37,10 @@ def pattern_evoked(result: xr.Dataset, study: Any, label: str, subject: str | No
 
     if "pattern" not in result:
         raise InputError("This result has no patterns. Decode with 'patterns: true'.")
+    if (signal := result.attrs.get("spec", {}).get("signal", "amplitude")) != "amplitude":
+        raise InputError(
+            f"The patterns of 'signal: {signal}' are no evoked response. Use `figures.patterns`."
+        )
     for dim, value in (("label", label), ("subject", subject)):
         if value is not None and value not in result[dim].values:
             raise unknown(dim, value, result[dim].values)

@@ -46,7 +46,7 @@ class SignalKeys(Spec):
     join_frequencies: bool = False
     """All frequencies are features of one model, in place of the dimension."""
 
-    @field_validator("frequencies", mode="plain")
+    @field_validator("frequencies", mode="before")
     @classmethod
     def _wavelets_or_bands(cls, given: Any) -> Any:
         """Validated as a union, a fault in a band would be told as that of a list."""

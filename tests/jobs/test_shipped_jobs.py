@@ -159,3 +159,15 @@ def sentence_models(run, _):
     learned = results["unsupervised"].sel(metric="accuracy")
     assert learned.significant.any("n_states").all()
     assert learned.score.max("n_states").min() >= 0.9
+
+
+@checks("rhythms")
+def check_rhythms(run, _):
+    table, planted = brief("pilot"), after_sentence([0.65, 0.85], "voice", frequency=20, strength=3)
+    results = run(table.assign(verb=table.voice), planted, subjects=1, sensors=15, times=[-0.2, 1.4])
+    for name, rhythm in ("power", 20), ("where", "beta"), ("covariance", "beta"), ("csp", "beta"):
+        score = results[name].score.squeeze()
+        peak = score[score.argmax(...)]
+        assert peak > 0.9 and 0.6 < peak.time < 0.9
+        assert score.sel(frequency=rhythm).max() > 0.9
+        assert score.isel(frequency=0).mean() < 0.7

@@ -86,6 +86,7 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     coords |= coordinates.splits(assemblies)
     channels, columns = coordinates.channels(study, spaces) if spec.patterns or spec.weights else ({}, [])
     labels = xr.Dataset(coords=coords | channels, attrs={"notes": list(dict.fromkeys(notes))})
+    labels.attrs |= {"unscaled_epochs": True} if decoder.problems[0].chain.epochs else {}
     variables = coordinates.variables(spec, labels)
     inputs = tuple({own.key: own for _, preparations in posed for own in preparations}.values())
     workload = Workload.of(decoder, len(classes))

@@ -1,5 +1,5 @@
 """The recording itself."""
 
-from megdask.features.signals.contract import Signal
+from megdask.features.signals.contract import SENSOR_UNITS, Signal
 
-SIGNAL = Signal(broadband=True, pattern_units="sensor units")
+SIGNAL = Signal(broadband=True, pattern_units=SENSOR_UNITS)

@@ -8,6 +8,8 @@ import numpy as np
 
 from megdask.numerics.models.contract import Model, Shape
 
+SENSOR_UNITS = "sensor units"
+
 
 class Block(NamedTuple):
     """One subject's features at one frequency: `samples` of each channel, or the matrix made of those.
@@ -34,10 +36,14 @@ class Signal:
 
     Attributes
     ----------
+    described
+        Its sentence in a methods paragraph.
     wavelets, bands, broadband
         Whether it takes a list of frequencies, bands, and none.
     analytic
         Whether a band's response has an imaginary part, the Hilbert transform.
+    rotates
+        Whether its values turn with the oscillation, so that their mean over a cycle is 0.
     at_samples
         A filter's (part, taper, sample, course) response -> (value, sample, course).
     after_window
@@ -57,10 +63,12 @@ class Signal:
         Of its activation patterns, where it has any.
     """
 
+    described: str = ""
     wavelets: bool = False
     bands: bool = False
     broadband: bool = False
     analytic: bool = False
+    rotates: bool = False
     at_samples: Callable[[np.ndarray], np.ndarray] = _real_part
     after_window: Callable[[np.ndarray], np.ndarray] = _unchanged
     matrices: Callable[[np.ndarray], np.ndarray] | None = None

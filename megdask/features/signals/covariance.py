@@ -21,6 +21,10 @@ def _seconds(shape: Shape) -> float:
 
 
 SIGNAL = Signal(
+    described=(
+        "Each trial's covariance in the window was shrunk (OAS) within the data's rank, and mapped to the "
+        "tangent space at the Riemannian mean of the samples that were not held out."
+    ),
     bands=True,
     broadband=True,
     matrices=partial(trial_covariances, centre=True),

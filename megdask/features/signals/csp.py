@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from megdask.features.signals.contract import Block, Signal
+from megdask.features.signals.contract import SENSOR_UNITS, Block, Signal
 from megdask.numerics.covariances import batches, eigen_seconds, trial_covariances
 from megdask.numerics.csp import SpatialFilters, log_power
 from megdask.numerics.fold import Fold, ScaledFold, TestRows
@@ -62,11 +62,15 @@ def _seconds(model: Model, blocks: int, components: int, shape: Shape) -> float:
 
 
 SIGNAL = Signal(
+    described=(
+        "The features were the log power of common spatial patterns, fitted within the data's rank to each "
+        "training fold under each labelling."
+    ),
     bands=True,
     broadband=True,
     matrices=partial(trial_covariances, centre=False),
     before_model=_with_filters,
     components=4,
     component_patterns=_patterns,
-    pattern_units="sensor units",
+    pattern_units=SENSOR_UNITS,
 )

@@ -12,4 +12,11 @@ def _cosines_and_sines(response: np.ndarray) -> np.ndarray:
     return unit.reshape(-1, *unit.shape[2:])
 
 
-SIGNAL = Signal(wavelets=True, bands=True, analytic=True, at_samples=_cosines_and_sines)
+SIGNAL = Signal(
+    described="The features were the cosine and the sine of each trial's phase.",
+    wavelets=True,
+    bands=True,
+    analytic=True,
+    rotates=True,
+    at_samples=_cosines_and_sines,
+)

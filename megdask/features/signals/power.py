@@ -15,10 +15,11 @@ def _logarithm(power: np.ndarray) -> np.ndarray:
 
 
 SIGNAL = Signal(
+    described="The features were the logarithm of each trial's mean power in the window.",
     wavelets=True,
     bands=True,
     analytic=True,
     at_samples=_power,
     after_window=_logarithm,
-    pattern_units="units of log power",
+    pattern_units="log power",
 )

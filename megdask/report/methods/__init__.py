@@ -10,6 +10,7 @@ from megdask.report.materials import data, listed
 from megdask.report.methods.decoding import decoding
 from megdask.report.methods.rsa import rsa
 from megdask.report.methods.sequence import sequence
+from megdask.report.methods.signals import signal
 from megdask.report.methods.statistics import statistics
 
 _SENTENCES: dict[str, tuple[Callable[..., Iterator[str]], ...]] = {
@@ -23,7 +24,7 @@ _SENTENCES: dict[str, tuple[Callable[..., Iterator[str]], ...]] = {
 def methods(result: xr.Dataset, sweep: Mapping[str, list], used: Used | None) -> str:
     """Of a sweep, `result` is the first combination."""
     spec = stored_spec(result)
-    sentences = list(data(result, used))
+    sentences = [*data(result, used), *signal(spec, result)]
     sentences += [sentence for describe in _SENTENCES[spec.kind] for sentence in describe(spec, result)]
     if sweep:
         keys = listed(f"{key} ({', '.join(map(str, values))})" for key, values in sweep.items())

@@ -7,6 +7,7 @@ import xarray as xr
 from megdask.errors import counted
 from megdask.figures.scores import metric_name
 from megdask.report.materials import listed, trials_where
+from megdask.report.methods.signals import chain
 from megdask.spec.decode import PARAMETERS, DecodeSpec, ModelSpec
 
 _MODELS = {
@@ -35,7 +36,7 @@ def decoding(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
         yield f"Random groups of {spec.average_groups} trials were averaged within class and fold."
     together = spec.subjects == "concatenate"
     yield "Subjects were concatenated as features." if together else "Each subject was decoded separately."
-    yield "Features were z-scored from the training data alone."
+    yield from chain(spec, result)
     yield from _validation(spec, result)
     if spec.generalize:
         yield "Each window's model was also tested on every other window (temporal generalization)."
@@ -44,7 +45,9 @@ def decoding(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
         yield f"Binding is the share of samples whose own label outranked that in {spec.contrast}."
     if spec.subject_folds:
         yield "The decoding was repeated with each subject left out."
-    if spec.patterns:
+    if "component" in result.dims:
+        yield "The filters' patterns come from one fit on all samples."
+    elif spec.patterns:
         yield "Activation patterns follow Haufe et al. (2014), from one fit on all samples."
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from megdask.errors import listing
+from megdask.study.audit.advice import confounds_advice
 from megdask.study.audit.attributes import RUN_COLUMNS, SIGNIFICANT, Association, Attribute, Design, cramers_v
 from megdask.study.audit.numbers import number_findings
 from megdask.study.store import Study
@@ -73,6 +74,8 @@ def association_findings(
         strongest = sorted(strengths, key=lambda name: -round(strengths[name], 6))
         listed = ", ".join(f"{name!r} (Cramer's V {strengths[name]:.2f})" for name in strongest)
         yield f"{f'Where {within}, ' if within else ''}{first!r} predicts {listed}."
+        if target and not within:
+            yield from confounds_advice(target, strengths)
     if target and design.is_measure(target):
         yield from number_findings(design, target, named)
 

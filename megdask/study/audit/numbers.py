@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from megdask.study.audit.advice import confounds_advice
 from megdask.study.audit.attributes import RUN_COLUMNS, SIGNIFICANT, STRONG, Design
 
 _FEWEST = 4
@@ -44,3 +45,4 @@ def number_findings(design: Design, target: str, named: Collection[str]) -> Iter
         strongest = sorted(strengths, key=lambda name: -strengths[name])
         listed = ", ".join(f"{name!r} (rank correlation {strengths[name]:.2f})" for name in strongest)
         yield f"{target!r} varies with {listed}."
+        yield from confounds_advice(target, strengths)

@@ -204,6 +204,18 @@ def test_each_concatenated_subject_has_its_own_confounds_and_whitener(tmp_path):
     np.testing.assert_allclose(result["subject_fold_score"].sel(left_out="a"), alone, atol=1e-6)
 
 
+def test_the_audit_suggests_a_key_that_works(tmp_path):
+    rng = np.random.default_rng(0)
+    labels = rng.permutation(np.arange(200) % 2)
+    table = pd.DataFrame(
+        {"y": labels, "twin": labels + 5, "font": np.where(rng.random(200) < 0.85, labels, 1 - labels)}
+    )
+    study = study_of(tmp_path, {"a": (rng.normal(size=(200, 2, 1)), table)})
+    (advice,) = (finding for finding in md.audit(study, "y").findings if "confounds" in finding)
+    assert advice.endswith("""'confounds: ["font"]'.""")
+    assert advice in plan_of(study, confounds=["font"]).labels.attrs["notes"]
+
+
 def test_the_result_says_how_confounds_were_read(recording):
     notes = plan_of(recording[0], confounds=["length", "font"]).labels.attrs["notes"]
     assert any("'length' (numeric), 'font' (3 categories)" in note for note in notes)

@@ -134,6 +134,16 @@ def test_generalization_and_patterns_do_not_depend_on_the_blocks(hard):
     np.testing.assert_allclose(pattern, np.cov(decisions, features.T)[0, 1:], atol=1e-3)
 
 
+def test_a_window_that_cancels_the_phase_is_told(hard):
+    def notes(width):
+        return " ".join(
+            plan_of(hard[0], signal="phase", frequencies=[10], window={"width": width}).labels.notes
+        )
+
+    assert "cancels the phase above 5 Hz" in notes(0.1)
+    assert "cancels" not in notes(0.05)
+
+
 def test_a_flat_channel_changes_nothing(tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"y": rng.permutation(np.arange(45) % 2)})
