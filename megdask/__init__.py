@@ -29,6 +29,7 @@ _HOMES = {
     "from_rsatoolbox": "rdms",
     "run": "api",
     "open_results": "api",
+    "retest": "results.retest",
     "latency": "results.latency",
     "confirm": "api",
     "RunError": "runtime.driver",

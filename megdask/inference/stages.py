@@ -100,6 +100,7 @@ def _test_variables(inference: Inference, dims: tuple[str, ...]) -> dict[str, Va
     rule = f"p_{inference.correction} <= {inference.alpha}"
     rule += ", and every subject fold is above chance." if inference.robust else "."
     variables = {name: Variable(dims, P_VALUES[name], "float64") for name in names}
+    variables["p"] = Variable(dims, P_VALUES["p"], "float64", {"observed": inference.observed})
     if "p_cluster" in variables:
         meaning = "Sum of z over the cell's cluster; 0 outside clusters."
         variables["cluster_mass"] = Variable(dims, meaning, attrs={"threshold": f"{THRESHOLD:.3f}"})

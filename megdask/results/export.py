@@ -15,6 +15,7 @@ from megdask.plan.axes import axis
 from megdask.results.clusters import clusters
 from megdask.results.curves import need
 from megdask.results.files import partial_path
+from megdask.results.netcdf import append_netcdf
 from megdask.results.reading import Results
 from megdask.results.subjects import DROPPED, of_selected_subjects
 from megdask.results.summary import peaks
@@ -67,6 +68,10 @@ def export(
         else:
             write(_named(results, variables), variables, partial)
         partial.replace(path)
+    except OSError as error:
+        raise OSError(
+            error.errno, f"Cannot write {path}: {error.strerror or error}. Nothing was exported."
+        ) from None
     finally:
         partial.unlink(missing_ok=True)
     return path
@@ -134,7 +139,7 @@ def _write_netcdf(results: Mapping[str, xr.Dataset], variables: Sequence[str], p
         for part in described:
             part.attrs = {key: _attribute(value) for key, value in part.attrs.items()}
         group = name if len(results) > 1 else None
-        plain.to_netcdf(path, "a" if path.exists() else "w", group=group, engine="h5netcdf")
+        append_netcdf(plain, path, group)
 
 
 def _attribute(value: Any) -> Any:
