@@ -3,10 +3,31 @@
 import multiprocessing
 import os
 import re
+import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+
+from benchmarks.checkout import time_there
+
+SLOWEST = 1.2  # of the other checkout's time
+
+
+@dataclass
+class Settings:
+    runs: int = 3
+    against: Path | None = None
+
+
+SETTINGS = Settings()
+
+
+class Seconds(float):
+    """megdask's time, with the other checkout's if that was taken."""
+
+    there: float | None = None
+    words = ""
 
 
 @dataclass
@@ -22,20 +43,40 @@ class Row:
     detail: str = ""
     error: float | None = None
     tolerance: float = 1e-3
+    slower: bool = False
 
     @property
     def holds(self):
         reached = self.must is None or (self.value <= self.must if self.at_most else self.value >= self.must)
-        return reached and (self.error is None or self.error <= self.tolerance)
+        return reached and not self.slower and (self.error is None or self.error <= self.tolerance)
 
 
 def ratio(name, peer, ours, **rest):
     """A row from both sides' seconds. `error` is the disagreement with the reference in this run."""
-    return Row(name, peer / ours, detail=f"peer {peer:,.2f} s, megdask {ours:,.2f} s", **rest)
+    there, words = getattr(ours, "there", None), getattr(ours, "words", "")
+    detail = f"peer {peer:,.2f} s, megdask {ours:,.2f} s" + (f", other checkout {words}" if words else "")
+    return Row(name, peer / ours, detail=detail, slower=bool(there and ours > SLOWEST * there), **rest)
+
+
+def measured(function, warm_up=None):
+    """megdask's side of a row: the median `Seconds` of the runs, and the last result.
+
+    `warm_up`, by default the function itself, first compiles the kernels. Both may use only public names.
+    """
+    warm_up = warm_up or function
+    warm_up()
+    times = []
+    for _ in range(SETTINGS.runs):
+        seconds, result = timed(function)
+        times.append(seconds)
+    ours = Seconds(statistics.median(times))
+    if SETTINGS.against:
+        ours.there, ours.words = time_there(SETTINGS.against, function, warm_up, SETTINGS.runs, float(ours))
+    return ours, result
 
 
 def timed(function, repeats=1):
-    """The best time of some calls, and the last result."""
+    """A peer's side: the best time of some calls, and the last result."""
     os.sync()  # neither side pays for writing the simulated data to disk
     best = float("inf")
     for _ in range(repeats):

@@ -7,14 +7,23 @@ from typing import Self
 
 from megdask.features.chain import Chain
 from megdask.fitting.decoder import Decoder, load_model
-from megdask.numerics.models.contract import Model, Shape
+from megdask.fitting.stacks import LANES
+from megdask.numerics.models.contract import Model, Shape, count_outputs
+from megdask.numerics.stacked import solvers as stacked
 from megdask.plan.axes import separate_dims
 from megdask.plan.stages import Cost
+
+# Seconds to read a byte, and of the calls from Python that each split and each cell need.
+_BYTE, _SPLIT, _CELL = 1e-9, 5e-4, 5e-5
+_LABEL_BYTES = 24  # a sample's label and weight in one lane, in all their copies
 
 
 @dataclass(frozen=True)
 class Workload:
-    """The size of a decoding's largest problem. With `stored`, its Gram matrices are read, not formed."""
+    """The size of a decoding's largest problem. With `stored`, its Gram matrices are read, not formed.
+
+    `decisions` tells whether they are kept, and `stacked` whether tiny problems are fitted many at a time.
+    """
 
     model: Model
     samples: int
@@ -30,6 +39,8 @@ class Workload:
     metrics: tuple[str, ...]
     chain: Chain
     stored: bool = False
+    decisions: bool = False
+    stacked: bool = False
 
     @classmethod
     def of(cls, decoder: Decoder, classes: int) -> Self:
@@ -47,7 +58,8 @@ class Workload:
             tested=math.ceil(share * len(problem.test.rows)),
             features=largest.size,
             read=max(
-                own.reduced.rows * own.reduced.channels * own.reduced.width for own in problem.train.readers
+                reader.reduced.rows * reader.reduced.channels * reader.reduced.width
+                for reader in problem.train.readers
             ),
             folds=min(partition.folds.max() + 1, math.ceil(share * len(problem.test.rows))),
             repeats=problem.design.scheme.repeats,
@@ -74,20 +86,20 @@ class Workload:
         seconds = values * (self.folds * (3e-9 + 2e-11 * self.samples) + 2e-11 * rows)
         held = 4 * min(windows, test_times) * values + 4 * self.features * rows * (1 + 4 / self.folds)
         memory = 20 * values + held + 8 * self.read * test_times + windows * self.gram_bytes(test_times)
-        return Cost(windows * seconds + 1e-9 * held, memory)
+        return Cost(windows * seconds + _BYTE * held, memory)
 
     def cost(self, block: Mapping[str, int]) -> Cost:
         if self.stored:
             return replace(self, features=self.samples, read=0, stored=False).cost(block)
+        if self.stacked and "left_out" not in block:
+            return self._stacked_cost(block)
         cells = math.prod(block[dim] for dim in separate_dims(block))
         windows, times, labellings = block["time"], block.get("test_time", 1), block.get("permutation", 1)
         lanes = labellings if self.repeats == 1 else 1
         splits = self.folds * self.repeats * labellings // lanes
         rows = times * math.ceil(self.tested / self.folds)
         train = self.samples - self.samples // self.folds if self.folds > 1 else self.samples
-        shape = Shape(
-            train, self.features, rows, 1 if self.classes == 2 else self.classes, lanes, 1, self.penalty
-        )
+        shape = Shape(train, self.features, rows, count_outputs(self.classes), lanes, 1, self.penalty)
         products = (
             self.features * train * (3e-9 + 2e-11 * (min(train, self.features) + 2 * min(rows, 2 * lanes)))
         )
@@ -99,9 +111,24 @@ class Workload:
         )
         read = 4 * self.read * (windows + max(windows, times))
         seconds = cells * (
-            1e-9 * (held + read) + splits * (5e-4 + 2e-9 * rows * self.features + windows * window)
+            _BYTE * (held + read) + splits * (_SPLIT + 2e-9 * rows * self.features + windows * window)
         )
         return Cost(seconds, held + read + self._working_bytes(shape) + self._score_bytes(block, cells))
+
+    def _stacked_cost(self, block: Mapping[str, int]) -> Cost:
+        cells = math.prod(block[dim] for dim in separate_dims(block))
+        recordings = block.get("subject", 1) * block.get("frequency", 1)
+        labellings, rows = block.get("permutation", 1), math.ceil(self.tested / self.folds)
+        train, outputs = max(self.samples - rows, rows), count_outputs(self.classes)
+        shape = Shape(train, self.features, rows, outputs, labellings, 1)
+        search = shape._replace(samples=train - train // max(self.inner_folds, 1), steps=self.steps)
+        fit = stacked.seconds(shape) + self.inner_folds * stacked.seconds(search)
+        splits, read = self.folds * self.repeats, 4 * self.read * block["time"]
+        seconds = recordings * (_BYTE * read + splits * _SPLIT) + cells * (
+            _CELL + splits * block["time"] * fit
+        )
+        working = max(labellings, LANES) * self.samples * (_LABEL_BYTES + 8 * outputs * self.steps)
+        return Cost(seconds, 3 * read + working + self._score_bytes(block, cells))
 
     def _fit_seconds(self, shape: Shape) -> float:
         inner = shape.samples // max(self.inner_folds, 1)
@@ -126,5 +153,5 @@ class Workload:
             + 2 * self.classes * ("f1" in self.metrics)
             + self.classes**2 * ("confusion" in self.metrics)
         )
-        decisions = 0 if "permutation" in block else block["time"] * self.repeats * self.tested * self.classes
+        decisions = self.decisions * block["time"] * self.repeats * self.tested * self.classes
         return scores * sums * (40 + 4 * cells) + 8 * cells * decisions

@@ -1,7 +1,7 @@
 """A decoding's plan."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -157,11 +157,14 @@ def _fits(
     inputs: tuple[Preparation, ...],
     grams: tuple[Preparation, ...],
 ) -> Iterator[Stage]:
-    if "confusion_score" in variables:
-        workload = replace(workload, metrics=(*workload.metrics, "confusion"))
+    workload = replace(workload, stacked=decoder.stacks(workload.samples, workload.features))
     scores = ("score", "expected_score", "fold_score", "confusion_score", "confusion_expected_score")
     # Test times too many for memory are cut into blocks, which the details have no dimension for.
-    apart = workload.cost({"time": 1, "test_time": sizes.get("test_time", 1)}).memory > _TEST_SIDE_BYTES
+    one_window = {"time": 1, "test_time": sizes.get("test_time", 1)}
+    apart = (
+        "test_time" in sizes
+        and _writing(workload, set(variables) - set(_DETAILS)).cost(one_window).memory > _TEST_SIDE_BYTES
+    )
     groups: list[tuple[str, Callable, tuple[str, ...]]] = [
         ("fit", tasks.observe, scores if apart else scores + _DETAILS),
         ("decisions", tasks.observe, _DETAILS if apart else ()),
@@ -177,11 +180,17 @@ def _fits(
             task = tasks.Task(decoder, function, tuple(writes))
             compute = CellsTogether(task, separate_dims(dims), writes, sizes, tuple(whole))
             stored = bool(grams) and "left_out" not in dims
-            cost = partial(_cost, replace(workload, stored=stored), whole)
+            cost = partial(_cost, replace(_writing(workload, writes), stored=stored), whole)
             variant = "permuted" if decoder.permuted and "permutation" not in dims else ""
             yield Stage(
                 name, writes, compute, split, cost, grams if stored else inputs, fits=fits, variant=variant
             )
+
+
+def _writing(workload: Workload, variables: Collection[str]) -> Workload:
+    """Confusion matrices and decisions can outweigh the fits."""
+    confusions = ("confusion",) if any("confusion" in name for name in variables) else ()
+    return replace(workload, metrics=workload.metrics + confusions, decisions="decision" in variables)
 
 
 def _cost(workload: Workload, whole: Mapping[str, int], block: Mapping[str, int]) -> Cost:

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from megdask.numerics.models.contract import Shape
 from megdask.numerics.stacked import discriminant, linear
 from megdask.numerics.stacked.lanes import WIDTH
 from megdask.numerics.stacked.stack import Stack
@@ -43,3 +44,11 @@ def ridge(stack: Stack, labels: np.ndarray, classes: int, penalties: np.ndarray)
     mean, unit = labels.mean(0), labels.std(0) + np.finfo(float).tiny
     decisions, unsolved = _run(kernel, stack, (labels - mean) / unit, classes, penalties)
     return (decisions * unit + mean).astype(np.float32), unsolved
+
+
+def seconds(shape: Shape) -> float:
+    """Of one member under its labellings, on one core. It is read again for each batch of lanes it enters."""
+    size = min(shape.samples, shape.features)
+    reading = (shape.samples + shape.rows) * shape.features * (6e-10 + 2e-11 * size * (size < shape.features))
+    solving = shape.outputs * shape.steps * (3e-7 + shape.samples * (5e-9 + 4e-11 * size**2))
+    return min(shape.labellings, 2 * WIDTH) * reading + shape.labellings * solving
