@@ -144,6 +144,8 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
     """The test side, for cross-decoding."""
     confusion: bool = False
     """Also score each cell of the confusion matrix like a metric: with generalization and permutations."""
+    decisions: bool | None = None
+    """Keep each held-out `decision`; by default unless a subject has over 20 million."""
     patterns: bool = False
     """Activation patterns."""
     weights: bool = False
@@ -172,6 +174,9 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
         _refuse(
             self.test and "target" in self.test.model_fields_set and self.test.target is None,
             "'test.target' cannot be null. Remove it to test on the training target.",
+        )
+        _refuse(
+            self.decisions and self.pairwise, "'pairwise' keeps no decisions; remove one of the two keys."
         )
         _refuse(len(set(self.metrics)) < len(self.metrics), "A metric is listed twice; remove one.")
         _refuse(

@@ -20,6 +20,8 @@ from megdask.study.store import Study
 
 Coordinates = dict[str, Any]
 _MOST_FOLD_SCORES = 20_000_000
+_MOST_DETAILS = 20_000_000  # one subject's decisions, or its confusions
+_MOST_CONFUSED = 1000  # classes; the matrices of more are nearly all zeros
 
 
 def axes(spec: DecodeSpec, classes: list[str], sides: list[Side]) -> Coordinates:
@@ -164,7 +166,23 @@ def variables(spec: DecodeSpec, labels: xr.Dataset) -> dict[str, Variable]:
         for name, (present, dims, meaning) in wanted.items()
         if present
     }
+    for name in _too_large(spec, found, labels):
+        del found[name]
     if details and len(spec.model.penalties) > 1:
         meaning = f"The {PARAMETERS[spec.model.name]} that the nested search chose in each fold."
         found["selected"] = Variable((*cell, *repeat, "split", "time"), meaning, "float64")
     return found
+
+
+def _too_large(spec: DecodeSpec, found: Mapping[str, Variable], labels: xr.Dataset) -> list[str]:
+    """The details that would outweigh the rest of a result, unless their key asks for them."""
+
+    def fits(name: str) -> bool:
+        return math.prod(labels.sizes[dim] for dim in found[name].dims if dim != "subject") <= _MOST_DETAILS
+
+    left_out, few_classes = [], labels.sizes.get("label", 0) <= _MOST_CONFUSED
+    if "decision" in found and not (fits("decision") if spec.decisions is None else spec.decisions):
+        left_out.append("decision")
+    if "confusion" in found and not (spec.confusion or (few_classes and fits("confusion"))):
+        left_out.append("confusion")
+    return left_out
