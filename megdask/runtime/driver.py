@@ -26,6 +26,7 @@ from megdask.runtime.scratch import Scratch
 from megdask.runtime.status import locked, stop_requested
 from megdask.runtime.tasks import is_full_disk
 from megdask.runtime.temporary import TemporaryFolder, read_temporary
+from megdask.runtime.visibility import await_blocks
 from megdask.spec.analysis import AnalysisSpec
 from megdask.spec.job import Job
 from megdask.spec.sweep import Analysis
@@ -165,6 +166,8 @@ def _drive(
             tend(schedule.tasks_left + executor.overdue)
             tend_at = time.monotonic() + TEND_SECONDS
         for result in schedule.step(executor):
+            if isinstance(executor, Dask):
+                await_blocks(state.grid for state in result.stages)
             result.finish()
             monitor.log(f"Finished {result.title}: {result.attrs['seconds']:.1f} s of one core.")
             unpublished = True

@@ -22,11 +22,10 @@ from megdask.runtime.executors import Task
 from megdask.runtime.scratch import RunNotFound
 from megdask.runtime.stragglers import AttendedClock, Sighting, Stalls, avoiding, sight_workers
 from megdask.runtime.tasks import Call, TaskFailed, is_full_disk, run_call
+from megdask.runtime.visibility import FILE_PAUSES
 
 log = logging.getLogger(__name__)
 
-FILE_PAUSES = (1, 2, 4, 8, 16, 32, 64)
-"""Seconds before each new try of a task that a file failed. NFS may take a minute to show a new file."""
 _UNSAFE = re.compile(r"[^\w ]")
 
 

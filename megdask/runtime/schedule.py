@@ -73,11 +73,12 @@ class Schedule:
 
     def _add(self, result: Result) -> list[Node]:
         writers: dict[str, Node] = {}
+        grids = {name: state.grid for state in result.stages for name in state.stage.writes}
         for state in result.stages:
             if state.missing:
                 needs = [self._prepare(result, preparation) for preparation in state.stage.inputs]
                 needs += [writers[name] for name in state.stage.reads if name in writers]
-                work = Fill(self.scratch, state.grid, state.stage.compute)
+                work = Fill(self.scratch, state.grid, state.stage.compute, grids)
                 node = Node(
                     result, state.stage.name, work, _calls(state), state.missing, state.cost.seconds, needs
                 )
@@ -88,7 +89,7 @@ class Schedule:
         if preparation.key not in self._preparations:
             left = int(not self.scratch.holds(preparation.key))
             needs = [self._prepare(result, other) for other in preparation.inputs if left]
-            work = Prepare(self.scratch, result.folder, preparation.key, preparation.write)
+            work = Prepare(self.scratch, preparation.key, preparation.write)
             calls, seconds = iter([()] * left), preparation.cost.seconds
             node = Node(result, preparation.name, work, calls, left, seconds, needs, preparation)
             self._preparations[preparation.key] = self._link(node)

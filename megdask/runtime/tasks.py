@@ -2,7 +2,6 @@
 
 import errno
 import hashlib
-import itertools
 import json
 import pickle
 import time
@@ -18,34 +17,32 @@ import zarr
 
 from megdask.errors import InputError
 from megdask.plan.stages import Region, Workspace
-from megdask.results.arrays import chunk_path
 from megdask.results.files import checksum, read_json, refresh
 from megdask.runtime.blas import one_thread
 from megdask.runtime.grid import Grid, Index, Marker
 from megdask.runtime.scratch import Scratch, check_staging
+from megdask.runtime.visibility import check_blocks, check_group
 
 
 class Files:
-    """The `Workspace` of one task."""
+    """The `Workspace` of one task. `grids` are those of the variables that it may read."""
 
-    def __init__(self, scratch: Scratch, folder: Path) -> None:
-        self.path, self._folder = scratch.path, folder
+    def __init__(self, scratch: Scratch, grids: Mapping[str, Grid]) -> None:
+        self.path, self._grids = scratch.path, grids
         self._arrays: dict[str, Any] = {}
 
     def _array(self, variable: str) -> Any:
         if variable not in self._arrays:
-            refresh(self._folder / variable)
-            array = zarr.open_array(self._folder / variable, mode="r", zarr_format=3)
-            self._arrays[variable] = array
+            folder = self._grids[variable].folder / variable
+            refresh(folder)
+            self._arrays[variable] = zarr.open_array(folder, mode="r", zarr_format=3)
         return self._arrays[variable]
 
     def read(self, variable: str, region: Region) -> np.ndarray:
         array = self._array(variable)
-        index = tuple(region.get(dim, slice(None)) for dim in array.metadata.dimension_names or ())
-        # zarr would take a chunk that is lost, or not yet visible on this host, for NaN.
-        for position in itertools.product(*map(_chunks_under, index, array.shape, array.chunks)):
-            chunk_path(self._folder / variable, position).stat()
-        return np.asarray(array[index])
+        check_blocks(self._grids[variable], region, [variable])
+        dims = array.metadata.dimension_names or ()
+        return np.asarray(array[tuple(region.get(dim, slice(None)) for dim in dims)])
 
     def chunks(self, variable: str) -> Mapping[str, int]:
         array = self._array(variable)
@@ -53,17 +50,11 @@ class Files:
         return dict(zip(array.metadata.dimension_names or (), lengths, strict=True))
 
 
-def _chunks_under(part: slice, size: int, chunk: int) -> range:
-    start, stop, _ = part.indices(size)
-    return range(start // chunk, -(-stop // chunk))
-
-
 @dataclass(frozen=True)
 class Prepare:
     """Makes one preparation."""
 
     scratch: Scratch
-    folder: Path
     key: str
     write: Callable[[Workspace, Path], None]
 
@@ -72,7 +63,7 @@ class Prepare:
         path = self.scratch.path(self.key)
         with self.scratch.staged() as staged:
             with one_thread():
-                self.write(Files(self.scratch, self.folder), staged)
+                self.write(Files(self.scratch, {}), staged)
             if path.exists():  # another worker was first, and others may have its file open
                 return
             marker = {"file": checksum(staged)} if self.scratch.durable else None
@@ -88,12 +79,15 @@ class Fill:
     scratch: Scratch
     grid: Grid
     compute: Callable[[Workspace, Region], Mapping[str, np.ndarray]]
+    sources: Mapping[str, Grid]
 
     def __call__(self, index: Index, marker: Marker | None) -> None:
         self.scratch.check()
+        if self.scratch.durable:
+            check_group(self.grid.folder, self.grid.stamp)
         started, region = time.perf_counter(), self.grid.region(index, marker)
         with one_thread():
-            parts = self.compute(Files(self.scratch, self.grid.folder), region)
+            parts = self.compute(Files(self.scratch, self.sources), region)
         chunks, marker_path = self.grid.encode(index, region, parts), self.grid.marker_path(index)
         seconds = time.perf_counter() - started + (marker["seconds"] if marker else 0)
         new_marker = self.grid.marker(index, chunks, seconds) | {"run": self.scratch.token}

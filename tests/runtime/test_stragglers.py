@@ -3,13 +3,14 @@
 import errno
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from distributed import Client, get_worker
 
 from megdask.results.files import read_json
-from megdask.runtime import driver, remote, stragglers, tasks
+from megdask.runtime import driver, remote, stragglers, tasks, visibility
 from megdask.runtime.scratch import RunNotFound, Scratch
 from megdask.runtime.status import read_status
 from megdask.runtime.stragglers import Sighting, Stalls
@@ -144,3 +145,30 @@ def test_status_counts_the_time_that_workers_had_and_what_they_used(
     analyse(overwrite=True, **where)
     second = read_status(out)
     assert second["total_core_hours"] == pytest.approx(first["core_hours"] + second["core_hours"])
+
+
+@pytest.mark.parametrize("seen", ["null/c.0.0.0", "null/done.0.0.0", "zarr.json"])
+def test_a_host_that_still_sees_an_earlier_file_computes_nothing_from_it(analyse, monkeypatch, out, seen):
+    def with_earlier_file(work, *arguments):
+        if "p" in work.grid.arrays:
+            visibility.check_group.cache_clear()
+            (out / "decode" / seen).write_bytes(earlier)
+        fill(work, *arguments)
+
+    monkeypatch.setenv("MEGDASK_TASK_SECONDS", "100")
+    analyse(permutations=10)
+    earlier, fill = (out / "decode" / seen).read_bytes(), tasks.Fill.__call__
+    monkeypatch.setattr(tasks.Fill, "__call__", with_earlier_file)
+    with pytest.raises(driver.RunError, match="does not see the file as it was last written"):
+        analyse(permutations=20)
+
+
+def test_the_driver_waits_for_chunks_that_its_host_does_not_see_yet(analyse, client, monkeypatch, out):
+    def hide_a_chunk(grids):
+        chunk.rename(hidden)
+        wait(grids)
+
+    chunk, hidden, wait = out / "decode/score/c.0.0", out.with_name("hidden"), driver.await_blocks
+    monkeypatch.setattr(driver, "await_blocks", hide_a_chunk)
+    monkeypatch.setattr(visibility, "time", SimpleNamespace(sleep=lambda _: hidden.rename(chunk)))
+    toy.assert_exact(analyse(client=client), 0)
