@@ -1,5 +1,6 @@
 """The reduce stage at one frequency: whole epochs are filtered, and then aligned and cut into windows."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -96,10 +97,9 @@ class Filtering:
     def _at_samples(self, respond: Response, epochs: np.ndarray) -> np.ndarray:
         """(trial, course, time) -> (value, sample, trial, course)"""
         courses = epochs.reshape(-1, epochs.shape[2])
-        batches = np.array_split(courses, min(-(-courses.size // _BATCH_VALUES), len(courses)))
-        values = np.concatenate(
-            [SIGNALS[self.signal].at_samples(respond(batch)) for batch in batches], axis=2
-        )
+        batches = np.array_split(courses, min(math.ceil(courses.size / _BATCH_VALUES), len(courses)))
+        parts = [SIGNALS[self.signal].at_samples(respond(batch)) for batch in batches]
+        values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
         return values.reshape(*values.shape[:2], *epochs.shape[:2])
 
     def _epochs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -12,8 +12,8 @@ import numpy as np
 
 _RANK = 1e-10  # variances below this share of the largest are what float32 leaves of a removed component
 _BATCH_VALUES = 2**19
-# Of the mean logarithm, which is zero at the Riemannian mean. Scaling removes its first-order effect.
-_TOLERANCE = 3e-4
+# Of the mean logarithm, which is zero at the Riemannian mean. Subtracting it leaves a tenth of that as error.
+_TOLERANCE = 1.5e-3
 _MOST_STEPS = 100
 
 
@@ -100,13 +100,15 @@ class TangentSpace:
 
     def __init__(self, packed: np.ndarray, types: np.ndarray, samples: int) -> None:
         self._space, self._samples = signal_space(unpack(packed.mean(0)), types), samples
-        mean = sum(matrices.sum(0) for _, matrices in self._shrunk(packed)) / len(packed)
+        mean = self._first_guess(packed)
         self.vectors = np.empty((len(packed), packed_size(len(mean))))
         self._find_mean(packed, mean)
 
-    def transform(self, packed: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    def transform(self, packed: np.ndarray) -> np.ndarray:
         """(trial, entry) covariances -> (trial, entry) tangent vectors"""
-        out = np.empty((len(packed), self.vectors.shape[1])) if out is None else out
+        return self._logarithms(packed, np.empty((len(packed), self.vectors.shape[1]))) - self._origin
+
+    def _logarithms(self, packed: np.ndarray, out: np.ndarray) -> np.ndarray:
         for batch, matrices in self._shrunk(packed):
             out[batch] = pack(matrix_function(self._whitener @ matrices @ self._whitener, np.log))
         return out
@@ -119,6 +121,15 @@ class TangentSpace:
             matrices = matrices * gains if rank == channels else self._space.T @ matrices @ self._space
             yield batch, shrunk(matrices, self._samples)
 
+    def _first_guess(self, packed: np.ndarray) -> np.ndarray:
+        """Midway between the arithmetic and the harmonic mean, of matrices brought to one trace."""
+        total = inverse_total = np.zeros((self._space.shape[1],) * 2)
+        for _, matrices in self._shrunk(packed):
+            matrices /= np.trace(matrices, axis1=1, axis2=2)[:, None, None]
+            total, inverse_total = total + matrices.sum(0), inverse_total + np.linalg.inv(matrices).sum(0)
+        root = matrix_function(total, np.sqrt)
+        return root @ matrix_function(root @ inverse_total @ root, lambda values: values**-0.5) @ root
+
     def _find_mean(self, packed: np.ndarray, mean: np.ndarray) -> None:
         """Gradient descent. Each step costs an eigendecomposition per trial, so its length is chosen well.
 
@@ -128,12 +139,12 @@ class TangentSpace:
         identity, last = np.eye(len(mean)), None
         for _ in range(_MOST_STEPS):
             self._whitener = matrix_function(mean, lambda values: values**-0.5)
-            gradient = unpack(self.transform(packed, self.vectors).mean(0))
+            self._origin = self._logarithms(packed, self.vectors).mean(0)
+            gradient = unpack(self._origin)
             scale = np.trace(gradient) / len(mean) * identity
             shape = gradient - scale
             if np.linalg.norm(shape, 2) < _TOLERANCE:
-                self._whitener *= np.exp(-scale[0, 0] / 2)
-                self.vectors -= pack(scale)
+                self.vectors -= self._origin
                 return
             curvature = self._typical_curvature() if last is None else _secant_curvature(*last, shape)
             last = shape, shape / curvature

@@ -11,6 +11,7 @@ import numpy as np
 _MOST_MATRIX_SAMPLES = 1000
 _MOST_MATRIX_VALUES = 2e7
 _IMPULSES_AT_ONCE = 256
+_BLOCK_SAMPLES = 24
 
 Response = Callable[[np.ndarray], np.ndarray]
 """(course, time) -> float32 (part, taper, sample, course). The parts are the real and any imaginary one."""
@@ -70,14 +71,7 @@ def response_at(filter_: Filter, samples: np.ndarray, length: int, courses: int)
     small = 2 * len(filter_.kernels) * len(samples) * length <= _MOST_MATRIX_VALUES
     if not (few_samples and small and courses > length):
         return by_fft
-    # The responses to an impulse at each time are the filter's matrix.
-    firsts = range(0, length, _IMPULSES_AT_ONCE)
-    columns = [by_fft(np.eye(min(_IMPULSES_AT_ONCE, length - first), length, first)) for first in firsts]
-    matrix = np.concatenate(columns, axis=-1)
-    matrix[..., :1] = by_fft(np.ones((1, length)))
-    # What is left of a zero is rounding, whose products with teslas would be slow, subnormal numbers.
-    matrix[np.abs(matrix) < 1e-12 * np.abs(matrix).max()] = 0
-    return partial(_by_matrix, matrix)
+    return _Matrix(by_fft, length)
 
 
 def _by_fft(filter_: Filter, samples: np.ndarray, courses: np.ndarray) -> np.ndarray:
@@ -86,8 +80,32 @@ def _by_fft(filter_: Filter, samples: np.ndarray, courses: np.ndarray) -> np.nda
     return np.array(parts, np.float32)
 
 
-def _by_matrix(matrix: np.ndarray, courses: np.ndarray) -> np.ndarray:
-    """The first column takes a course's first value as its offset, which then costs float32 no precision."""
-    differences = courses - courses[:, :1]
-    differences[:, 0] = courses[:, 0]
-    return (matrix.reshape(-1, matrix.shape[-1]) @ differences.T).reshape(*matrix.shape[:-1], len(courses))
+class _Matrix:
+    """A filter's responses to an impulse at each time, in blocks of samples that few times reach.
+
+    It is applied to differences from each course's first value, so that an offset costs float32 no precision.
+    """
+
+    def __init__(self, respond: Response, length: int) -> None:
+        firsts = range(0, length, _IMPULSES_AT_ONCE)
+        impulses = (np.eye(min(_IMPULSES_AT_ONCE, length - first), length, first) for first in firsts)
+        matrix = np.concatenate([respond(some) for some in impulses], axis=-1)
+        # What is left of a zero is rounding, whose products with teslas would be slow, subnormal numbers.
+        matrix[np.abs(matrix) < 1e-12 * np.abs(matrix).max()] = 0
+        to_offset, self._shape = respond(np.ones((1, length))), matrix.shape[:-1]
+        self._blocks, first = [], length
+        for start in reversed(range(0, matrix.shape[2], _BLOCK_SAMPLES)):
+            samples = slice(start, start + _BLOCK_SAMPLES)
+            reached = np.flatnonzero(matrix[:, :, samples].any((0, 1, 2)))
+            first, stop = reached.min(initial=first), reached.max(initial=0) + 1
+            weights = np.concatenate([to_offset[:, :, samples], matrix[:, :, samples, first:stop]], axis=-1)
+            self._blocks.insert(0, (samples, first, weights))
+
+    def __call__(self, courses: np.ndarray) -> np.ndarray:
+        differences = np.empty((courses.shape[1] + 1, len(courses)), np.float32)
+        np.subtract(courses.T, courses[:, 0], out=differences[1:])
+        response = np.empty((*self._shape, len(courses)), np.float32)
+        for samples, first, weights in self._blocks:
+            differences[first] = courses[:, 0]  # the time before a block's first, which no later block reads
+            np.matmul(weights, differences[first : first + weights.shape[-1]], out=response[:, :, samples])
+        return response

@@ -8,7 +8,7 @@ from megdask.features.signals.contract import Block, Signal
 from megdask.numerics.covariances import TangentSpace, eigen_seconds, trial_covariances
 from megdask.numerics.models.contract import Shape
 
-_TYPICAL_STEPS = 4
+_TYPICAL_STEPS = 3
 
 
 def _tangent_vectors(train: np.ndarray, test: np.ndarray, block: Block) -> tuple[np.ndarray, np.ndarray]:
