@@ -4,10 +4,7 @@ The peer's band-pass filter is left out of its time, and is part of megdask's. T
 true labels' decisions and, with permutations, the first permutation's score.
 """
 
-import tempfile
 from functools import partial
-from pathlib import Path
-from statistics import median
 
 import numpy as np
 from mne.decoding import CSP
@@ -19,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import megdask as md
-from benchmarks.harness import Row, peak_gib, ratio, timed
+from benchmarks.harness import Row, measured, peak_gib, ratio
 from benchmarks.peer import estimators_for, fit_seconds, simulated, steady
 from tests.analyses.decode.designs import problems_of
 from tests.references import signals as slow
@@ -36,20 +33,33 @@ POWER = {
 IN_BAND = {"frequencies": {"mu and beta": BAND}, "window": {"width": SAMPLES / SFREQ}}
 
 
-def rows():
+def recording(folder):
+    """The study, its data, and its labels. A few channels have 2% more amplitude in one class."""
     data, y = simulated(TRIALS, CHANNELS, SAMPLES, strength=0)
     data[y == 1, : CHANNELS // 8] *= 1.02
-    with tempfile.TemporaryDirectory() as folder:
-        study = md.ingest({"a": md.from_array(data, {"y": y}, SFREQ)}, Path(folder) / "study.zarr")
-        yield power_row(study, data, y)
-        filtered = slow.band_passed(data, SFREQ, BAND)
-        beside = partial(matrix_row, study, filtered, y)
-        yield beside("csp", [CSP(4)], 100, must=50, goal=300)
-        yield beside("covariance", [Covariances("oas"), TangentSpace()], 0, must=2, goal=5)
-        yield beside("covariance", [Covariances("oas"), TangentSpace()], 1000, must=500, goal=2000)
-        yield Row(
-            "these signals: peak memory", peak_gib(all_signals, study.path), "GiB", must=2, at_most=True
-        )
+    return md.ingest({"a": md.from_array(data, {"y": y}, SFREQ)}, folder / "study.zarr"), data, y
+
+
+def power(folder):
+    yield power_row(*recording(folder))
+
+
+def csp(folder):
+    yield matrix_row(*recording(folder), "csp", [CSP(4)], 100, must=50, goal=300)
+
+
+def covariance(folder):
+    recorded, steps = recording(folder), [Covariances("oas"), TangentSpace()]
+    yield matrix_row(*recorded, "covariance", steps, 0, must=2, goal=5)
+    yield matrix_row(*recorded, "covariance", steps, 1000, must=500, goal=2000)
+
+
+def memory(folder):
+    peak = peak_gib(all_signals, recording(folder)[0].path)
+    yield Row("power, `csp` and `covariance`: peak memory", peak, "GiB", must=2, at_most=True)
+
+
+CASES = {"power": power, "csp": csp, "covariance": covariance, "memory": memory}
 
 
 def all_signals(study):
@@ -59,9 +69,7 @@ def all_signals(study):
 
 
 def decoded(study, **keys):
-    """The median time of three runs, after one that compiles, and the result."""
-    runs = [timed(lambda: md.decode(study, **keys, workers=1)) for _ in range(4)]
-    return median(seconds for seconds, _ in runs[1:]), runs[-1][1]
+    return measured(partial(md.decode, study, **keys, workers=1))
 
 
 def power_row(study, data, y):
@@ -80,10 +88,10 @@ def power_row(study, data, y):
     return ratio("power, 15 frequencies x 60 windows", peer, ours, error=error, must=12, goal=40)
 
 
-def matrix_row(study, filtered, y, signal, steps, permutations, **targets):
+def matrix_row(study, data, y, signal, steps, permutations, **targets):
     keys = KEYS | IN_BAND | {"signal": signal, "permutations": permutations}
     ours, result = decoded(study, **keys)
-    folds = result["fold"].values[0]
+    folds, filtered = result["fold"].values[0], slow.band_passed(data, SFREQ, BAND)
     expected = slow.held_out(slow.then_logistic(*steps), filtered, y, folds)
     error, labels = disagreement(result["decision"].squeeze().values, expected), y
     if permutations:
