@@ -61,12 +61,15 @@ def plan(
     from megdask.runtime import clusters, executors
     from megdask.runtime.driver import check_job
     from megdask.runtime.estimate import estimate
+    from megdask.runtime.memory import fitting_workers
     from megdask.spec.job import load_job
 
     loaded, config = load_job(job, study, output, only or ()), read_config(cluster, workers)
     estimated = estimate(check_job(loaded, overwrite))
     cores = clusters.cores(config) if config else workers or executors.cores()
     threads = config is None and _in_threads(estimated.rough_seconds, workers)
+    if cores and (config is None or config.kind == "local"):
+        cores = fitting_workers(cores, estimated.memory, threads)
     print("\n".join(forecast(estimated, cores, threads)))
     if config and (script := clusters.job_script(config)):
         print(f"Waiting in the queue comes on top. Each worker job runs this script:\n\n{script}")
@@ -131,6 +134,19 @@ def _in_threads(seconds: float, workers: int | None) -> bool:
     return seconds < SMALL * (workers or cores()) or os.name != "posix"
 
 
+def _within_memory(config: "ClusterSpec", schedule: "Schedule") -> "ClusterSpec":
+    from megdask.runtime import clusters
+    from megdask.runtime.memory import fitting_workers, task_bytes
+
+    if config.kind != "local":
+        return config
+    wanted = clusters.cores(config) or 1
+    workers = fitting_workers(wanted, task_bytes(schedule.results), threads=False)
+    if workers < wanted:
+        print(f"There is memory for {workers} of {wanted} workers.", file=sys.stderr)
+    return config.model_copy(update={"workers": workers})
+
+
 def read_config(cluster: Path | None, workers: int | None) -> "ClusterSpec | None":
     if cluster is None:
         return None
@@ -157,7 +173,7 @@ def execute(batch: "Batch", config: "ClusterSpec | None", workers: int | None) -
         from megdask.runtime import clusters
         from megdask.spec.cluster import LocalSpec
 
-        return clusters.launch(config or LocalSpec(workers=workers), folder)
+        return clusters.launch(_within_memory(config or LocalSpec(workers=workers), schedule), folder)
 
     started = time.monotonic()
     try:

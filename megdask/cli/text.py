@@ -14,6 +14,7 @@ from megdask.results.curves import is_contrast
 from megdask.results.reading import Results
 from megdask.results.summary import group_caveat, labels_of, peaks, span_caveat
 from megdask.runtime.estimate import Estimate, Share
+from megdask.runtime.memory import PROCESS_BYTES
 from megdask.runtime.progress import describe, describe_usage, duration
 
 _ROWS = 12
@@ -117,13 +118,15 @@ def forecast(estimate: Estimate, cores: int | None, threads: bool) -> Iterator[s
     shares = estimate.shares.values()
     yield f"Fits: {sum(share.fits for share in shares):,}"
     yield f"Tasks: {sum(share.tasks for share in shares):,} left to do"
-    yield f"Memory: about {decimal(int(estimate.memory))} per worker"
+    yield f"Memory: about {decimal(int(PROCESS_BYTES + estimate.memory))} per worker"
     yield f"Disk: up to {decimal(estimate.disk)} of results and {decimal(estimate.scratch)} of scratch files"
     if estimate.disk + estimate.scratch > estimate.free:
         yield f"  Note: only {decimal(estimate.free)} is free there."
     wall = duration(estimate.wall_seconds(cores or 1, threads))
     where = f"{cores:,} cores" if cores and cores > 1 else "one core"
     yield f"Time: about {wall} on {where} like this machine's"
+    if estimate.guessed > sum(share.seconds for share in shares) / 2:
+        yield "  Note: most of this work could not be timed in a few seconds, so the time may be far off."
 
 
 def _smallest_p(share: Share) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from megdask.design.scheme import TRAIN_ONLY, Partition, Scheme
 from megdask.numerics.resampling import restricted
+from megdask.plan.pace import paced
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Design:
         """The folds that have test samples."""
         units = self.scheme.units[self.train.items]
         train_folds, test_folds = partition.folds[units], partition.folds[self.scheme.units[self.test.items]]
-        for fold in np.unique(test_folds[test_folds != TRAIN_ONLY]).tolist():
+        for fold in paced(np.unique(test_folds[test_folds != TRAIN_ONLY]).tolist()):
             train = np.flatnonzero(train_folds != fold)
             yield Split(
                 fold, train, np.flatnonzero(test_folds == fold), partition.inner_of(units[train], fold)

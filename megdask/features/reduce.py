@@ -11,6 +11,7 @@ import numpy as np
 
 from megdask.features.windows import Windows
 from megdask.numerics.pooling import add_moments, add_samples, window_means
+from megdask.plan.pace import paced
 from megdask.plan.stages import Cost, Preparation, Workspace
 from megdask.study.store import Subject
 
@@ -157,7 +158,7 @@ def _write(
     ends = [*(starts[0] for starts in parts[1:]), measure_until]
     moments = np.zeros((len(channels), 4))
     with path.open("wb") as file:
-        for starts, end in zip(parts, ends, strict=True):
+        for starts, end in paced(zip(parts, ends, strict=True), len(parts)):
             length = int(starts[-1] - starts[0]) + windows.width
             measured = int(end - starts[0]) if measure_until else 0
             found = segments(recording, trials, windows.origins + starts[0], max(length, measured), channels)

@@ -15,6 +15,7 @@ from megdask.features.signals import SIGNALS
 from megdask.features.windows import Windows
 from megdask.numerics.filters import Filter, Response, response_at
 from megdask.numerics.pooling import mean_matrix
+from megdask.plan.pace import paced
 from megdask.plan.stages import Cost, Preparation, Workspace
 from megdask.study.store import Recording
 
@@ -62,7 +63,7 @@ class Filtering:
         stored, counts = stored_windows(self.windows)[0], np.bincount(self.rows)
         step = max(1, int(_SUM_BYTES / (8 * self.values * len(counts) * self.courses)))
         with path.open("wb") as file:
-            for first in range(0, len(stored.starts), step):
+            for first in paced(range(0, len(stored.starts), step)):
                 file.write(self._row_means(stored.starts[first : first + step], stored.width, counts).data)
 
     def _row_means(self, starts: np.ndarray, width: int, counts: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from megdask.numerics.models.contract import Model
 from megdask.numerics.models.table import MODELS
 from megdask.numerics.stacked.stack import is_tiny
 from megdask.numerics.training import Inner, Training
+from megdask.plan.pace import paced
 from megdask.plan.stages import Region, Workspace
 from megdask.spec.decode import ModelSpec
 
@@ -106,7 +107,11 @@ class Decoder:
         """The partitions of some permutations, or with None of the true labels."""
         problem = supply.problem
         exact = not self.permuted or problem.design.scheme.repeats > 1
-        for repeat, served, partition in problem.design.scheme.partitions(which):
+        partitions, lanes_in_all = (
+            problem.design.scheme.partitions(which),
+            len(which or [0]) * problem.design.scheme.repeats,
+        )
+        for repeat, served, partition in paced(partitions, lanes_in_all, lambda drawn: len(drawn[1])):
             train_labels, test_labels = supply.labellings(which, partition)
             lanes = np.arange(train_labels.shape[1]).reshape(supply.members, -1)[:, served].ravel()
             truth = Truth.pooled(
@@ -137,7 +142,7 @@ class Decoder:
                 stimuli = len(np.unique(supply.problem.design.test.cases[split.test]))
                 training_mean = labels[split.train].take(lanes, 1).mean(0)
                 held_out = replace(held_out, stimuli=stimuli, training_mean=training_mean)
-            for window, fold in enumerate(supply.folds(split, exact)):
+            for window, fold in enumerate(paced(supply.folds(split, exact), supply.windows)):
                 yield Step(window, split, fold, training, held_out, lanes)
 
     def _splits(

@@ -7,11 +7,12 @@ import numpy as np
 
 from megdask.fitting.decoder import Decoder, Step
 from megdask.fitting.details import Details
-from megdask.fitting.grouping import groups
+from megdask.fitting.grouping import Group, groups
 from megdask.fitting.scores import Scores
 from megdask.fitting.supply import FoldSupply, FromChain
 from megdask.numerics.fold import Fold, FoldWithout
 from megdask.numerics.metrics import METRICS, Tally
+from megdask.plan.pace import paced
 from megdask.plan.stages import Region, Workspace
 
 Parts = dict[str, np.ndarray]
@@ -26,13 +27,17 @@ class Task:
     wanted: tuple[str, ...]
 
     def __call__(self, workspace: Workspace, cells: Sequence[Region]) -> Iterator[tuple[Region, Parts]]:
-        for group, supply in groups(self.decoder, workspace, cells):
+        for group, supply in paced(groups(self.decoder, workspace, cells), len(cells), _count_cells):
             parts = self.function(self.decoder, supply, group[0], self.wanted)
             # The lanes of one cell are a dimension of its variables, unless they are only the true labels.
             lanes: slice | int = slice(None) if {"permutation", "left_out"} & group[0].keys() else 0
             parts = {name: supply.by_cell(parts[name])[:, lanes] for name in self.wanted}
             for number, cell in enumerate(group):
                 yield cell, {name: part[number] for name, part in parts.items()}
+
+
+def _count_cells(group: Group) -> int:
+    return len(group[0])
 
 
 def _fit(step: Step, fold: Fold, tallies: list[Tally]) -> tuple[np.ndarray, np.ndarray]:

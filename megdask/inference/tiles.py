@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from itertools import product
 
+from megdask.plan.pace import paced
 from megdask.plan.stages import Region
 
 BATCH = 2**24  # values of the null in memory at once
@@ -17,7 +18,8 @@ def tiles(region: Region, chunks: Mapping[str, int], cut: tuple[str, ...]) -> It
         fitting = BATCH * steps[dim] // math.prod(steps.values())
         if fitting < steps[dim]:
             steps[dim] = min(steps[dim], max(unit, fitting - fitting % unit))
-    for starts in product(*(range(part.start, part.stop, steps[dim]) for dim, part in region.items())):
+    ranges = [range(part.start, part.stop, steps[dim]) for dim, part in region.items()]
+    for starts in paced(product(*ranges), math.prod(map(len, ranges))):
         yield {
             dim: slice(start, min(start + steps[dim], part.stop))
             for (dim, part), start in zip(region.items(), starts, strict=True)

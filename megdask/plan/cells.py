@@ -1,19 +1,22 @@
 """The one loop over cells. A cell is one position along each of some dimensions: a subject's ROI, say."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from megdask.plan.pace import paced
 from megdask.plan.stages import Region, Variable, Workspace
 
 
 def each_cell(region: Region, dims: Iterable[str]) -> Iterator[dict[str, slice]]:
     """The parts of a region that have length one along `dims`. The last of those runs fastest."""
     dims = tuple(dims)
-    for positions in itertools.product(*(range(region[dim].start, region[dim].stop) for dim in dims)):
+    ranges = [range(region[dim].start, region[dim].stop) for dim in dims]
+    for positions in paced(itertools.product(*ranges), math.prod(map(len, ranges))):
         yield {**region, **{dim: slice(at, at + 1) for dim, at in zip(dims, positions, strict=True)}}
 
 

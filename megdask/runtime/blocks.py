@@ -38,14 +38,6 @@ def cut(stage: Stage, sizes: Mapping[str, int], seconds: float) -> dict[str, int
     return block
 
 
-def sample(stage: Stage, block: Mapping[str, int], seconds: float) -> dict[str, int]:
-    """A part of a block that is quick to time."""
-    part = dict(block)
-    for dim in stage.split:
-        part = _shrink(stage, part, dim, block[dim], seconds, 1)
-    return part
-
-
 def _shrink(
     stage: Stage, block: dict[str, int], dim: str, size: int, seconds: float, least: int
 ) -> dict[str, int]:

@@ -18,6 +18,7 @@ from megdask.plan.stages import Plan
 from megdask.results.reading import Results
 from megdask.runtime.batch import Batch
 from megdask.runtime.executors import Executor, Threads, cores
+from megdask.runtime.memory import fitting_workers, task_bytes
 from megdask.runtime.monitor import Monitor
 from megdask.runtime.remote import Dask
 from megdask.runtime.result import Result
@@ -149,9 +150,19 @@ def _executor(where: Where, schedule: Schedule, monitor: Monitor) -> Iterator[tu
             monitor.announce(cluster.dashboard, cluster.tunnel)
         elif client is not None:
             monitor.status["dashboard"] = client.dashboard_link or None
-        executor = Threads(where.workers) if client is None else Dask(client, schedule.scratch.staging)
+        executor = (
+            _threads(where, schedule, monitor) if client is None else Dask(client, schedule.scratch.staging)
+        )
         with closing(executor), monitor.metering(executor):
             yield executor, cluster.tend if cluster else lambda _: None
+
+
+def _threads(where: Where, schedule: Schedule, monitor: Monitor) -> Threads:
+    wanted = where.workers or cores()
+    workers = fitting_workers(wanted, task_bytes(schedule.results), threads=True)
+    if workers < wanted:
+        monitor.log(f"There is memory for {workers} of {wanted} workers.")
+    return Threads(workers)
 
 
 def _drive(

@@ -10,17 +10,17 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
-from megdask.plan.axes import family_dims
+from megdask.plan.axes import GROWING, family_dims
 from megdask.results.store import RUN
 from megdask.runtime.batch import Batch
 from megdask.runtime.calibration import Calibration
-from megdask.runtime.result import Result
+from megdask.runtime.memory import task_bytes
+from megdask.runtime.result import Result, StageState
 from megdask.runtime.schedule import SCRATCH_BYTES, Node, Schedule
 from megdask.runtime.scratch import Scratch
 
-_PROCESS_BYTES = 300e6
 _LAYOUT_SECONDS = 0.1
-_WRITE_SECONDS = 0.005
+_WRITE_SECONDS, _WRITE_SECONDS_PER_BYTE = 0.005, 4e-9
 """What a task spends on its chunks and marker."""
 
 
@@ -48,6 +48,9 @@ class Share(NamedTuple):
 class Estimate:
     shares: dict[str, Share]
     memory: float
+    """Of the largest task."""
+    guessed: float
+    """The seconds of the stages that were too large to be timed."""
     disk: int
     scratch: int
     free: int
@@ -70,14 +73,12 @@ def estimate(batch: Batch) -> Estimate:
     schedule = Schedule(batch.results, Scratch(batch.root / RUN / "scratch", ""))
     start_up = time.time() - psutil.Process().create_time()
     calibration = Calibration(schedule.nodes)
-    each = {node: calibration.seconds(node) + _WRITE_SECONDS for node in schedule.nodes if node.left}
-    preparations = [node.preparation for node in schedule.nodes if node.preparation]
-    costs = [state.cost for result in batch.results for state in result.stages] + [
-        p.cost for p in preparations
-    ]
+    each = {node: calibration.seconds(node) + _writing(node) for node in schedule.nodes if node.left}
+    seconds = {node: each[node] * _tasks_worth(node) for node in each}
     return Estimate(
-        shares={analysis.name: _share(batch.of(analysis), each) for analysis in batch.analyses},
-        memory=_PROCESS_BYTES + max(cost.memory for cost in costs),
+        shares={analysis.name: _share(batch.of(analysis), seconds) for analysis in batch.analyses},
+        memory=task_bytes(batch.results),
+        guessed=sum(seconds[node] for node in seconds if calibration.is_guessed(node)),
         disk=sum(map(_bytes, batch.results)),
         scratch=_scratch(schedule.nodes),
         free=shutil.disk_usage(
@@ -92,13 +93,40 @@ def estimate(batch: Batch) -> Estimate:
     )
 
 
-def _share(results: Sequence[Result], each: dict[Node, float]) -> Share:
-    nodes = [node for node in each if node.result.name == results[0].name]
+def _writing(node: Node) -> float:
+    if node.preparation:
+        return _WRITE_SECONDS
+    arrays = node.result.state_of(node.name).grid.arrays.values()
+    written = sum(np.dtype(array.dtype).itemsize * math.prod(array.chunk) for array in arrays)
+    return _WRITE_SECONDS + _WRITE_SECONDS_PER_BYTE * written
+
+
+def _tasks_worth(node: Node) -> float:
+    """What is left, counted in tasks like the first. Those at an edge, or partly done, are smaller."""
+    if node.preparation:
+        return node.left
+    state = node.result.state_of(node.name)
+    return _cells_left(state) / math.prod(state.lengths.values())
+
+
+def _cells_left(state: StageState) -> int:
+    left = (
+        state.grid.region(index, state.markers.get(index)) for index in state.grid if not state.is_done(index)
+    )
+    return sum(math.prod(part.stop - part.start for part in region.values()) for region in left)
+
+
+def _fits_left(state: StageState) -> int:
+    return state.stage.fits * _cells_left(state) // max(math.prod(state.grid.sizes.values()), 1)
+
+
+def _share(results: Sequence[Result], seconds: dict[Node, float]) -> Share:
+    nodes = [node for node in seconds if node.result.name == results[0].name]
     return Share(
         combinations=len(results),
-        fits=sum(stage.fits for result in results for stage in result.plan.stages),
+        fits=sum(_fits_left(state) for result in results for state in result.stages),
         tasks=sum(node.left for node in nodes),
-        seconds=sum(node.left * each[node] for node in nodes),
+        seconds=sum(seconds[node] for node in nodes),
         smallest_p=max(filter(None, map(smallest_p, results)), default=None),
         notes=list(dict.fromkeys(note for result in results for note in result.attrs["notes"])),
     )
@@ -109,8 +137,10 @@ def smallest_p(result: Result) -> SmallestP | None:
     spec, sizes = result.attrs["spec"], result.sizes
     if not spec["permutations"]:
         return None
-    dims = next(stage.writes["score"].dims for stage in result.plan.stages if "score" in stage.writes)
-    tests = math.prod(sizes[dim] for dim in family_dims(dims)) if spec["correction"] == "fdr" else 1
+    variables = [variable for stage in result.plan.stages for variable in stage.writes.values()]
+    nulls = [variable for variable in variables if GROWING in variable.dims]
+    family = max(math.prod(sizes[dim] for dim in family_dims(each.dims)) for each in nulls[:1] or variables)
+    tests = family if spec["correction"] == "fdr" else 1
     needed = math.ceil(round(tests / spec["alpha"], 6)) - 1
     return SmallestP(min(tests / (1 + spec["permutations"]), 1.0), spec["alpha"], spec["correction"], needed)
 

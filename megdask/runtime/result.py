@@ -115,6 +115,9 @@ class Result:
         stored = bool(self.stages) and not self.is_new and not any(state.missing for state in self.stages)
         return self.attrs["complete"] or (stored and bool(read_attrs(self.folder).get("complete")))
 
+    def state_of(self, stage: str) -> StageState:
+        return next(state for state in self.stages if state.stage.name == stage)
+
     def is_stored_as(self, stored: Mapping[str, Any]) -> bool:
         return stored.get("basis", {}).get("stamp") == self.attrs["basis"]["stamp"]
 

@@ -58,7 +58,7 @@ class Schedule:
     """The unfinished work of some results. Building it writes nothing."""
 
     def __init__(self, results: Sequence[Result], scratch: Scratch) -> None:
-        self.scratch = scratch
+        self.scratch, self.results = scratch, results
         self.nodes: list[Node] = []
         self.failures: list[Failure] = []
         self._preparations: dict[str, Node] = {}
