@@ -17,6 +17,7 @@ SUITES = (
     "sequence",
     "ingest",
     "scaling",
+    "planning",
     "workers",
     "report",
     "growth",

@@ -24,7 +24,7 @@ def paced(
 
 
 class Stopwatch:
-    """After `patience` seconds, each paced loop ends with its current turn. The work's result is then void."""
+    """After `patience` seconds, each paced loop ends with its turn. The work's result is then void."""
 
     def __init__(self, patience: float, clock: Callable[[], float]) -> None:
         self._patience, self._clock = patience, clock
