@@ -1,4 +1,4 @@
-"""`megdask plan` beside the run that follows it, both as whole processes on one core. All data is simulated."""
+"""`megdask plan` beside the run that follows it, as whole processes on one core and simulated data."""
 
 import os
 import re

@@ -48,20 +48,24 @@ class Timer:
         return self._deadline + self.warm_up - time.perf_counter()
 
     def time_task(self, result: Result, state: StageState) -> float | None:
-        """Time ever larger pieces of the first block, as long as the next can be ended in time."""
-        stage, block, seconds = state.stage, state.lengths, None
+        """A whole block's seconds, from ever larger pieces of one, while the next can be ended in time."""
+        first = state.grid.region(next(index for index in state.grid if not state.is_done(index)))
+        block = {dim: part.stop - part.start for dim, part in first.items()}
+        stage, seconds = state.stage, None
         self._know(stage.inputs)
         piece: dict[str, int] | None = dict.fromkeys(block, 1)
         while piece is not None and stage.cost(piece).memory <= max(
             _MOST_BYTES, stage.cost(block).memory / 4
         ):
-            region = {dim: slice(0, length) for dim, length in piece.items()}
+            region = {
+                dim: slice(first[dim].start, first[dim].start + length) for dim, length in piece.items()
+            }
             try:
                 with install_listener("numba:compiler_lock", self._compiling):
                     real, turn = self._time(result, partial(_compute, stage, region), reads_files=False)
             except Untimed:
                 break
-            seconds = real * _growth(stage, piece, block)
+            seconds = real * _growth(stage, piece, state.lengths)
             piece = _larger(stage, piece, block, min(_LONGEST_TURN, self.seconds_left / 3) / max(turn, 1e-4))
         return seconds
 
