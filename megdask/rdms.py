@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from megdask.analyses.rsa.existing import from_tables, in_standard_order, plan_existing
+from megdask.analyses.rsa.existing import DIMS, from_tables, in_standard_order, plan_existing
 from megdask.errors import InputError, listing, unknown
 from megdask.runtime.driver import run_plan
 from megdask.spec.rsa import RsaSpec
@@ -16,7 +16,7 @@ from megdask.study.tables import Table, label
 _RUN_KEYS = ("client", "output", "overwrite", "workers")
 _RECORDING_KEYS = {
     *("where", "align", "times", "window", "channels", "rois", "stimulus"),
-    *("repetitions", "equalize", "distance", "scale", "splits"),
+    *("repetitions", "equalize", "scale", "splits", "searchlight"),
 }
 
 
@@ -27,12 +27,14 @@ def compare_rdms(rdms: Any, *, stimuli: Table | None = None, **keys: Any) -> xr.
     ----------
     rdms : xarray.DataArray, labelled square table, or mapping of subject to such a table
         An array is a result's `rdm`, the `score` of a pairwise decoding, or comes from `from_rsatoolbox`;
-        beside `pair` it may have the dimensions `subject`, `roi` and `time`, and others of length 1.
+        beside `pair` it may have the dimensions `subject`, `roi`, `centre`, `frequency` and `time`,
+        and others of length 1.
     stimuli : DataFrame or path, optional
         A row for each stimulus, named in the column `stimulus`. Models from columns and words need it.
     **keys
         The keys of `rsa` that do not concern recordings, and `output`, `overwrite`, `client` and `workers`.
-        There is a noise ceiling only with `subjects="separate"`.
+        There is a noise ceiling only with `subjects="separate"`. `partial` has p-values only if `distance`
+        says that the RDMs hold `euclidean` or `crossnobis` distances.
 
     Examples
     --------
@@ -41,7 +43,10 @@ def compare_rdms(rdms: Any, *, stimuli: Table | None = None, **keys: Any) -> xr.
     >>> float(md.compare_rdms(table, models={"squared": table**2}).score[0])
     1.0
     """
-    if idle := _RECORDING_KEYS & set(keys):
+    idle = _RECORDING_KEYS & set(keys)
+    if "distance" in keys and not keys.get("partial"):
+        idle.add("distance")
+    if idle:
         raise InputError(f"The keys {listing(sorted(idle))} say how recordings become RDMs. Remove them.")
     if isinstance(rdms, xr.Dataset):
         raise InputError(
@@ -90,7 +95,7 @@ def from_rsatoolbox(
         The pattern descriptor that names the stimuli.
     dims : mapping, optional
         Dimension -> RDM descriptor, such as `{"subject": "subj"}`. By default the descriptors `model`,
-        `subject`, `roi` and `time`; where there is none of them, each RDM is a subject's.
+        `subject`, `roi`, `centre`, `frequency` and `time`; without any, each RDM is a subject's.
 
     Examples
     --------
@@ -99,7 +104,7 @@ def from_rsatoolbox(
     >>> md.from_rsatoolbox(RDMs(np.ones((2, 3)), pattern_descriptors={"stimulus": list("abc")})).dims
     ('subject', 'pair')
     """
-    known = {dim: dim for dim in ("model", "subject", "roi", "time") if dim in rdms.rdm_descriptors}
+    known = {dim: dim for dim in ("model", *DIMS) if dim in rdms.rdm_descriptors}
     dims = dims or known or {"subject": "index"}
     rows = pd.MultiIndex.from_arrays([_descriptor(rdms.rdm_descriptors, name) for name in dims.values()])
     if not rows.is_unique:

@@ -120,8 +120,19 @@ class RsaSpec(AnalysisSpec):
     """`[[a, b], ...]`: test across subjects whether model a fits better than model b."""
     time_similarity: bool = False
     """Compare each window's RDM with every other window's."""
-    subject_rdms: bool = True
-    """Store each subject's RDMs. With many stimuli and ROIs they fill most of a result."""
+    regression: bool = False
+    """Fit a weight for each model, and score their sum on held-out stimuli."""
+    intervals: bool = False
+    """Give the group's scores confidence intervals, by a bootstrap over subjects and stimuli."""
+    resamples: int = Field(1000, ge=20, le=100_000)
+    """Number of bootstrap samples for `intervals`."""
+    subject_rdms: bool | None = None
+    """Store each subject's RDMs. By default they, and the mean RDMs, are stored if they take up to 1 GiB."""
+
+    @property
+    def splits_trials(self) -> bool:
+        """Whether the noise ceiling comes from halves of the repetitions."""
+        return self.noise_ceiling and self.subjects == "average"
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
@@ -129,8 +140,6 @@ class RsaSpec(AnalysisSpec):
             raise ValueError("'partial' scores each model given the others; add a model, or remove it.")
         if self.partial and self.compare not in ("spearman", "pearson"):
             raise ValueError(f"'partial' needs 'compare: spearman' or 'pearson', not {self.compare!r}.")
-        if self.subjects == "separate" and not self.subject_rdms:
-            raise ValueError("'subjects: separate' compares each subject's RDMs; remove 'subject_rdms'.")
         for contrast in self.contrasts:
             for name in set(contrast) - set(self.models):
                 raise unknown("model in 'contrasts'", name, self.models)

@@ -6,13 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
+from scipy.stats import rankdata
 
 from megdask.numerics.pooling import add_moments, window_means
-from megdask.numerics.rsa.compare import compare, merge_ties
+from megdask.numerics.rsa.compare import centred_ranks, compare, merge_ties
 from megdask.numerics.rsa.distances import subset_rdms
 from megdask.numerics.rsa.halves import Halves, draw_splits
 from megdask.numerics.rsa.mantel import mantel_null
-from megdask.numerics.rsa.partial import partial_correlations, partial_null, partial_statistics
+from megdask.numerics.rsa.partial import partial_correlations
+from megdask.numerics.rsa.unexplained import partial_null, partial_statistics
 from tests.references import rsa as slow
 
 METHODS = list(slow.TOOLBOX_NAMES)
@@ -105,19 +107,21 @@ def test_partial_correlation_and_its_statistic(seed, method):
     for m, model in enumerate(models):
         others = np.delete(models, m, axis=0)
         assert_allclose(scores[m], [slow.partial(rdm, model, others, method) for rdm in rdms], atol=1e-10)
-        data, own, share = slow.unexplained(rdms[1], model, others)
-        assert_allclose(
-            partial_statistics(rdms, models)[m, 1], slow.partial_statistic(data, own, share), atol=1e-8
-        )
-        expected = [slow.permuted(data, np.argsort(order)) @ own for order in orders]
-        assert_allclose(null[:, m, 1], expected, atol=1e-6)
+        data, whitened, statistic = slow.partial_test(rdms[1], model, others)
+        assert_allclose(partial_statistics(rdms, models)[m, 1], statistic, atol=1e-6)
+        assert_allclose(null[:, m, 1], [data @ slow.permuted(whitened, order) for order in orders], atol=1e-6)
 
 
-def test_a_model_that_is_a_function_of_another_can_still_be_tested():
+def test_a_curve_of_another_model_has_no_test():
     voice, length = pdist(np.arange(12)[:, None] // 6), pdist(np.arange(12)[:, None] % 2)
-    models = np.array([voice, np.maximum(voice, length / 2)])
-    null = partial_null(voice[None], models, np.array([np.arange(12), np.roll(np.arange(12), 3)]))
-    assert null[0, 0, 0] > 2 * abs(null[1, 0, 0])
+    models, rdms = np.array([voice, np.maximum(voice, length / 2)]), np.array([voice, 0 * voice])
+    assert_array_equal(partial_statistics(rdms, models), [[np.nan, np.nan], [0, 0]])
+
+
+@given(seeds)
+def test_ranks_of_float32_with_signs_zeros_and_ties(seed):
+    rdms = np.random.default_rng(seed).choice(np.float32([-2.5, -1e-40, -0.0, 0.0, 1e-30, 1, 3e38]), (2, 15))
+    assert_array_equal(centred_ranks(rdms), rankdata(rdms, axis=1) - 8)
 
 
 def test_moments_survive_an_offset():

@@ -91,31 +91,46 @@ def partial(data, model, others, method):
     return stats.pearsonr(residuals(rank(data), others), residuals(rank(model), others)).statistic
 
 
-def unexplained(data, model, others):
-    """Both beside the main effects and the curves of the other models, at length 1; and the share left."""
-    members = pdist_members(len(squareform(model)))
+def partial_test(data, model, others):
+    """The whitened residuals of squared distances and of the model, at length 1, and their statistic.
+
+    With explicit regressors in place of the normal equations, and actual points for the other models.
+    """
+    members = pdist_members(stimuli := len(squareform(model)))
+    centring = np.eye(stimuli) - 1 / stimuli
     curves = [other**power for other in others for power in (1, 2, 3)]
-    curves += [shape for other in others for shape in recorded_shapes(other)]
-    both = [residuals(values, [*members, *curves]) for values in (data, model)]
-    share = 1 - (len(curves) + 1) / (len(model) - len(members))
-    return *(left / np.linalg.norm(left) for left in both), share
+    curves += [pdist(points_of(other), "sqeuclidean") for other in others]
+    design = np.array([products_of(term / np.linalg.norm(term)) for term in (*members, *curves)])
+    both = np.array([products_of(data / np.linalg.norm(data)), products_of(model)])
+    left = [products_of(residuals(data / np.linalg.norm(data), [*members, *curves]))]
+    for _ in range(3):
+        variances, axes = np.linalg.eigh(both[0] - left[0])
+        variances = variances.clip(0) + max(np.median(abs(np.linalg.eigvalsh(left[0]))), -variances[0])
+        root = centring @ axes / np.sqrt(variances) @ axes.T
+        white_design, white = (
+            (root @ squares @ root).reshape(len(squares), -1) for squares in (design, both)
+        )
+        left = both - np.tensordot(np.linalg.lstsq(white_design.T, white.T, 1e-9)[0].T, design, 1)
+    white = root @ left @ root
+    errors, weights = (square / np.linalg.norm(square) for square in axes.T @ white @ axes)
+    errors, weights = (errors - np.sum(errors * weights) * weights) ** 2, weights**2
+    ratio = max(np.sum(errors * weights), weights.sum(1) @ errors @ weights.sum(1)) * (stimuli - 1) ** 2
+    share = 1 - (np.linalg.matrix_rank(curves) + 1) / (len(model) - stimuli)
+    pairs = [residuals(squareform(square, checks=False), members) for square in white]
+    r = stats.pearsonr(*pairs).statistic
+    return *(side / np.linalg.norm(side) for side in pairs), min(r, r * np.sqrt(share / 1.25 / max(ratio, 1)))
 
 
-def recorded_shapes(model):
-    """From actual points: those of classical scaling, each with noise along an axis of its own."""
-    centring = np.eye(count := len(squareform(model))) - 1 / count
-    variances, axes = np.linalg.eigh(-centring @ squareform(model) ** 2 @ centring)
-    points = axes * np.sqrt(variances.clip(0) / variances.clip(0).mean())
-    noisy = np.hstack([points, np.eye(count)])
-    common = pdist(noisy, lambda a, b: 1 / np.linalg.norm(a) / np.linalg.norm(b))
-    return pdist(noisy, "cosine"), common, pdist(noisy)
+def products_of(squared):
+    centring = np.eye(count := len(squareform(squared))) - 1 / count
+    return -centring @ squareform(squared) @ centring / 2
 
 
-def partial_statistic(data, model, share):
-    r, members = data @ model, pdist_members(len(squareform(model)))
-    variance = np.sum((members @ (model * (data - r * model))) ** 2) - np.sum((model * data) ** 2)
-    excess = max(len(data) * variance + r**2 - 1, 0) * (1 + 24 / len(members))
-    return min(r, r * np.sqrt(share / (1 + excess)))
+def points_of(rdm):
+    """Classical scaling, to a root-mean-square radius of 1."""
+    variances, axes = np.linalg.eigh(products_of(np.asarray(rdm) ** 2))
+    kept = variances > 1e-9
+    return axes[:, kept] * np.sqrt(len(axes) * variances[kept] / variances[kept].sum())
 
 
 def pdist_members(stimuli):

@@ -1,47 +1,58 @@
 """RDMs that were made elsewhere, compared without recordings."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from megdask.analyses.rsa.coordinates import label_rdms
+from megdask.analyses.rsa.limits import check_stimuli
 from megdask.analyses.rsa.models import from_square
 from megdask.analyses.rsa.stages import comparison_plan
-from megdask.analyses.rsa.stimuli import check_number
 from megdask.errors import InputError, listing
 from megdask.features.stimuli import in_order, read_stimuli
-from megdask.plan.stages import Cost, Plan, Workspace
+from megdask.plan.axes import ordered
+from megdask.plan.stages import Cost, Plan, Preparation, Region, Workspace
 from megdask.spec.rsa import RsaSpec
 from megdask.study.store import digest
 from megdask.study.tables import Table, label, read_square_table
 
-DIMS = ("subject", "roi", "time", "pair")
+DIMS = ordered(["subject", "roi", "centre", "frequency", "time"])
+"""Of the RDMs, beside `pair`."""
 
 
 @dataclass(frozen=True)
-class Stored:
-    """RDMs as (roi, time, subject, pair). There are no halves."""
+class Existing:
+    """A `Source` of RDMs (subject, ..., time, pair). `distance` is what the user says that they hold."""
 
     values: np.ndarray
-    halves: int = 0
+    dims: tuple[str, ...]
+    distance: str
+    inputs: tuple[Preparation, ...] = ()
 
-    @property
-    def cost(self) -> Cost:
+    def rdms(self, workspace: Workspace, cell: Region) -> np.ndarray:
+        rdms = self.values[*(cell[dim] for dim in self.dims)]
+        rdms = rdms.reshape(len(rdms), *rdms.shape[-2:])
+        return rdms**2 if self.distance == "sqeuclidean" else rdms
+
+    def with_halves(self, workspace: Workspace, cell: Region) -> NoReturn:
+        raise TypeError("Existing RDMs have no trials to split.")
+
+    def cost(self, halves: bool) -> Cost:
         return Cost(0, self.values.nbytes)
 
-    def rdms(self, workspace: Workspace, roi: int, windows: slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        return ((rdms, rdms[:0]) for rdms in self.values[roi, windows])
+    def linear(self) -> Self | None:
+        return {"crossnobis": self, "euclidean": replace(self, distance="sqeuclidean")}.get(self.distance)
 
 
 def from_tables(tables: Mapping[str, Any]) -> xr.DataArray:
     """Subject -> labelled square table, as (subject, pair)."""
     frames = {str(subject): read_square_table(table) for subject, table in tables.items()}
     labels = in_order(name for frame in frames.values() for name in frame.index)
-    coords = label_rdms(list(frames), [], np.zeros(1), labels).drop_vars("time").coords
+    coords = label_rdms({"subject": list(frames)}, labels).coords
     return xr.DataArray(
         [from_square(frame, labels) for frame in frames.values()], coords, ("subject", "pair")
     )
@@ -65,20 +76,38 @@ def in_standard_order(rdms: xr.DataArray) -> tuple[xr.DataArray, pd.Index]:
 def plan_existing(spec: RsaSpec, rdms: xr.DataArray, table: Table | None) -> Plan:
     """`table` has a row of attributes for each stimulus, named in its column `stimulus`."""
     rdms, names = in_standard_order(rdms)
-    check_number(names)
-    rdms = rdms.squeeze([dim for dim in rdms.dims if dim not in DIMS and rdms.sizes[dim] == 1], drop=True)
-    if extra := set(rdms.dims) - set(DIMS):
-        raise InputError(f"RDMs may have the dimensions {listing(DIMS)}. Select or average {listing(extra)}.")
-    if not np.isfinite(rdms).all():
-        raise InputError("The RDMs hold missing or infinite distances. Leave those stimuli or windows out.")
-    if spec.noise_ceiling and spec.subjects == "average":
+    check_stimuli(names)
+    if spec.splits_trials:
         raise InputError("The noise ceiling of 'subjects: average' splits trials. Use 'subjects: separate'.")
-    rdms = rdms.expand_dims([dim for dim in ("subject", "time") if dim not in rdms.dims])
-    rdms = rdms.transpose(*DIMS, missing_dims="ignore").astype(float)
-    rois = rdms.roi.values.astype(str).tolist() if "roi" in rdms.dims else []
-    subjects, times = rdms.subject.values.astype(str).tolist(), rdms.time.values.astype(float)
-    labels = label_rdms(subjects, rois, times, names)
-    identity = {"the RDMs": digest(rdms.values, subjects, rois, times, names.tolist())}
-    source = Stored(np.moveaxis(rdms.values if rois else rdms.values[:, None], 0, 2))
+    rdms = _with_known_dims(rdms)
+    dims = tuple(map(str, rdms.dims[:-1]))
+    cells = {
+        name: coord.variable for name, coord in rdms.coords.items() if coord.dims and "pair" not in coord.dims
+    }
+    cells |= {
+        dim: rdms[dim].values.astype(str)
+        for dim in dims
+        if rdms[dim].dtype == object or dim in ("subject", "roi")
+    }
+    cells["time"] = xr.Variable("time", rdms.time.values.astype(float), {"units": "s"})
+    labels = label_rdms(cells, names)
+    identity = {
+        "the RDMs": digest(rdms.values, *(labels[dim].values.tolist() for dim in dims), names.tolist())
+    }
     stimuli = read_stimuli(pd.DataFrame({"stimulus": names}) if table is None else table, names)
-    return comparison_plan(spec, stimuli, labels, source, (), identity)
+    return comparison_plan(spec, stimuli, labels, Existing(rdms.values, dims, spec.distance), identity)
+
+
+def _with_known_dims(rdms: xr.DataArray) -> xr.DataArray:
+    """With `subject` and `time`, in the order of `DIMS`."""
+    unknown = [dim for dim in rdms.dims if dim not in (*DIMS, "pair")]
+    if extra := [dim for dim in unknown if rdms.sizes[dim] > 1]:
+        raise InputError(f"RDMs may have the dimensions {listing(DIMS)}. Select or average {listing(extra)}.")
+    rdms = rdms.squeeze(unknown, drop=True)
+    rdms = rdms.expand_dims([dim for dim in ("subject", "time") if dim not in rdms.dims])
+    # A searchlight's subject may lack a centre altogether.
+    lacking = rdms.isnull().all(["time", "pair"]) if "centre" in rdms.dims else False
+    if not (np.isfinite(rdms) | lacking).all():
+        raise InputError("The RDMs hold missing or infinite distances. Leave those stimuli or windows out.")
+    rdms = rdms.assign_coords({dim: rdms[dim] for dim in rdms.dims})
+    return rdms.transpose(*DIMS, "pair", missing_dims="ignore").astype(float)

@@ -17,11 +17,13 @@ from megdask.study.tables import label, read_square_table, why_not_numbers
 def build_models(spec: RsaSpec, stimuli: Stimuli) -> np.ndarray:
     """The RDMs of all models, as (model, pair)."""
     models = np.array([_checked(name, model, stimuli) for name, model in spec.models.items()])
-    if spec.partial and (redundant := collinear(models, spec.compare) | collinear(models, "pearson")).any():
-        raise InputError(
-            f"The models {listing(np.array(list(spec.models))[redundant])} are collinear, so 'partial' "
-            "cannot tell them apart. Remove one of them."
-        )
+    if spec.partial or spec.regression:
+        redundant = collinear(models, "pearson") | (spec.partial and collinear(models, spec.compare))
+        if redundant.any():
+            raise InputError(
+                f"The models {listing(np.array(list(spec.models))[redundant])} are collinear, so "
+                f"'{'partial' if spec.partial else 'regression'}' cannot tell them apart. Remove one of them."
+            )
     return models
 
 
@@ -76,7 +78,17 @@ def from_square(table: Path | pd.DataFrame, labels: pd.Index) -> np.ndarray:
             f"The table is not symmetric: {_pair(labels, uneven)} are both {above[uneven][0]:g} and "
             f"{below[uneven][0]:g} apart. Correct it, or average it with its transpose."
         )
+    _check_not_similarities(square)
     return (above + below) / 2
+
+
+def _check_not_similarities(square: np.ndarray) -> None:
+    diagonal, others = square.diagonal(), square[~np.eye(len(square), dtype=bool)]
+    if diagonal.any() and diagonal.min() >= np.nanmax(others) > np.nanmin(others):
+        raise InputError(
+            f"The table seems to hold similarities: its diagonal ({diagonal.min():g}) is its largest value. "
+            "Give distances, such as 1 less each value. If they are distances, empty the diagonal."
+        )
 
 
 def _pair(labels: pd.Index, faulty: np.ndarray) -> str:

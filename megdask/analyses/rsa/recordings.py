@@ -1,93 +1,125 @@
-"""From the subjects' trials to their RDMs, one window at a time."""
+"""From the subjects' trials to their RDMs."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Self
 
 import numpy as np
 
-from megdask.analyses.rsa.repetitions import Repetitions
-from megdask.analyses.rsa.scaling import Unscaled
-from megdask.features.reduce import Reduced
+from megdask.analyses.rsa.comparison import RANKING_SECONDS
+from megdask.analyses.rsa.responses import Responses
+from megdask.features.places import Places
+from megdask.numerics.rsa.ceilings import RANKED
 from megdask.numerics.rsa.distances import subset_rdms
-from megdask.numerics.rsa.halves import Halves, suits_gram
-from megdask.plan.stages import Cost, Workspace
+from megdask.numerics.rsa.halves import Halves, split_batches, suits_gram
+from megdask.plan.stages import Cost, Preparation, Region, Workspace
 
 _READ = 2**18  # numbers: small windows are read several at once, as long as they stay in the cache
+_HELD = 2**25  # numbers: so many of a window's trials are kept for its halves, and not read again
 
-
-@dataclass(frozen=True)
-class Responses:
-    """One subject's reduced trials. `features` is the size of its largest ROI in one window."""
-
-    reduced: Reduced
-    scaling: Unscaled
-    repetitions: Repetitions
-    features: int
+Load = Callable[[slice], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Recordings:
-    """`splits` has equally many splits of each subject's repetitions, or is empty without that ceiling."""
+    """A `Source`. `splits` has equally many splits of each subject's repetitions, for the ceiling."""
 
     subjects: tuple[Responses, ...]
     splits: tuple[np.ndarray, ...]
-    rois: tuple[str | None, ...]
+    places: Places
     distance: str
+    inputs: tuple[Preparation, ...]
+
+    def linear(self) -> Self:
+        return self if self.distance == "crossnobis" else replace(self, distance="sqeuclidean")
+
+    def rdms(self, workspace: Workspace, cell: Region) -> np.ndarray:
+        subjects, windows = cell["subject"], cell["time"]
+        rdms = np.full((subjects.stop - subjects.start, windows.stop - windows.start, self._pairs), np.nan)
+        for subject, load in self._loaders(workspace, cell).items():
+            step = 1 + _READ // self.subjects[subject].values
+            for start in range(windows.start, windows.stop, step):
+                for window, trials in enumerate(load(slice(start, min(start + step, windows.stop))), start):
+                    rdms[subject - subjects.start, window - windows.start] = self._rdm(subject, trials)
+        return rdms
+
+    def with_halves(
+        self, workspace: Workspace, cell: Region
+    ) -> Iterator[tuple[np.ndarray, Iterable[np.ndarray]]]:
+        """The half-data RDMs are sums over subjects. There are hundreds, so they are never stored."""
+        loaders = self._loaders(workspace, cell)
+        batches = [
+            {subject: self._halves(subject, splits) for subject in loaders}
+            for splits in split_batches(*self._slots, len(self.splits[0]))
+        ]
+        held = len(loaders) if sum(subject.values for subject in self.subjects) <= _HELD else 0
+        for window in range(cell["time"].start, cell["time"].stop):
+            trials_of = lru_cache(held)(partial(_one_window, loaders, window))
+            rdms = np.full((len(self.subjects), self._pairs), np.nan)
+            for subject in loaders:
+                rdms[subject] = self._rdm(subject, trials_of(subject))
+            yield rdms, map(partial(self._summed_halves, trials_of), batches)
+
+    def _loaders(self, workspace: Workspace, cell: Region) -> dict[int, Load]:
+        """Of the cell's subjects who have features there."""
+        place = self.places.at(cell)
+        return {
+            subject: self.subjects[subject].loader(workspace, cell, place)
+            for subject in range(cell["subject"].start, cell["subject"].stop)
+            if place not in self.subjects[subject].lacking
+        }
+
+    def _rdm(self, subject: int, trials: np.ndarray) -> np.ndarray:
+        repetitions = self.subjects[subject].repetitions
+        return subset_rdms(trials, repetitions.slots, repetitions.members, self.distance).mean(0)
+
+    def _halves(self, subject: int, splits: slice) -> Halves:
+        return Halves(self.subjects[subject].repetitions.halved, self.splits[subject], self.distance, splits)
+
+    def _summed_halves(self, trials_of: Callable[[int], np.ndarray], batch: dict[int, Halves]) -> np.ndarray:
+        first = next(iter(batch.values()))
+        total = np.zeros((self._pairs, first.halves.shape[1]), first.dtype)
+        for subject, halves in batch.items():
+            halves.add_rdms(trials_of(subject), total)
+        return total.T.reshape(2, -1, self._pairs)
 
     @property
-    def halves(self) -> int:
-        return 2 * len(self.splits[0]) if self.splits else 0
-
-    def rdms(self, workspace: Workspace, roi: int, windows: slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Per window, the RDMs (subject, pair), and the half-data RDMs summed over subjects (half, pair).
-
-        The latter are hundreds of times as large as the mean RDM, so they are never stored.
-        """
-        projections = [subject.scaling.projection(workspace, self.rois[roi]) for subject in self.subjects]
-        halves = [
-            Halves(subject.repetitions.halved, splits, self.distance)
-            for subject, splits in zip(self.subjects, self.splits, strict=False)
-        ]
-        largest = max(
-            subject.reduced.rows * max(subject.features, subject.reduced.channels * subject.reduced.width)
-            for subject in self.subjects
-        )
-        step = 1 + _READ // (largest + self._pairs * self.halves)
-        for start in range(windows.start, windows.stop, step):
-            count = min(step, windows.stop - start)
-            rdms = np.empty((count, len(self.subjects), self._pairs))
-            totals = np.zeros((count, self._pairs, self.halves), halves[0].dtype if halves else float)
-            for index, subject in enumerate(self.subjects):
-                values = projections[index](subject.reduced.load(workspace, slice(start, start + count)))
-                slots, members = subject.repetitions.slots, subject.repetitions.members
-                for window, trials in enumerate(np.ascontiguousarray(values).reshape(*values.shape[:2], -1)):
-                    rdms[window, index] = subset_rdms(trials, slots, members, self.distance).mean(0)
-                    if halves:
-                        halves[index].add_rdms(trials, totals[window])
-            yield from zip(rdms, totals.swapaxes(1, 2), strict=True)
+    def _slots(self) -> tuple[int, int]:
+        """The number of stimuli, and the fewest repetitions that a subject has room for."""
+        return min(subject.repetitions.halved.shape for subject in self.subjects)
 
     @property
     def _pairs(self) -> int:
-        stimuli = len(self.subjects[0].repetitions.slots)
-        return stimuli * (stimuli - 1) // 2
+        return math.comb(self._slots[0], 2)
 
-    @property
-    def cost(self) -> Cost:
-        """Of one window in one ROI."""
-        costs = [self._cost(subject) for subject in self.subjects]
-        return Cost(sum(cost.seconds for cost in costs), max(cost.memory for cost in costs))
+    def cost(self, halves: bool) -> Cost:
+        count = 2 * len(self.splits[0]) if halves else 0
+        costs = [self._subject_cost(subject, count) for subject in self.subjects]
+        seconds, memory = sum(cost.seconds for cost in costs), max(cost.memory for cost in costs)
+        if not halves:
+            return Cost(seconds, memory)
+        batch = split_batches(*self._slots, count // 2)[0]
+        ranked = min(count * self._pairs, RANKED + 2 * self._pairs)
+        held = min(sum(subject.values for subject in self.subjects), _HELD)
+        memory += 24 * (batch.stop - batch.start) * self._pairs + 48 * ranked + 4 * held
+        return Cost(seconds + RANKING_SECONDS * count * self._pairs, memory)
 
-    def _cost(self, subject: Responses) -> Cost:
+    def _subject_cost(self, subject: Responses, halves: int) -> Cost:
         stimuli, subsets, repetitions = subject.repetitions.members.shape
         rows, features = stimuli * repetitions, subject.features
-        gram = rows**2 if self.splits and suits_gram(stimuli, repetitions) else 0
-        means = subsets + (0 if gram else self.halves)
-        projected = 0 if subject.scaling.space.sources is None else subject.reduced.channels
-        products = features * (
-            gram + means * 2 * stimuli * (stimuli + 2 * repetitions) + 4 * rows * projected
+        gram = rows**2 if halves and suits_gram(stimuli, repetitions, halves // 2) else 0
+        averaged = subsets + (0 if gram else halves)
+        per_mean = stimuli * (repetitions if self.distance == "crossnobis" else 1)
+        products = features * (gram + averaged * 2 * stimuli * (per_mean + 4 * repetitions))
+        seconds = 5e-5 + 1.2e-11 * products + self._pairs * (1e-8 * averaged + 1e-9 * halves)
+        loading = subject.cost
+        return Cost(
+            seconds + loading.seconds,
+            loading.memory + 12 * gram + 24 * subsets * stimuli * (stimuli + features),
         )
-        seconds = 1e-4 + 1e-9 * rows * features + 1.5e-11 * products + 2e-9 * self._pairs * (self.halves + 5)
-        held = (
-            12 * gram + 30 * self._pairs * self.halves + 30 * min(means, 16) * stimuli * (stimuli + features)
-        )
-        return Cost(seconds, held + 24 * rows * features)
+
+
+def _one_window(loaders: dict[int, Load], window: int, subject: int) -> np.ndarray:
+    return loaders[subject](slice(window, window + 1))[0]

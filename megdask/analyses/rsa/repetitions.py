@@ -8,6 +8,8 @@ import pandas as pd
 
 from megdask.design.selection import repetition_numbers
 from megdask.errors import InputError, counted
+from megdask.numerics.rsa.halves import draw_splits
+from megdask.numerics.streams import Stream, generator
 from megdask.spec.rsa import RsaSpec
 
 SUBSETS = 10
@@ -26,29 +28,29 @@ class Repetitions:
     halved: np.ndarray
 
 
-def splits_trials(spec: RsaSpec) -> bool:
-    """Whether the noise ceiling comes from halves of the repetitions."""
-    return spec.noise_ceiling and spec.subjects == "average"
-
-
-def needs_single_trials(spec: RsaSpec, codes: np.ndarray) -> bool:
+def needs_single_trials(spec: RsaSpec, stimuli: np.ndarray) -> bool:
     """Otherwise the stimuli's means are all that has to be kept."""
     pooled = spec.distance != "crossnobis" and spec.scale != "whiten"
-    return splits_trials(spec) or not pooled or _equalizes(spec, codes)
+    return spec.splits_trials or not pooled or _equalizes(spec, stimuli)
 
 
-def _equalizes(spec: RsaSpec, codes: np.ndarray) -> bool:
-    if spec.equalize == "auto" and spec.distance == "crossnobis" and spec.scale != "whiten":
+def _unbiased(spec: RsaSpec) -> bool:
+    """Whether the distance's expectation is the same for any number of trials."""
+    return spec.distance == "crossnobis" and spec.scale != "whiten"
+
+
+def _equalizes(spec: RsaSpec, stimuli: np.ndarray) -> bool:
+    if spec.equalize == "auto" and _unbiased(spec):
         return False
-    return bool(spec.equalize and np.ptp(np.bincount(codes)))
+    return bool(spec.equalize and np.ptp(np.bincount(stimuli)))
 
 
-def check_counts(spec: RsaSpec, subject: str, codes: np.ndarray, labels: pd.Index) -> None:
+def check_counts(spec: RsaSpec, subject: str, stimuli: np.ndarray, labels: pd.Index) -> None:
     """Refuse a stimulus that has too few trials for the distance, the ceiling or the whitening."""
-    crossnobis, counts = spec.distance == "crossnobis", np.bincount(codes)
+    crossnobis, counts = spec.distance == "crossnobis", np.bincount(stimuli)
     needs = [
         (crossnobis, 2, "The crossnobis distance", "choose another 'distance'"),
-        (splits_trials(spec), 4 if crossnobis else 2, "The noise ceiling", "set 'noise_ceiling: false'"),
+        (spec.splits_trials, 4 if crossnobis else 2, "The noise ceiling", "set 'noise_ceiling: false'"),
         (spec.scale == "whiten", 2, "Whitening", "choose another 'scale'"),
     ]
     for applies, need, what, fix in needs:
@@ -59,54 +61,74 @@ def check_counts(spec: RsaSpec, subject: str, codes: np.ndarray, labels: pd.Inde
             )
 
 
-def kept_trials(spec: RsaSpec, subject: str, codes: np.ndarray) -> np.ndarray:
+def kept_trials(spec: RsaSpec, subject: str, stimuli: np.ndarray) -> np.ndarray:
     """Which trials to read: all, or where one subset has to serve, that subset.
 
     A whitener fits the noise of the trials that it saw, so it too must see equally many of each stimulus.
     """
-    if _one_subset(spec) and _equalizes(spec, codes):
-        return _lots(spec, subject, codes) < np.bincount(codes).min()
-    return np.ones(len(codes), bool)
+    if _one_subset(spec) and _equalizes(spec, stimuli):
+        return _seeded_order(spec, subject, stimuli) < np.bincount(stimuli).min()
+    return np.ones(len(stimuli), bool)
 
 
 def _one_subset(spec: RsaSpec) -> bool:
     return spec.scale == "whiten" or spec.distance == "crossnobis"
 
 
-def _lots(spec: RsaSpec, subject: str, codes: np.ndarray) -> np.ndarray:
+def _seeded_order(spec: RsaSpec, subject: str, stimuli: np.ndarray) -> np.ndarray:
     """Each trial's place in a seeded order of its stimulus's trials."""
-    order = np.random.default_rng([spec.seed, 1, zlib.crc32(subject.encode())]).permutation(len(codes))
-    return repetition_numbers(codes[order])[np.argsort(order)]
+    order = generator((spec.seed,), Stream.RSA_TRIAL_ORDER, zlib.crc32(subject.encode())).permutation(
+        len(stimuli)
+    )
+    return repetition_numbers(stimuli[order])[np.argsort(order)]
 
 
-def arrange(spec: RsaSpec, subject: str, codes: np.ndarray) -> Repetitions:
-    """`codes` has each reduced row's stimulus."""
-    counts = np.bincount(codes)
+def arrange(spec: RsaSpec, subject: str, stimuli: np.ndarray) -> Repetitions:
+    """`stimuli` has each reduced row's stimulus."""
+    counts = np.bincount(stimuli)
     slots = np.full((len(counts), counts.max()), -1)
-    slots[codes, repetition_numbers(codes)] = np.arange(len(codes))
+    slots[stimuli, repetition_numbers(stimuli)] = np.arange(len(stimuli))
     present = (slots >= 0)[:, None]
-    if not _equalizes(spec, codes):
+    if not _equalizes(spec, stimuli):
         return Repetitions(slots, present, slots)
     # Each subset goes on round the seeded order where the last stopped, so all trials count about equally.
-    places = _lots(spec, subject, codes)[slots][:, None] - counts.min() * np.arange(SUBSETS)[:, None]
+    places = (
+        _seeded_order(spec, subject, stimuli)[slots][:, None] - counts.min() * np.arange(SUBSETS)[:, None]
+    )
     members = present & (places % counts[:, None, None] < counts.min())
     return Repetitions(slots, members, slots[members[:, 0]].reshape(len(counts), -1))
 
 
-def count_notes(spec: RsaSpec, codes: dict[str, np.ndarray]) -> list[str]:
-    """What was done about unequal numbers of trials."""
-    counts = [np.bincount(own) for own in codes.values() if np.ptp(np.bincount(own))]
-    if not counts:
-        return []
-    fewest, most = min(map(min, counts)), max(map(max, counts))
-    found = f"In {len(counts)} of {len(codes)} subjects the stimuli have unequal trials ({fewest} to {most})."
-    if not any(_equalizes(spec, own) for own in codes.values()):
-        unbiased = spec.distance == "crossnobis" and spec.scale != "whiten"
-        return (
-            [] if unbiased else [f"{found} Without 'equalize', those with fewer lie further from all others."]
+def shared_splits(spec: RsaSpec, subjects: list[Repetitions]) -> tuple[np.ndarray, ...]:
+    """Subjects with equal repetitions share their splits. One with fewer splits goes round them again."""
+    if not spec.splits_trials:
+        return ()
+    counts = [(subject.halved >= 0).sum(1) for subject in subjects]
+    ranges = [(int(by_stimulus.max()), int(by_stimulus.min())) for by_stimulus in counts]
+    need = 2 if spec.distance == "crossnobis" else 1
+    drawn = {
+        (most, fewest): draw_splits(
+            most, fewest, need, spec.splits, generator((spec.seed,), Stream.RSA_HALVES)
         )
+        for most, fewest in set(ranges)
+    }
+    splits = max(map(len, drawn.values()))
+    return tuple(np.resize(drawn[most, fewest], (splits, most)) for most, fewest in ranges)
+
+
+def count_notes(spec: RsaSpec, shown: dict[str, np.ndarray]) -> list[str]:
+    """What was done about unequal numbers of trials."""
+    unequal = [counts for counts in map(np.bincount, shown.values()) if np.ptp(counts)]
+    if not unequal:
+        return []
+    fewest, most = min(map(min, unequal)), max(map(max, unequal))
+    found = (
+        f"In {len(unequal)} of {len(shown)} subjects the stimuli have unequal trials ({fewest} to {most})."
+    )
+    if not any(_equalizes(spec, stimuli) for stimuli in shown.values()):
+        biased = f"{found} Without 'equalize', those with fewer lie further from all others."
+        return [] if _unbiased(spec) else [biased]
     if _one_subset(spec):
-        left_out = sum(int((own - own.min()).sum()) for own in counts)
-        trials = counted(left_out, "trial")
+        trials = counted(sum(int((counts - counts.min()).sum()) for counts in unequal), "trial")
         return [f"{found} 'equalize' left out {trials} to reach each subject's smallest count."]
     return [f"{found} 'equalize' averaged the RDMs of {SUBSETS} subsets of each subject's smallest count."]

@@ -1,4 +1,4 @@
-"""How one subject's channels become an ROI's features: scaled by type, whitened, or as they are."""
+"""How one subject's channels become a place's features: scaled by type, whitened, or as they are."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,14 +23,16 @@ _NOISE_ROWS = 20_000
 class Unscaled:
     space: Space
 
-    def projection(self, workspace: Workspace, roi: str | None) -> Projection:
+    def projection(self, workspace: Workspace, place: str | None) -> Projection:
         if self.space.sources is None:
-            return partial(self.space.features, roi=roi)
-        return _times(self.weights(roi))
+            return partial(self.space.features, place=place)
+        return _multiplied_by(self.weights(place))
 
-    def weights(self, roi: str | None) -> np.ndarray:
+    def weights(self, place: str | None) -> np.ndarray:
         """The (channel, feature) matrix that gives the unscaled features."""
-        return self.space.features(np.eye(len(self.space.channels)), roi)
+        if self.space.sources is not None:
+            return self.space.sources.operator(place).T.astype(float)
+        return self.space.features(np.eye(len(self.space.channels)), place)
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,10 @@ class ByType(Unscaled):
     reduced: Reduced
     types: np.ndarray
 
-    def projection(self, workspace: Workspace, roi: str | None) -> Projection:
+    def projection(self, workspace: Workspace, place: str | None) -> Projection:
         variances = np.bincount(self.types, self.reduced.variances(workspace)) / np.bincount(self.types)
-        gains = self.space.features(reciprocal(np.sqrt(variances))[self.types].astype(np.float32), roi)
-        return lambda values: self.space.features(values, roi) * gains
+        gains = self.space.features(reciprocal(np.sqrt(variances))[self.types].astype(np.float32), place)
+        return lambda values: self.space.features(values, place) * gains
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,10 @@ class BySources(Unscaled):
 
     key: str
 
-    def projection(self, workspace: Workspace, roi: str | None) -> Projection:
-        return _times(self.weights(roi) * reciprocal(np.sqrt(np.fromfile(workspace.path(self.key)))))
+    def projection(self, workspace: Workspace, place: str | None) -> Projection:
+        return _multiplied_by(
+            self.weights(place) * reciprocal(np.sqrt(np.fromfile(workspace.path(self.key))))
+        )
 
 
 @dataclass(frozen=True)
@@ -62,54 +66,55 @@ class Whitened(Unscaled):
 
     key: str
 
-    def projection(self, workspace: Workspace, roi: str | None) -> Projection:
-        weights = self.weights(roi)
+    def projection(self, workspace: Workspace, place: str | None) -> Projection:
+        weights = self.weights(place)
         noise = np.fromfile(workspace.path(self.key)).reshape(len(weights), -1) @ weights
         gains = reciprocal(np.linalg.norm(noise, axis=0))
         # The symmetric inverse root of the features' noise correlation, which no unit can change.
         _, spreads, axes = np.linalg.svd(noise * gains, full_matrices=False)
         inverse = reciprocal(spreads * (spreads > 1e-6 * spreads[0]))
-        return _times((weights * gains) @ axes.T * inverse @ axes)
+        return _multiplied_by((weights * gains) @ axes.T * inverse @ axes)
 
 
-def _times(weights: np.ndarray) -> Projection:
+def _multiplied_by(weights: np.ndarray) -> Projection:
     return lambda values: np.tensordot(values, weights, 1)
 
 
-def noise_covariance(reduction: Preparation, reduced: Reduced, codes: np.ndarray) -> Preparation:
+def noise_covariance(reduction: Preparation, reduced: Reduced, stimuli: np.ndarray) -> Preparation:
     """Ledoit-Wolf, from the trials' deviations from their stimulus means in evenly spaced windows."""
-    key = content_key("noise", reduced.key, reduced.starts, reduced.width, codes)
+    key = content_key("noise", reduced.key, reduced.starts, reduced.width, stimuli)
     cost = Cost(2e-10 * _NOISE_ROWS * reduced.channels**2, 40.0 * _NOISE_ROWS * reduced.channels)
-    write = partial(_write_noise, reduced, codes)
+    write = partial(_write_noise, reduced, stimuli)
     return Preparation("noise", key, write, cost, 8 * reduced.channels**2, (reduction,))
 
 
-def _write_noise(reduced: Reduced, codes: np.ndarray, workspace: Workspace, path: Path) -> None:
+def _write_noise(reduced: Reduced, stimuli: np.ndarray, workspace: Workspace, path: Path) -> None:
     from sklearn.covariance import ledoit_wolf
 
     step = 1 + len(reduced.starts) * reduced.rows * reduced.width // _NOISE_ROWS
     windows, thinned = range(0, len(reduced.starts), step), 1 + (step - 1) // len(reduced.starts)
     trials = np.hstack([reduced.load(workspace, slice(at, at + 1))[0, :, ::thinned] for at in windows])
     trials = trials.astype(float)
-    for stimulus in np.unique(codes):
-        trials[codes == stimulus] -= trials[codes == stimulus].mean(0)
+    for stimulus in np.unique(stimuli):
+        trials[stimuli == stimulus] -= trials[stimuli == stimulus].mean(0)
     noise = trials.reshape(-1, reduced.channels)
     spreads = np.linalg.norm(noise, axis=0) / np.sqrt(len(noise))
     variances, axes = np.linalg.eigh(ledoit_wolf(noise * reciprocal(spreads), assume_centered=True)[0])
-    freedom = 1 - (codes.max() + 1) / len(codes)
+    freedom = 1 - (stimuli.max() + 1) / len(stimuli)
     (np.sqrt(variances.clip(0) / freedom)[:, None] * axes.T * spreads).tofile(path)
 
 
 def source_variance(
-    recording: Any, trials: np.ndarray, starts: np.ndarray, length: int, space: Space, rois: list[str]
+    recording: Any, trials: np.ndarray, starts: np.ndarray, length: int, space: Space, places: tuple[str, ...]
 ) -> Preparation:
     """The sources' mean variance over `length` raw samples of each trial."""
+    sizes = [space.size(place) for place in places]
     key = content_key(
-        "sources", recording.fingerprint, space.sources.fingerprint, trials, starts, length, rois
+        "sources", recording.fingerprint, space.sources.fingerprint, trials, starts, length, places, sizes
     )
     channels = len(space.channels)
     cost = Cost(5e-11 * len(trials) * length * channels**2, 2e8)
-    write = partial(_write_variance, recording, trials, starts, length, space, rois)
+    write = partial(_write_variance, recording, trials, starts, length, space, places)
     return Preparation("source variance", key, write, cost, 8)
 
 
@@ -119,7 +124,7 @@ def _write_variance(
     starts: np.ndarray,
     length: int,
     space: Space,
-    rois: list[str],
+    places: tuple[str, ...],
     _: Workspace,
     path: Path,
 ) -> None:
@@ -129,5 +134,5 @@ def _write_variance(
         mean += values.mean(1) / len(trials)
         products += values @ values.T / (length * len(trials))
     covariance = products - np.outer(mean, mean)
-    operators = (space.sources.operator(roi).astype(float) for roi in rois)
+    operators = (space.sources.operator(place).astype(float) for place in places)
     np.concatenate([np.vecdot(rows @ covariance, rows) for rows in operators]).mean().tofile(path)

@@ -3,19 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from megdask.analyses.rsa.limits import check_stimuli
 from megdask.design.selection import Tables, texts
 from megdask.errors import InputError, listing
 from megdask.features.stimuli import Stimuli, in_order
-
-MAX_STIMULI = 2_000
-
-
-def check_number(labels: pd.Index) -> None:
-    if not 3 <= len(labels) <= MAX_STIMULI:
-        raise InputError(
-            f"RSA compares 3 to {MAX_STIMULI:,} stimuli, but there are {len(labels):,} "
-            f"({listing(labels, 3)}). Change 'where', or name another column in 'stimulus'."
-        )
 
 
 def find_stimuli(tables: Tables, stimulus: str | None) -> tuple[Stimuli, dict[str, np.ndarray]]:
@@ -31,7 +22,7 @@ def find_stimuli(tables: Tables, stimulus: str | None) -> tuple[Stimuli, dict[st
     }
     every = np.concatenate(list(shown.values()))
     labels = in_order(every)
-    check_number(labels)
+    check_stimuli(labels)
     for subject, seen in shown.items():
         if len(missing := labels.difference(seen)):
             raise InputError(

@@ -1,26 +1,51 @@
 """Noise ceilings: how well the data's RDMs agree with each other."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from megdask.numerics.rsa.compare import centred_ranks, encode, similarity
 
+RANKED = 2**21
+"""About this many half-data distances are ranked at once."""
+
 
 def split_half_ceiling(
-    halves: np.ndarray, whole: np.ndarray, models: np.ndarray, method: str
+    batches: Iterable[np.ndarray], whole: np.ndarray, models: np.ndarray, method: str
 ) -> tuple[float, float, np.ndarray]:
     """Half against half, half against all, and half against each encoded model.
 
-    `halves` holds the RDMs of all splits' first halves, then those of their second halves.
+    Each batch holds the RDMs of some splits, as (first or second half, split, pair).
     """
-    halves = encode(halves, method)
-    first, second = np.split(halves[:, None], 2)
-    means = similarity(halves, np.vstack([encode(whole, method), models]), method).mean(0)
-    return similarity(first, second, method).mean(), means[0], means[1:]
+    whole, step = encode(whole[None], method), 1 + RANKED // (2 * len(whole))
+    by_split = [
+        _compare_halves(batch[:, start : start + step], whole, models, method)
+        for batch in batches
+        for start in range(0, batch.shape[1], step)
+    ]
+    means = np.concatenate(by_split).mean(0)
+    return means[0], means[1], means[2:]
+
+
+def _compare_halves(halves: np.ndarray, whole: np.ndarray, models: np.ndarray, method: str) -> np.ndarray:
+    first, second = encode(halves, method)
+    together = similarity(first[:, None], second[:, None], method)[:, 0]
+    against = [
+        (similarity(first, others, method) + similarity(second, others, method)) / 2
+        for others in (whole, models)
+    ]
+    return np.hstack([together, *against])
 
 
 def subject_ceiling(rdms: np.ndarray, method: str) -> tuple[float, float]:
     """Each subject against the pool of the others, and against the pool of all (Nili et al. 2014)."""
+    if len(rdms) < 2:
+        return np.nan, np.nan
     standard = encode(rdms, method) if method == "pearson" else centred_ranks(rdms)
-    own, pool = encode(rdms, method), standard.sum(0, keepdims=True)
-    lower = similarity(own[:, None], encode(pool - standard, method)[:, None], method)
-    return lower.mean(), similarity(own, encode(pool, method), method).mean()
+    pool = standard.sum(0, keepdims=True)
+    everyone, step, bounds = encode(pool, method), 1 + RANKED // pool.size, []
+    for some in (slice(start, start + step) for start in range(0, len(rdms), step)):
+        subjects, others = encode(rdms[some], method), encode(pool - standard[some], method)
+        lower = similarity(subjects[:, None], others[:, None], method)[:, 0]
+        bounds.append(np.hstack([lower, similarity(subjects, everyone, method)]))
+    return tuple(np.concatenate(bounds).mean(0))

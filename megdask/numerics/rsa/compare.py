@@ -3,7 +3,7 @@
 import numpy as np
 
 from megdask.numerics.rsa.distances import reciprocal
-from megdask.numerics.rsa.ranks import concordance, rank, untied
+from megdask.numerics.rsa.ranks import concordance, rank, sort_keys, untied
 
 KENDALL = ("kendall", "tau_a")
 
@@ -15,7 +15,10 @@ def encode(rdms: np.ndarray, method: str) -> np.ndarray:
     if method in KENDALL:
         return _rank(rdms, dense=True).astype(np.uint32)
     ranks, pairs = centred_ranks(rdms), rdms.shape[-1]
-    return unit(ranks) if method == "spearman" else ranks * np.sqrt(12 / (pairs**3 - pairs))
+    untied_squares = np.array([(pairs**3 - pairs) / 12])
+    squares = np.vecdot(ranks, ranks)[..., None] if method == "spearman" else untied_squares
+    ranks *= reciprocal(np.sqrt(squares))
+    return ranks
 
 
 def similarity(first: np.ndarray, second: np.ndarray, method: str) -> np.ndarray:
@@ -48,7 +51,7 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 def _rank(rdms: np.ndarray, dense: bool) -> np.ndarray:
     rows = np.ascontiguousarray(rdms).reshape(-1, rdms.shape[-1])
-    return rank(rows, np.argsort(rows), dense).reshape(rdms.shape)
+    return rank(sort_keys(rows), dense).reshape(rdms.shape)
 
 
 def merge_ties(rdm: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Distances between the stimuli's mean responses, in float64."""
 
+import math
+
 import numpy as np
 
 from megdask.numerics.jit import kernel
@@ -12,13 +14,14 @@ def subset_rdms(trials: np.ndarray, slots: np.ndarray, members: np.ndarray, dist
     repetition) marks those of each subset.
     """
     if distance == "crossnobis":
-        return _crossnobis(trials[slots].astype(float), members.astype(float))
+        return np.concatenate([_crossnobis(trials, slots, subset) for subset in members.swapaxes(0, 1)])
     means = _means(trials, slots, members)
-    if distance == "euclidean":
+    if distance in ("euclidean", "sqeuclidean"):
         # Centring changes no distance, and keeps a shared offset from cancelling digits.
-        return np.sqrt(_squared_distances(_gram(means - means.mean(1, keepdims=True))).clip(0))
+        squared = squared_distances(_gram(means - means.mean(1, keepdims=True))).clip(0)
+        return np.sqrt(squared) if distance == "euclidean" else squared
     _normalise(means, distance == "correlation")
-    return _squared_distances(_gram(means)) / 2  # 1 - cos = |a - b|^2 / 2 at length 1
+    return squared_distances(_gram(means)) / 2  # 1 - cos = |a - b|^2 / 2 at length 1
 
 
 @kernel
@@ -51,13 +54,14 @@ def _normalise(means: np.ndarray, demean: bool) -> None:
             mean[feature] = (mean[feature] - level) * scale
 
 
-def _crossnobis(trials: np.ndarray, members: np.ndarray) -> np.ndarray:
+def _crossnobis(trials: np.ndarray, slots: np.ndarray, members: np.ndarray) -> np.ndarray:
     """The squared distance per feature, from the mean product of trials of different repetitions."""
-    shared = members.swapaxes(0, 1)
-    same = _gram(trials.swapaxes(0, 1))
-    products = _gram((members @ trials).swapaxes(0, 1)) - np.einsum("sar,sbr,rab->sab", shared, shared, same)
-    counts = _gram(shared.sum(-1, keepdims=True)) - _gram(shared)
-    return _squared_distances(products / counts) / trials.shape[-1]
+    used = members.any(0)
+    present = members[:, used].astype(float)
+    chosen = trials[slots[:, used]] * present[..., None]
+    products = _gram(chosen.sum(1)) - _gram(chosen.reshape(len(chosen), -1))
+    products /= _gram(present.sum(1, keepdims=True)) - _gram(present)
+    return squared_distances(products[None]) / trials.shape[-1]
 
 
 def _gram(rows: np.ndarray) -> np.ndarray:
@@ -65,7 +69,8 @@ def _gram(rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _squared_distances(grams: np.ndarray) -> np.ndarray:
+def squared_distances(grams: np.ndarray) -> np.ndarray:
+    """(subset, stimulus, stimulus) products -> (subset, pair)"""
     subsets, stimuli, _ = grams.shape
     distances = np.empty((subsets, stimuli * (stimuli - 1) // 2))
     for subset in range(subsets):
@@ -83,13 +88,28 @@ def upper_triangle(squares: np.ndarray) -> np.ndarray:
     return squares[..., index[:, None] < index]
 
 
+def count_stimuli(pairs: int) -> int:
+    return math.isqrt(2 * pairs) + 1
+
+
 def square_form(rdms: np.ndarray) -> np.ndarray:
     """(..., pair) -> (..., stimulus, stimulus), with a zero diagonal."""
-    stimuli = int(np.sqrt(2 * rdms.shape[-1])) + 1
-    first, second = np.triu_indices(stimuli, 1)
+    stimuli = count_stimuli(rdms.shape[-1])
     squares = np.zeros((*rdms.shape[:-1], stimuli, stimuli), rdms.dtype)
-    squares[..., first, second] = squares[..., second, first] = rdms
+    _fill_squares(
+        np.ascontiguousarray(rdms).reshape(-1, rdms.shape[-1]), squares.reshape(-1, stimuli, stimuli)
+    )
     return squares
+
+
+@kernel
+def _fill_squares(rdms: np.ndarray, squares: np.ndarray) -> None:
+    for index in range(len(rdms)):
+        rdm, square, pair = rdms[index], squares[index], 0
+        for a in range(len(square)):
+            for b in range(a + 1, len(square)):
+                square[a, b] = square[b, a] = rdm[pair]
+                pair += 1
 
 
 def reciprocal(lengths: np.ndarray) -> np.ndarray:

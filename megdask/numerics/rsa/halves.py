@@ -8,10 +8,22 @@ import numpy as np
 from megdask.numerics.jit import kernel
 from megdask.numerics.rsa.distances import subset_rdms
 
+_GRAM_REPETITIONS, _GRAM_TRIALS = 24, 8192
+_GRAM_DISTANCES = 2**24  # of all halves together
+_AVERAGED_DISTANCES = 2**21  # of the halves that are averaged at once
+_AVERAGED_HALVES = 16
 
-def suits_gram(stimuli: int, repetitions: int) -> bool:
-    """With more repetitions, averaging each half is quicker; with more trials, it needs less memory."""
-    return repetitions <= 24 and stimuli * repetitions <= 8192
+
+def suits_gram(stimuli: int, repetitions: int, splits: int) -> bool:
+    """With more repetitions, averaging each half is quicker; with more stimuli, it needs less memory."""
+    few_trials = repetitions <= _GRAM_REPETITIONS and stimuli * repetitions <= _GRAM_TRIALS
+    return few_trials and 2 * splits * math.comb(stimuli, 2) <= _GRAM_DISTANCES
+
+
+def split_batches(stimuli: int, repetitions: int, splits: int) -> list[slice]:
+    """The splits whose RDMs are in memory together. One Gram matrix serves all of them."""
+    step = splits if suits_gram(stimuli, repetitions, splits) else 1 + _AVERAGED_DISTANCES // stimuli**2
+    return [slice(start, min(start + step, splits)) for start in range(0, splits, step)]
 
 
 def draw_splits(most: int, fewest: int, need: int, limit: int, rng: np.random.Generator) -> np.ndarray:
@@ -37,44 +49,54 @@ class Halves:
     """Adds up one subject's half-data RDMs.
 
     `slots` (stimulus, repetition) holds each trial's row, and -1 after a stimulus's last. The halves are the
-    first halves of all `splits`, then the second halves.
+    first halves of a `batch` of the `splits`, then its second halves.
     """
 
-    def __init__(self, slots: np.ndarray, splits: np.ndarray, distance: str) -> None:
+    def __init__(
+        self, slots: np.ndarray, splits: np.ndarray, distance: str, batch: slice = slice(None)
+    ) -> None:
         self.slots, self.distance = slots, distance
         # float32 can swap two ranks, which moves a ceiling by about 4 / (pairs^2 splits). It serves where
         # that is under 1e-6, but not for crossnobis, which is not centred.
         exact = distance == "crossnobis" or math.comb(len(slots), 2) ** 2 * len(splits) < 4e6
         self.dtype = np.float64 if exact else np.float32
-        self.halves: np.ndarray = np.concatenate([splits, ~splits]).T.astype(self.dtype, order="C")
+        self.halves: np.ndarray = np.concatenate([splits[batch], ~splits[batch]]).T.astype(
+            self.dtype, order="C"
+        )
         self.counts: np.ndarray = (slots >= 0) @ self.halves
-        if suits_gram(*slots.shape):
+        self.from_gram = suits_gram(*slots.shape, len(splits))
+        if self.from_gram:
             first, second = np.triu_indices(len(self.halves))
             self.together = self.halves[first] * self.halves[second]
             self.together[first == second] *= 0 if distance == "crossnobis" else 0.5
 
     def add_rdms(self, trials: np.ndarray, total: np.ndarray) -> None:
         """Add the RDMs of `trials` (trial, feature) to `total` (pair, half)."""
-        if not suits_gram(*self.slots.shape):
-            members = (self.slots >= 0)[:, None] & (self.halves.T > 0)
-            for start in range(0, total.shape[1], 16):
-                some = slice(start, start + 16)
-                total[:, some] += subset_rdms(trials, self.slots, members[:, some], self.distance).T
-            return
+        (self._add_from_gram if self.from_gram else self._add_from_means)(trials, total)
+
+    def _add_from_means(self, trials: np.ndarray, total: np.ndarray) -> None:
+        members = (self.slots >= 0)[:, None] & (self.halves.T > 0)
+        step = min(1 + _AVERAGED_DISTANCES // len(self.slots) ** 2, _AVERAGED_HALVES)
+        for some in (slice(start, start + step) for start in range(0, total.shape[1], step)):
+            total[:, some] += subset_rdms(trials, self.slots, members[:, some].copy(), self.distance).T
+
+    def _add_from_gram(self, trials: np.ndarray, total: np.ndarray) -> None:
         rows = np.empty((self.slots.size, trials.shape[1]), self.dtype)
         origin = _arrange(
             trials, self.slots, self.distance == "correlation", self.distance != "crossnobis", rows
         )
         # The product of two stimuli's sums over a half is linear in their block of the Gram matrix.
         sums = _fold_blocks(rows @ rows.T, *self.slots.shape) @ self.together
-        own, cross = sums[: len(self.slots)], sums[len(self.slots) :]
+        within, between = sums[: len(self.slots)], sums[len(self.slots) :]
         if self.distance == "crossnobis":
-            _add_crossnobis(own, cross, self.counts, trials.shape[1], total)
+            _add_crossnobis(within, between, self.counts, trials.shape[1], total)
         elif self.distance == "euclidean":
-            _add_euclidean(own / self.counts**2, cross, 1 / self.counts, total)
+            _add_euclidean(within / self.counts**2, between, 1 / self.counts, total)
         else:
             along = (rows @ origin).reshape(self.slots.shape) @ self.halves / self.counts
-            _add_cosine(own / self.counts**2, cross, 1 / self.counts, along, float(origin @ origin), total)
+            _add_cosine(
+                within / self.counts**2, between, 1 / self.counts, along, float(origin @ origin), total
+            )
 
 
 @kernel
@@ -123,12 +145,12 @@ def _fold_blocks(gram: np.ndarray, stimuli: int, repetitions: int) -> np.ndarray
 
 
 @kernel
-def _add_euclidean(squares: np.ndarray, cross: np.ndarray, share: np.ndarray, total: np.ndarray) -> None:
+def _add_euclidean(squares: np.ndarray, between: np.ndarray, share: np.ndarray, total: np.ndarray) -> None:
     pair = 0
     for a in range(len(squares)):
         for b in range(a + 1, len(squares)):
             for h in range(total.shape[1]):
-                product = cross[pair, h] * share[a, h] * share[b, h]
+                product = between[pair, h] * share[a, h] * share[b, h]
                 total[pair, h] += np.sqrt(
                     max(squares[a, h] + squares[b, h] - product - product, np.float32(0))
                 )
@@ -138,7 +160,7 @@ def _add_euclidean(squares: np.ndarray, cross: np.ndarray, share: np.ndarray, to
 @kernel
 def _add_cosine(
     squares: np.ndarray,
-    cross: np.ndarray,
+    between: np.ndarray,
     share: np.ndarray,
     along: np.ndarray,
     offset: float,
@@ -146,7 +168,7 @@ def _add_cosine(
 ) -> None:
     """1 - cos = (|a - b|^2 - (|a| - |b|)^2) / (2 |a| |b|), in which nothing large cancels.
 
-    The products are of deviations from an origin; `along` is with the origin, `offset` the origin's own.
+    The products are of deviations from an origin; `along` is with the origin, and `offset` its square.
     """
     excess, inverse, pair = np.empty_like(squares), np.empty_like(squares), 0
     for a in range(len(squares)):
@@ -157,20 +179,20 @@ def _add_cosine(
         for b in range(a + 1, len(squares)):
             for h in range(total.shape[1]):
                 gap = excess[a, h] - excess[b, h]
-                own = np.float32(0.5) * (squares[a, h] + squares[b, h] - gap * gap)
-                product = cross[pair, h] * share[a, h] * share[b, h]
-                total[pair, h] += (own - product) * inverse[a, h] * inverse[b, h]
+                lengths = np.float32(0.5) * (squares[a, h] + squares[b, h] - gap * gap)
+                product = between[pair, h] * share[a, h] * share[b, h]
+                total[pair, h] += (lengths - product) * inverse[a, h] * inverse[b, h]
             pair += 1
 
 
 @kernel
 def _add_crossnobis(
-    own: np.ndarray, cross: np.ndarray, counts: np.ndarray, features: int, total: np.ndarray
+    within: np.ndarray, between: np.ndarray, counts: np.ndarray, features: int, total: np.ndarray
 ) -> None:
-    squares, pair = own / (counts * (counts - 1)), 0
-    for a in range(len(own)):
-        for b in range(a + 1, len(own)):
+    squares, pair = within / (counts * (counts - 1)), 0
+    for a in range(len(within)):
+        for b in range(a + 1, len(within)):
             for h in range(total.shape[1]):
                 terms = counts[a, h] * counts[b, h] - min(counts[a, h], counts[b, h])
-                total[pair, h] += (squares[a, h] + squares[b, h] - 2 * cross[pair, h] / terms) / features
+                total[pair, h] += (squares[a, h] + squares[b, h] - 2 * between[pair, h] / terms) / features
             pair += 1

@@ -2,22 +2,42 @@
 
 import numpy as np
 
+from megdask.numerics.jit import kernel
 from megdask.numerics.rsa.compare import encode, similarity
 from megdask.numerics.rsa.distances import square_form
 
 BATCH = 2**22
 """About this many numbers are held for each batch of permutations."""
+_MOST_AT_ONCE = 512
 
 
 def mantel_null(rdms: np.ndarray, models: np.ndarray, permutations: np.ndarray, method: str) -> np.ndarray:
     """(permutation, model, rdm) scores. Ranks move with their entries, so everything is ranked only once."""
-    stimuli = permutations.shape[1]
-    first, second = np.triu_indices(stimuli, 1)
-    encoded, squares = encode(rdms, method), square_form(encode(models, method))
+    encoded = encode(rdms, method)
     null = np.empty((len(permutations), len(models), len(rdms)), np.float32)
-    step = min(max(1, BATCH // len(first)), 512)
-    for batch in (slice(start, start + step) for start in range(0, len(permutations), step)):
-        entries = permutations[batch][:, first] * stimuli + permutations[batch][:, second]
-        for model, square in enumerate(squares):
-            null[batch, model] = similarity(encoded, square.take(entries), method).T
+    for index, model in enumerate(models):
+        square = square_form(encode(model, method))
+        for batch in batches(len(permutations), len(model)):
+            null[batch, index] = similarity(encoded, rdms_among(square, permutations[batch]), method).T
     return null
+
+
+def batches(permutations: int, numbers: int) -> list[slice]:
+    """Ranges of permutations, each of which takes so many numbers."""
+    step = min(1 + BATCH // numbers, _MOST_AT_ONCE)
+    return [slice(start, start + step) for start in range(0, permutations, step)]
+
+
+@kernel
+def rdms_among(square: np.ndarray, stimuli: np.ndarray) -> np.ndarray:
+    """(row, pair): the distances among the stimuli in each row of `stimuli`, in that row's order."""
+    rows, count = stimuli.shape
+    rdms = np.empty((rows, count * (count - 1) // 2), square.dtype)
+    for row in range(rows):
+        order, pair = stimuli[row].astype(np.uint32), np.uint64(0)
+        for a in range(count):
+            distances = square[order[a]]
+            for b in order[a + 1 :]:
+                rdms[row, pair] = distances[b]
+                pair += np.uint64(1)
+    return rdms

@@ -1,7 +1,7 @@
 import pytest
 
 import megdask as md
-from tests.analyses.rsa.designs import small_study
+from tests.analyses.rsa.designs import SENTENCE_MODELS, rsa, small_study
 
 
 @pytest.fixture(scope="session")
@@ -18,3 +18,8 @@ def uneven(tmp_path_factory):
 def sentences(tmp_path_factory):
     path = tmp_path_factory.mktemp("sentences") / "study.zarr"
     return md.simulate(path, subjects=2, repetitions=4, sensors=24, sfreq=10, rejection=0, sources=2)
+
+
+@pytest.fixture(scope="session")
+def geometries(sentences):
+    return rsa(sentences, models=SENTENCE_MODELS, noise_ceiling=False, times=[0, 0]).model_rdm

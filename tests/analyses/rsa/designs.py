@@ -10,10 +10,14 @@ import megdask as md
 from megdask.analyses.rsa.planning import plan
 from megdask.spec.job import load_job
 from megdask.spec.rsa import RsaSpec
+from megdask.study.simulation.design import stimulus_table
 from tests.in_memory import evaluate
+from tests.noise import TESTS
 
 JOBS = Path(__file__).parents[3] / "jobs"
 SENTENCE_MODELS = load_job(JOBS / "confirmation_rsa.yaml").analyses[0].specs[0].models
+SENTENCES = stimulus_table("confirmation")
+CHANNELS = 24
 NAMES = list("abcdef")
 TYPES = ["mag"] * 3 + ["grad"] * 5
 UNITS = np.array([1e-13] * 3 + [1e-11] * 5)[:, None]
@@ -36,6 +40,29 @@ def small_study(path, counts, seed=0):
         given[f"s{subject}"] = md.from_array(data, table, 10, channels=list("ABCDEFGH"), types=TYPES)
         arrays.append((data, table["stimulus"].to_numpy(str)))
     return md.ingest(given, path / "study.zarr"), arrays
+
+
+def recorded(path, counts, points=None, subjects=3, samples=TESTS, correlated=False, seed=0):
+    """Noise of size 1, plus the sentences' `points` turned at random in each subject and sample.
+
+    The variances of `correlated` noise fall as 1, 1/2, 1/3, ... over its components.
+    """
+    rng, given = np.random.default_rng(seed), {}
+    variances = 1 / np.arange(1, CHANNELS + 1)
+    for subject in range(subjects):
+        stimuli = rng.permutation(np.arange(32).repeat(counts))
+        data = rng.standard_normal((len(stimuli), CHANNELS, samples), np.float32)
+        if correlated:
+            data = (
+                np.linalg.qr(rng.normal(size=(CHANNELS,) * 2))[0]
+                * np.sqrt(variances / variances.mean())
+                @ data
+            )
+        if points is not None:
+            axes = np.linalg.qr(rng.normal(size=(samples, CHANNELS, points.shape[1])))[0]
+            data += np.sqrt(CHANNELS) * (axes @ points.T).T[stimuli]
+        given[str(subject)] = md.from_array(data, SENTENCES.iloc[stimuli].reset_index(drop=True), 1)
+    return md.ingest(given, path / f"study{seed}.zarr")
 
 
 def rsa(study, block=None, **keys):

@@ -84,6 +84,7 @@ def changed(row, column, value):
         (changed("b", "e", 9), "'m'.*not symmetric: 'b' and 'e'"),
         (changed(["a", "d"], ["a", "d"], np.nan), "no distance between 'a' and 'd'"),
         (square(np.ones(15)), "'m' is constant"),
+        (1 - TABLE / 4, "seems to hold similarities"),
         (TABLE.to_numpy(), "no labels"),
         ("sise", "Did you mean 'size'"),
         ("response", "'response' differs between the trials of stimulus 'a'"),
@@ -107,6 +108,8 @@ def test_bad_models_are_named(even, model, message):
             "'kind', 'twice' are collinear",
         ),
         ({"partial": True, "compare": "kendall"}, "'partial' needs"),
+        ({"regression": True}, "'regression' needs 8 stimuli"),
+        ({"intervals": True}, "'intervals' needs 8 stimuli"),
         ({"repetitions": 1}, "noise ceiling needs 2 repetitions.*'s0' has 1 of 'a'"),
         ({"repetitions": 1, "distance": "crossnobis", "noise_ceiling": False}, "crossnobis distance needs 2"),
         ({"repetitions": 3, "distance": "crossnobis"}, "noise ceiling needs 4"),
@@ -123,11 +126,10 @@ def test_bad_keys_are_named(even, keys, message):
         planned(even[0], **keys)
 
 
-def test_a_ceiling_that_would_not_fit_in_memory(even, monkeypatch):
-    monkeypatch.setattr("megdask.analyses.rsa.planning._MOST_HALF_DISTANCES", 30)
-    with pytest.raises(md.InputError, match="splits: 2"):
+def test_too_many_distances(even, monkeypatch):
+    monkeypatch.setattr("megdask.analyses.rsa.limits.MAX_DISTANCES", 30)
+    with pytest.raises(md.InputError, match="up to 2 subjects"):
         planned(even[0])
-    assert rsa(even[0], splits=2).ceiling_lower.notnull().all()
 
 
 def test_a_subject_without_a_stimulus(tmp_path):
