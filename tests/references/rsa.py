@@ -118,7 +118,8 @@ def partial_test(data, model, others):
     share = 1 - (np.linalg.matrix_rank(curves) + 1) / (len(model) - stimuli)
     pairs = [residuals(squareform(square, checks=False), members) for square in white]
     r = stats.pearsonr(*pairs).statistic
-    return *(side / np.linalg.norm(side) for side in pairs), min(r, r * np.sqrt(share / 1.25 / max(ratio, 1)))
+    t = r / np.sqrt(1 - r**2) * np.sqrt(share / 1.25 / max(ratio, 1))
+    return *(side / np.linalg.norm(side) for side in pairs), min(r, t / np.hypot(1, t))
 
 
 def products_of(squared):

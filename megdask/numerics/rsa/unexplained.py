@@ -47,7 +47,9 @@ def partial_statistics(rdms: np.ndarray, models: np.ndarray) -> np.ndarray:
     statistics = np.full((len(models), len(rdms)), np.nan)
     for model, batch, left in _whitened_batches(rdms, models):
         r = np.vecdot(left.data, left.model)
-        statistics[model, batch] = np.minimum(r, r / np.sqrt(left.inflation))
+        # This r has the t of the correlation, divided by the root of the inflation.
+        shrunk = r / np.sqrt(r**2 + (1 - r**2) * left.inflation)
+        statistics[model, batch] = np.minimum(r, shrunk)
     return statistics
 
 

@@ -63,7 +63,7 @@ def test_few_stimuli(stimuli, count, size):
     null = partial_null(rdms, models, np.array([rng.permutation(stimuli) for _ in range(199)]))
     p = (1 + (null >= partial_statistics(rdms, models) - 1e-6).sum(0)) / 200
     assert_holds_level(p[1], f"{stimuli} stimuli, size {size}, power {(p[0] <= 0.05).mean():.1%}", at_least=0)
-    assert not size or (p[0] <= 0.05).mean() > (0.9 if stimuli > 6 else 0.05)
+    assert not size or (p[0] <= 0.05).mean() > (0.9 if stimuli > 6 or size > 1 else 0.1)
 
 
 def test_distances_of_means_share_one_test(sentences):
