@@ -11,12 +11,14 @@ from megdask.analyses.rsa.existing import DIMS, from_tables, in_standard_order, 
 from megdask.errors import InputError, listing, unknown
 from megdask.runtime.driver import run_plan
 from megdask.spec.rsa import RsaSpec
+from megdask.spec.signal import SignalKeys
 from megdask.study.tables import Table, label
 
 _RUN_KEYS = ("client", "output", "overwrite", "workers")
 _RECORDING_KEYS = {
     *("where", "align", "times", "window", "channels", "rois", "stimulus"),
     *("repetitions", "equalize", "scale", "splits", "searchlight"),
+    *SignalKeys.model_fields,
 }
 
 
@@ -56,7 +58,7 @@ def compare_rdms(rdms: Any, *, stimuli: Table | None = None, **keys: Any) -> xr.
     if not isinstance(rdms, xr.DataArray):
         rdms = from_tables(rdms if isinstance(rdms, Mapping) else {"01": rdms})
     running = {key: keys.pop(key) for key in _RUN_KEYS if key in keys}
-    spec = RsaSpec.parse({"noise_ceiling": keys.get("subjects") == "separate"} | keys)
+    spec = RsaSpec.parse({"noise_ceiling": keys.get("subjects") == "separate", "subject_rdms": True} | keys)
     result = run_plan(plan_existing(spec, rdms, stimuli), spec, **running)
     return result if "time" in rdms.dims else result.squeeze("time", drop=True)
 

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from megdask.errors import unknown
 from megdask.spec.analysis import AnalysisSpec, Names
 from megdask.spec.base import JobPath, Spec
+from megdask.spec.signal import SignalKeys
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 MAX_MODELS = 200
@@ -95,7 +96,7 @@ class RdmModel(Spec):
         return self
 
 
-class RsaSpec(AnalysisSpec):
+class RsaSpec(SignalKeys, AnalysisSpec):
     """Keys of `kind: rsa`."""
 
     kind: Literal["rsa"] = "rsa"

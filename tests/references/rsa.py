@@ -7,7 +7,9 @@ from rsatoolbox.data import Dataset
 from rsatoolbox.rdm import calc_rdm, calc_rdm_unbalanced
 from rsatoolbox.rdm import compare as toolbox_compare
 from scipy import stats
+from scipy.linalg import fractional_matrix_power
 from scipy.spatial.distance import pdist, squareform
+from sklearn.covariance import ledoit_wolf
 
 TOOLBOX_NAMES = {
     "spearman": "spearman",
@@ -35,6 +37,19 @@ def scale_by_type(data, types):
     data, types = data.astype(float), np.asarray(types)
     variances = data.var(axis=(0, 2))
     return data / np.sqrt([variances[types == kind].mean() for kind in types])[:, None]
+
+
+def whitened(data, stimuli, chosen):
+    """(trial, channel, time) -> some features, free of their noise correlation: channels, or an operator."""
+    data = data.astype(float)
+    operator = np.eye(data.shape[1])[chosen] if np.ndim(chosen) == 1 else chosen
+    noise = np.hstack(
+        [trial - data[stimuli == name].mean(0) for trial, name in zip(data, stimuli, strict=True)]
+    ).T
+    spreads, freedom = noise.std(0), 1 - len(set(stimuli)) / len(stimuli)
+    covariance = ledoit_wolf(noise / spreads, assume_centered=True)[0] * np.outer(spreads, spreads) / freedom
+    operator = operator / np.sqrt(np.diag(operator @ covariance @ operator.T))[:, None]
+    return fractional_matrix_power(operator @ covariance @ operator.T, -0.5) @ operator @ data
 
 
 def rdm(trials, stimuli, distance, folds=None):

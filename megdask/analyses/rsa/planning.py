@@ -1,5 +1,7 @@
 """Check an RSA against a study, and lay out how its recordings become RDMs."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from megdask.analyses.rsa import repetitions
@@ -9,15 +11,21 @@ from megdask.analyses.rsa.responses import Chosen, Responses, prepare_responses
 from megdask.analyses.rsa.stages import comparison_plan
 from megdask.analyses.rsa.stimuli import find_stimuli
 from megdask.design.selection import Tables, first_repetitions, onsets_from, select_trials, stimulus_column
-from megdask.errors import counted
+from megdask.errors import InputError, counted
+from megdask.features.frequencies import edge_coordinates, frequency_coordinates
+from megdask.features.ingredients import find_reuse
+from megdask.features.measure import check_signal
 from megdask.features.places import Places, Space
+from megdask.features.signals import SIGNALS
 from megdask.features.spaces import select_features, source_identity, usable_subjects
 from megdask.features.stimuli import Stimuli
-from megdask.features.windows import place_windows
+from megdask.features.windows import Windows, place_windows
 from megdask.plan.stages import Plan
 from megdask.spec.analysis import Window
 from megdask.spec.rsa import RsaSpec
 from megdask.study.store import Study
+
+_CHOOSING_KEYS = ("subject_rdms", "regression", "intervals", "time_similarity")
 
 
 def plan(spec: RsaSpec, study: Study) -> Plan:
@@ -28,17 +36,55 @@ def plan(spec: RsaSpec, study: Study) -> Plan:
     times, windows = place_windows(study, tables, onsets, spec.times, spec.window)
     samples = place_windows(study, tables, onsets, spec.times, Window())[1]
     places, spaces = _spaces(spec, study, tables)
-    responses, inputs = {}, []
+    _check_signal(spec, study, windows, spaces, notes)
+    responses, fitted = {}, []
     for name, table in tables.items():
         trials, stop = table.index.to_numpy(), int(samples[name].starts[-1]) + 1
         chosen = Chosen(study.subjects[name], trials, shown[name], windows[name], stop, spaces[name])
         responses[name], preparations = prepare_responses(spec, chosen, places)
-        inputs += preparations
+        fitted.append((_fitted_from(spec, chosen, responses[name]), preparations))
     splits = repetitions.shared_splits(spec, [subject.repetitions for subject in responses.values()])
-    recordings = Recordings(tuple(responses.values()), splits, places, spec.distance, tuple(inputs))
+    inputs = tuple(preparation for _, preparations in fitted for preparation in preparations)
+    recordings = Recordings(tuple(responses.values()), splits, places, spec.distance, inputs)
     cells = {"subject": list(tables), **places.coordinates(), "time": ("time", times, {"units": "s"})}
+    cells |= frequency_coordinates(spec) | edge_coordinates(spec, study, [windows])
     labels = label_rdms(cells, stimuli.labels).assign_attrs(notes=notes + _lacking_notes(responses))
-    return comparison_plan(spec, stimuli, labels, recordings, source_identity(spaces))
+    planned = comparison_plan(spec, stimuli, labels, recordings, source_identity(spaces))
+    groups = stimuli.attribute(spec.permute_within) if spec.permute_within else None
+    # A preparation serves every stage that takes all subjects together, so none is one subject's alone.
+    reuse = find_reuse(
+        spec,
+        study,
+        spaces,
+        [(records, ()) for records, _ in fitted],
+        (stimuli.labels, groups),
+        separate=spec.subjects == "separate",
+        choosing_keys=_CHOOSING_KEYS,
+    )
+    return replace(planned, reuse=reuse)
+
+
+def _fitted_from(spec: RsaSpec, chosen: Chosen, responses: Responses) -> tuple:
+    """All that a subject's RDMs depend on, beside its recording and the channels of each place."""
+    scaled_with = (chosen.space.channels, chosen.types) if spec.scale != "none" else None
+    return chosen.trials, chosen.stimuli, chosen.windows, chosen.stop, responses.repetitions, scaled_with
+
+
+def _check_signal(
+    spec: RsaSpec, study: Study, windows: dict[str, Windows], spaces: dict[str, Space], notes: list[str]
+) -> None:
+    if spec.signal in SIGNALS and SIGNALS[spec.signal].before_model:
+        raise InputError(
+            f"'signal: {spec.signal}' is fitted to classes, which RSA has not. Use 'covariance'."
+        )
+    check_signal(spec, study, [windows], notes)
+    if spec.scale == "whiten" and SIGNALS[spec.signal].matrices:
+        raise InputError(f"'signal: {spec.signal}' is whitened by its own mean already. Remove 'scale'.")
+    if spec.scale == "whiten" and spec.frequencies and any(space.sources for space in spaces.values()):
+        raise InputError(
+            f"'scale: whiten' measures the noise of sensors, which does not give that of the sources' "
+            f"{spec.signal}. Remove 'scale'."
+        )
 
 
 def _choose_trials(

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from megdask.analyses.rsa.comparison import RANKING_SECONDS
-from megdask.analyses.rsa.responses import Responses
+from megdask.analyses.rsa.responses import Load, Responses
 from megdask.features.places import Places
 from megdask.numerics.rsa.ceilings import RANKED
 from megdask.numerics.rsa.distances import subset_rdms
@@ -18,8 +18,6 @@ from megdask.plan.stages import Cost, Preparation, Region, Workspace
 
 _READ = 2**18  # numbers: small windows are read several at once, as long as they stay in the cache
 _HELD = 2**25  # numbers: so many of a window's trials are kept for its halves, and not read again
-
-Load = Callable[[slice], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -122,4 +120,5 @@ class Recordings:
 
 
 def _one_window(loaders: dict[int, Load], window: int, subject: int) -> np.ndarray:
-    return loaders[subject](slice(window, window + 1))[0]
+    (trials,) = loaders[subject](slice(window, window + 1))
+    return trials

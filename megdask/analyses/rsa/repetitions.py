@@ -30,7 +30,7 @@ class Repetitions:
 
 def needs_single_trials(spec: RsaSpec, stimuli: np.ndarray) -> bool:
     """Otherwise the stimuli's means are all that has to be kept."""
-    pooled = spec.distance != "crossnobis" and spec.scale != "whiten"
+    pooled = spec.distance != "crossnobis" and spec.scale != "whiten" and spec.signal != "covariance"
     return spec.splits_trials or not pooled or _equalizes(spec, stimuli)
 
 

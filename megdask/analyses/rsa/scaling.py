@@ -14,7 +14,7 @@ from megdask.numerics.rsa.distances import reciprocal
 from megdask.plan.stages import Cost, Preparation, Workspace
 
 Projection = Callable[[np.ndarray], np.ndarray]
-"""(..., channel) -> (..., feature)"""
+"""(window, row, sample, channel) -> (window, row, sample, feature)"""
 
 _NOISE_ROWS = 20_000
 
@@ -76,16 +76,33 @@ class Whitened(Unscaled):
         return _multiplied_by((weights * gains) @ axes.T * inverse @ axes)
 
 
+@dataclass(frozen=True)
+class Levelled(Unscaled):
+    """Log power less its type's mean in the window, which is all that a unit adds; `then` it is scaled."""
+
+    then: Unscaled
+    types: np.ndarray
+
+    def projection(self, workspace: Workspace, place: str | None) -> Projection:
+        project, members = self.then.projection(workspace, place), np.eye(self.types.max() + 1)[self.types]
+
+        def level(values: np.ndarray) -> np.ndarray:
+            levels = values.mean((1, 2), keepdims=True, dtype=float) @ members / members.sum(0)
+            return project(values - levels[..., self.types].astype(np.float32))
+
+        return level
+
+
 def _multiplied_by(weights: np.ndarray) -> Projection:
     return lambda values: np.tensordot(values, weights, 1)
 
 
-def noise_covariance(reduction: Preparation, reduced: Reduced, stimuli: np.ndarray) -> Preparation:
+def noise_covariance(reductions: list[Preparation], reduced: Reduced, stimuli: np.ndarray) -> Preparation:
     """Ledoit-Wolf, from the trials' deviations from their stimulus means in evenly spaced windows."""
     key = content_key("noise", reduced.key, reduced.starts, reduced.width, stimuli)
     cost = Cost(2e-10 * _NOISE_ROWS * reduced.channels**2, 40.0 * _NOISE_ROWS * reduced.channels)
     write = partial(_write_noise, reduced, stimuli)
-    return Preparation("noise", key, write, cost, 8 * reduced.channels**2, (reduction,))
+    return Preparation("noise", key, write, cost, 8 * reduced.channels**2, tuple(reductions))
 
 
 def _write_noise(reduced: Reduced, stimuli: np.ndarray, workspace: Workspace, path: Path) -> None:

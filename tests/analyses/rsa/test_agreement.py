@@ -5,9 +5,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
 from rsatoolbox.inference import boot_noise_ceiling
-from scipy.linalg import fractional_matrix_power
 from scipy.spatial.distance import pdist
-from sklearn.covariance import ledoit_wolf
 
 import megdask as md
 from megdask.analyses.rsa.repetitions import arrange
@@ -90,12 +88,7 @@ def test_unscaled_first_repetitions(even):
 @pytest.mark.parametrize("distance", ["correlation", "crossnobis"])
 def test_whitening(even, distance):
     data, stimuli = even[1][0]
-    data = data.astype(float)
-    noise = np.array([trial - data[stimuli == s].mean(0) for trial, s in zip(data, stimuli, strict=True)])
-    noise = noise.transpose(0, 2, 1).reshape(-1, 8)
-    spreads = noise.std(0)
-    covariance = ledoit_wolf(noise / spreads, assume_centered=True)[0] * 4 / 3
-    white = data[..., 2] / spreads @ fractional_matrix_power(covariance, -0.5)
+    white = slow.whitened(data, stimuli, np.arange(8))[..., 2]
     assert_rdms(rsa(even[0], scale="whiten", distance=distance).rdm[0, 2], slow.rdm(white, stimuli, distance))
 
 
@@ -153,6 +146,28 @@ def test_no_number_depends_on_the_blocks(uneven, keys):
     keys = keys | {"rois": {"a": "grad", "b": "mag"}, "times": [0, 0.2], "time_similarity": True}
     keys |= {"permutations": 5, "contrasts": [["size", "kind"]]}
     xr.testing.assert_allclose(rsa(uneven[0], **keys), rsa(uneven[0], block=1, **keys), atol=1e-6)
+
+
+@pytest.mark.parametrize("subjects", ["average", "separate"])
+def test_rdms_that_are_too_large_to_store_give_the_same_results(sentences, monkeypatch, subjects):
+    keys = {"models": {"verb": "verb", "voice": "voice"}, "subjects": subjects, "times": [0, 0.1]}
+    keys |= {"rois": {"a": "grad", "b": "mag"}, "time_similarity": True, "permutations": 3}
+    keys |= {"regression": True, "intervals": True, "resamples": 20}
+    stored = rsa(sentences, **keys).drop_vars(["rdm", "mean_rdm"], errors="ignore")
+    monkeypatch.setattr("megdask.analyses.rsa.stages.MOST_STORED", 100)
+    made_again = rsa(sentences, block=1, **keys)
+    xr.testing.assert_allclose(made_again, stored, atol=1e-6)
+    assert "leaves out `rdm`" in made_again.notes[0]
+    assert "rdm" in rsa(sentences, **keys, subject_rdms=True)
+
+
+@pytest.mark.parametrize("distance", ["correlation", "crossnobis"])
+def test_the_ceiling_is_the_same_split_by_split(uneven, monkeypatch, distance):
+    together = rsa(uneven[0], **WINDOWS, distance=distance)
+    for name in ("halves._GRAM_DISTANCES", "halves._AVERAGED_DISTANCES", "ceilings.RANKED"):
+        monkeypatch.setattr(f"megdask.numerics.rsa.{name}", 0)
+    monkeypatch.setattr("megdask.analyses.rsa.recordings._HELD", 0)
+    xr.testing.assert_allclose(rsa(uneven[0], **WINDOWS, distance=distance), together, atol=1e-6)
 
 
 def test_partial_scores_of_separate_subjects(even):

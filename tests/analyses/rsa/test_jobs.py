@@ -48,3 +48,12 @@ def test_a_killed_run_resumes_and_extends(uneven, tmp_path):
     resumed = md.rsa(uneven[0], **keys, permutations=400, output=output)
     assert chunks and chunks == {path: path.stat().st_mtime_ns for path in chunks}
     xr.testing.assert_allclose(resumed, md.rsa(uneven[0], **keys, permutations=400), atol=1e-6)
+
+
+def test_other_subjects_and_rois_add_to_a_result(even, tmp_path):
+    keys = {"models": MODELS, "subjects": "separate", "permutations": 9, "times": [0, 0.1]}
+    output = tmp_path / "results.zarr"
+    md.rsa(even[0], **keys, where={"subject": ["s0", "s2"]}, rois={"a": "grad"}, output=output)
+    for more in ({"rois": {"a": "grad"}}, {"rois": {"b": "mag", "a": "grad"}, "time_similarity": True}):
+        extended = md.rsa(even[0], **keys, **more, output=output)
+        xr.testing.assert_allclose(extended, md.rsa(even[0], **keys, **more), atol=1e-6)
