@@ -4,15 +4,18 @@ import mne
 import numpy as np
 import pytest
 import xarray as xr
+from mne.minimum_norm import apply_inverse_epochs, read_inverse_operator
 from numpy.testing import assert_allclose
 from pyriemann.estimation import Covariances
 from pyriemann.tangentspace import TangentSpace
 
 import megdask as md
+from megdask.analyses.rsa.planning import plan
 from megdask.features.spaces import select_features
 from megdask.spec.rsa import RsaSpec
 from tests.analyses.rsa.designs import MODELS, SENTENCES, rsa, trial_table
 from tests.analyses.rsa.test_agreement import assert_rdms
+from tests.in_memory import Memory
 from tests.noise import TESTS, assert_holds_level
 from tests.references import rsa as slow
 from tests.references import signals
@@ -66,7 +69,7 @@ def test_each_centre_has_the_rdm_of_its_neighbourhood(capped, distance, scale):
         expected = slow.ceiling(subjects, distance, "spearman", found.model_rdm.values, slow.splits(4))
         assert_allclose([found.ceiling_lower, found.ceiling_upper, found.score_half], expected, atol=1e-6)
     lacking = result.sel(centre="Cz")
-    assert lacking.rdm.sel(subject="a").isnull().all() and "a: 1 centre" in result.notes[0]
+    assert lacking.rdm.sel(subject="a").isnull().all() and "too few good channels (a: " in result.notes[0]
     assert_allclose(lacking.mean_rdm, lacking.rdm.sel(subject="b"))
     assert (
         lacking.p_cluster.notnull().all()
@@ -83,23 +86,33 @@ def test_a_searchlight_of_separate_subjects_and_its_rdms_again(capped):
     xr.testing.assert_allclose(md.compare_rdms(direct.rdm, stimuli=stimuli, models=MODELS, **keys), direct)
 
 
-@pytest.mark.parametrize(("distance", "scale"), [("euclidean", "none"), ("crossnobis", "whiten")])
-def test_a_searchlight_over_sources(sentences, distance, scale):
-    keys = {"models": {"verb": "verb"}, "times": [0, 0], "distance": distance, "where": {"subject": "01"}}
-    searchlight = {"neighbours": 3, "over": "sources"}
-    result = rsa(sentences, **keys, scale=scale, searchlight=searchlight, noise_ceiling=False)
-    subject = sentences.subjects["01"]
-    data = subject.recording.read()[:, subject.channels.index.get_indexer(subject.sources.channels), 2:3]
-    stimuli, patches = subject.trials["stimulus"].to_numpy(str), patches_of(sentences, searchlight)
-    for centre in result.centre.values[[0, -1]]:
-        operator = patches.operator(centre).astype(float)
-        sources = slow.whitened(data, stimuli, operator) if scale == "whiten" else operator @ data
-        assert_rdms(result.rdm.sel(centre=centre)[0, 0], slow.rdm(sources[..., 0], stimuli, distance))
-
-
-def patches_of(study, searchlight):
-    spec = RsaSpec.parse({"models": MODELS, "searchlight": searchlight})
-    return select_features(spec, [study.subjects["01"]])[1]["01"].sources
+def test_a_searchlight_over_sources(real_data, tmp_path):
+    folder, rng = real_data / "source_space", np.random.default_rng(0)
+    inverse = read_inverse_operator(folder / "fsaverage5-meg-inv.fif", verbose="error")
+    info = mne.channels.read_meg_canonical_info("neuromag", verbose="error")
+    mne.rename_channels(info, dict(zip(info.ch_names, inverse["info"]["ch_names"], strict=True)))
+    data, table = (1e-12 * rng.normal(size=(24, 306, 1))).astype(np.float32), trial_table(4, rng)
+    epochs = mne.EpochsArray(data, info, metadata=table, proj=False, verbose="error")
+    study = md.attach_sources(
+        md.ingest({"a": epochs}, tmp_path / "study.zarr").path, {"a": inverse}, folder, "fsaverage5"
+    )
+    estimates = apply_inverse_epochs(epochs, inverse, 1 / 9, pick_ori="normal", verbose="error")
+    sources, stimuli = (
+        np.array([estimate.data[:, 0] for estimate in estimates]),
+        table["stimulus"].to_numpy(str),
+    )
+    for distance, scale in [("euclidean", "none"), ("crossnobis", "whiten")]:
+        keys = {"distance": distance, "scale": scale, "searchlight": {"neighbours": 4, "over": "sources"}}
+        spec = RsaSpec.parse({"models": MODELS} | keys)
+        planned, patches = plan(spec, study), select_features(spec, [study.subjects["a"]])[1]["a"].sources
+        memory, centre = Memory(planned.labels, tmp_path), planned.labels.centre.values[500]
+        memory.prepare(planned.stages[0].inputs)
+        found = planned.stages[0].compute(memory, {"centre": slice(500, 501), "time": slice(0, 1)})["rdm"]
+        white = slow.whitened(data, stimuli, patches.operator(centre).astype(float))[..., 0]
+        expected = slow.rdm(
+            white if scale == "whiten" else sources[:, patches.members[centre]], stimuli, distance
+        )
+        assert_allclose(found.squeeze(), expected, atol=1e-4 * abs(expected).max())
 
 
 def trials_of(capped):
@@ -164,38 +177,49 @@ def test_what_makes_no_sense_is_refused(capped, keys, message):
         rsa(capped[0], **keys, **WINDOW)
 
 
+SHORT = {"window": {"width": 0.25, "stride": 0.25}}
 NOISE = {
-    "searchlight": {"searchlight": {"neighbours": 4}},
-    "whitened searchlight": {"searchlight": {"neighbours": 4}, "distance": "crossnobis", "scale": "whiten"},
-    "power": {"signal": "power", "frequencies": [8, 12], "cycles": 2},
-    "phase": {"signal": "phase", "frequencies": [8, 12], "cycles": 2},
-    "covariance": {"signal": "covariance"},
+    "searchlight": {"searchlight": {"neighbours": 4}, **SHORT},
+    "whitened searchlight": {
+        "searchlight": {"neighbours": 4},
+        "distance": "crossnobis",
+        "scale": "whiten",
+        **SHORT,
+    },
+    "power": {"signal": "power", "frequencies": [8, 12], "cycles": 2, **SHORT},
+    "phase": {"signal": "phase", "frequencies": [8, 12], "cycles": 2, "window": {"stride": 0.25}},
+    "covariance": {"signal": "covariance", **SHORT},
 }
+SECONDS = 10 if TESTS > 400 else 2
+SUBJECTS = TESTS // SECONDS if TESTS > 400 else 10
 
 
 @pytest.fixture(scope="module")
 def many_subjects(tmp_path_factory):
-    """Each subject is one test. Passive sentences have a trial more; from 1 s on, long ones have a rhythm."""
-    rng, given = np.random.default_rng(0), {}
-    sentences = SENTENCES.iloc[::2]
+    """A subject's second is one test. Passive sentences have a trial more; long ones end in a rhythm."""
+    rng, given, sentences = np.random.default_rng(0), {}, SENTENCES.iloc[::2]
     table = sentences.loc[sentences.index.repeat(np.where(sentences["voice"] == "active", 2, 3))]
     rhythm = np.sin(2 * np.pi * 8 * np.arange(SFREQ) / SFREQ) + 1
-    for subject in range(TESTS if TESTS > 400 else 30):
-        data = rng.normal(size=(len(table), 6, 2 * SFREQ))
-        data[table["length"] == "long", :2, SFREQ:] += 2 * rhythm
+    for subject in range(SUBJECTS):
+        data = rng.normal(size=(len(table), 5, (SECONDS + 1) * SFREQ))
+        data[table["length"] == "long", :2, -SFREQ:] += 2 * rhythm
         given[str(subject)] = epochs_of(data, table)
     return md.ingest(given, tmp_path_factory.mktemp("many") / "study.zarr")
 
 
 @pytest.mark.parametrize("name", NOISE)
 def test_noise_and_a_planted_rhythm(many_subjects, name):
-    keys = {"models": {"voice": "voice", "length": "length"}, "subjects": "separate", "noise_ceiling": False}
-    keys |= NOISE[name] | {"window": {"width": 0.25, "stride": 0.25}, "permutations": 99}
-    noise = rsa(many_subjects, **keys, times=[0, 0.5]).sel(model="voice")
-    assert_holds_level(noise.p.values.reshape(noise.sizes["subject"], -1)[:, 0], f"{name}, p", at_least=0.02)
-    clusters = noise.p_cluster.values.reshape(noise.sizes["subject"], -1).min(1)
-    assert_holds_level(clusters, f"{name}, clusters", at_least=0.02)
-    planted = rsa(many_subjects, **keys, times=[1.25, 1.5]).sel(model="length")
-    power = (planted.p_max.values.reshape(planted.sizes["subject"], -1).min(1) <= 0.05).mean()
+    def p_values(model, second):
+        keys = {"subjects": "separate", "noise_ceiling": False, "permutations": 99, **NOISE[name]}
+        result = rsa(many_subjects, models={model: model}, times=[second + 0.1, second + 0.6], **keys)
+        by_cell, by_cluster = (
+            result[variable].values.reshape(SUBJECTS, -1) for variable in ("p", "p_cluster")
+        )
+        return by_cell[:, 0], by_cluster.min(1)
+
+    cells, families = np.hstack([p_values("voice", second) for second in range(SECONDS)])
+    assert_holds_level(cells, f"{name}, a cell", at_least=0.02)
+    assert_holds_level(families, f"{name}, clusters", at_least=0.02)
+    power = (p_values("length", SECONDS)[1] <= 0.05).mean()
     print(f"{name}: power {power:.1%}")
     assert power > 0.8

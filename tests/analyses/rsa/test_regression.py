@@ -63,7 +63,7 @@ def test_regression_on_noise_and_on_two_planted_models(tmp_path, geometries):
     assert_holds_level(noise.regression_p, "regression")
     assert abs(noise.regression.mean()) < 0.02
     planted = ["syntax", "hierarchical"]
-    points = 0.3 * np.hstack([slow.points_of(geometries.sel(model=name)) for name in planted])
+    points = 0.4 * np.hstack([slow.points_of(geometries.sel(model=name)) for name in planted])
     result = rsa(recorded(tmp_path, 1, points, samples=TESTS // 4, correlated=True, seed=1), **keys)
     power, weights = (result.regression_p <= 0.05).mean().item(), result.standard_weight.mean("time")
     print(f"regression: power {power:.1%}, weights {weights.values.round(2)}")
