@@ -17,7 +17,15 @@ from megdask.study.zarr_io import read_attrs
 
 LARGE = 100e6
 """Bytes, over all combinations of a sweep, above which a variable stays on disk."""
-_BOOKKEEPING = ("blocks", "layout", "coordinates", "subject_fingerprints", "arrays", "basis")
+_BOOKKEEPING = (
+    "blocks",
+    "layout",
+    "coordinates",
+    "subject_fingerprints",
+    "recording_fingerprints",
+    "arrays",
+    "basis",
+)
 
 Read = TypeVar("Read")
 

@@ -9,7 +9,9 @@ from megdask.results.files import digest
 from megdask.results.reading import Results
 from megdask.runtime import provenance
 from megdask.runtime.batch import Batch
+from megdask.runtime.changes import with_new_keys
 from megdask.runtime.driver import plan_batch
+from megdask.runtime.needs import with_needs
 from megdask.spec.analysis import AnalysisSpec
 from megdask.spec.sweep import Analysis, spec_class
 from megdask.study.store import Study
@@ -25,6 +27,7 @@ def plan_confirmation(
         raise InputError(f"{root} holds the exploration, which must be kept. Choose another output.")
     if not explored:
         raise InputError(f"{explored.path} holds no analysis to confirm. Run the exploration first.")
+    explored = Results(explored.path, with_needs(explored.path, list(explored)))
     stored = {name: [read_attrs(group) for group in explored.groups(name)] for name in explored}
     analyses = [
         Analysis(
@@ -36,20 +39,22 @@ def plan_confirmation(
     ]
     batch = plan_batch(analyses, study, root, overwrite)
     for result, attrs in zip(batch.results, (a for name in explored for a in stored[name]), strict=True):
-        shared = set(attrs["subject_fingerprints"]) & set(result.attrs["subject_fingerprints"])
+        keys = with_new_keys(attrs["spec"], result.spec)
         result.attrs["confirms"] = {
             "results": str(explored.path),
             "study_fingerprint": attrs["study_fingerprint"],
             "spec_digest": digest(attrs["spec"], attrs["files"]),
-            "unchanged": all(attrs[key] == result.attrs[key] for key in ("spec", "files")),
-            "shared_subjects": len(shared),
+            "unchanged": (keys, attrs["files"]) == (result.attrs["spec"], result.attrs["files"]),
+            "shared_subjects": provenance.count_shared_subjects(attrs, result.attrs),
         }
     batch.compare()
     return batch
 
 
 def _restored(name: str, attrs: Mapping[str, Any], study: Study, estimators: Sequence[Any]) -> AnalysisSpec:
-    if attrs["study_fingerprint"] in (study.fingerprint, ""):
+    recordings = [subject.recording_fingerprint for subject in study.subjects.values()]
+    same_recordings = sorted(attrs.get("recording_fingerprints", ())) == sorted(recordings)
+    if same_recordings or attrs["study_fingerprint"] in (study.fingerprint, ""):
         raise InputError(
             f"Analysis {name!r} was made from this same study, or from none. Give new recordings."
         )
@@ -61,7 +66,7 @@ def _restored(name: str, attrs: Mapping[str, Any], study: Study, estimators: Seq
     )
     for option in options:
         spec = spec_class(keys["kind"]).parse(option)
-        if spec.model_dump(mode="json") == keys:
+        if spec.model_dump(mode="json") == with_new_keys(keys, spec):
             _check_files(name, spec, attrs["files"])
             return spec
     if uses_code:

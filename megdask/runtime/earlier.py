@@ -15,6 +15,7 @@ from megdask.plan.stages import Plan, Stage
 from megdask.results.arrays import Damaged, StoredArray
 from megdask.results.reading import array_checksums, is_coordinate
 from megdask.runtime import changes
+from megdask.runtime.provenance import count_shared_subjects
 from megdask.spec.analysis import AnalysisSpec
 from megdask.study.store import Study
 from megdask.study.zarr_io import FORMAT_VERSIONS
@@ -72,9 +73,8 @@ class Earlier:
 
     def _is_of_others(self, attrs: Mapping[str, Any], reuse: Reuse) -> bool:
         """A study that has none of the subjects is more likely a slip than a wish to leave them all out."""
-        old, new = (set(side.get("subject_fingerprints", ())) for side in (self.attrs, attrs))
         shared = {part.change for part in self.ingredients} & {part.change for part in reuse.ingredients}
-        return not (shared or old & new)
+        return not (shared or count_shared_subjects(self.attrs, attrs))
 
     def _data_changes(self, plan: Plan, reuse: Reuse) -> list[str]:
         labels = self.labels, changes.dimension_labels(plan.labels)

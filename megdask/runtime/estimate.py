@@ -15,9 +15,10 @@ from megdask.results.store import RUN
 from megdask.runtime.batch import Batch
 from megdask.runtime.calibration import Calibration
 from megdask.runtime.memory import task_bytes
-from megdask.runtime.result import Result, StageState
+from megdask.runtime.result import Result
 from megdask.runtime.schedule import SCRATCH_BYTES, Node, Schedule
 from megdask.runtime.scratch import Scratch
+from megdask.runtime.state import StageState
 
 _LAYOUT_SECONDS = 0.1
 _WRITE_SECONDS, _WRITE_SECONDS_PER_BYTE = 0.005, 4e-9

@@ -74,6 +74,13 @@ def stamps(root: Path, name: str) -> list[str | None]:
     return [attrs.get("layout") for attrs in _stored(root, name).values()]
 
 
+def with_needs(root: Path, names: Sequence[str]) -> list[str]:
+    """Some stored analyses, after all that they were made from."""
+    groups = [attrs for name in names for attrs in _stored(root, name).values()]
+    needed = [other for attrs in groups for other in attrs.get("basis", {}).get("needs", ())]
+    return list(dict.fromkeys([*(with_needs(root, needed) if needed else ()), *names]))
+
+
 def is_derived(root: Path, name: str) -> bool:
     """Whether a stored analysis was made from others, and so holds no fits."""
     return all(attrs.get("basis", {}).get("needs") for attrs in _stored(root, name).values())

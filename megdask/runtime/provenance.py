@@ -37,8 +37,15 @@ def origin(study: Study | None, root: Path) -> dict[str, Any]:
         "study": os.path.relpath(study.path, root.resolve()) if same_drive else str(study.path),
         "study_fingerprint": study.fingerprint,
         "subject_fingerprints": [subject.fingerprint for subject in study.subjects.values()],
+        "recording_fingerprints": [subject.recording_fingerprint for subject in study.subjects.values()],
         "simulated": study.simulation is not None,
     }
+
+
+def count_shared_subjects(old: Mapping[str, Any], new: Mapping[str, Any]) -> int:
+    """Whose recordings are behind both results. Format 1 knew them only together with their tables."""
+    key = "recording_fingerprints" if "recording_fingerprints" in old else "subject_fingerprints"
+    return len(set(old.get(key, ())) & set(new.get(key, ())))
 
 
 def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:

@@ -3,12 +3,12 @@
 import json
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from megdask.plan.reuse import Reuse, content_digest
-from megdask.plan.stages import Cost, Plan, Preparation, Stage
+from megdask.plan.stages import Plan, Stage
 from megdask.results import store
 from megdask.results.arrays import Damaged
 from megdask.results.files import checksum, digest, write_json
@@ -16,39 +16,12 @@ from megdask.results.places import Place
 from megdask.results.reading import open_arrays
 from megdask.runtime import changes, provenance
 from megdask.runtime.blocks import cut
-from megdask.runtime.carrying import Offer, Source, best_offers
+from megdask.runtime.carrying import Source, best_offers
 from megdask.runtime.earlier import Earlier
-from megdask.runtime.grid import Array, Grid, Index, Marker
+from megdask.runtime.grid import Array, Grid
+from megdask.runtime.state import StageState
 from megdask.spec.analysis import AnalysisSpec
 from megdask.study.zarr_io import FORMAT_VERSIONS, read_attrs
-
-
-@dataclass
-class StageState:
-    """A stage, its blocks, and the markers of those that need not be started over."""
-
-    stage: Stage
-    grid: Grid
-    markers: dict[Index, Marker] = field(default_factory=dict)
-    offers: dict[Index, Offer] = field(default_factory=dict)
-    """The blocks that are to be carried over from an earlier group."""
-
-    def is_done(self, index: Index) -> bool:
-        return index in self.markers and self.markers[index]["filled"] == self.grid.filled(index)
-
-    @property
-    def missing(self) -> int:
-        return len(self.grid) - sum(map(self.is_done, self.markers))
-
-    @property
-    def lengths(self) -> dict[str, int]:
-        """Of the first block."""
-        return {dim: min(self.grid.block[dim], size) for dim, size in self.grid.sizes.items()}
-
-    @property
-    def cost(self) -> Cost:
-        """Of one task."""
-        return self.stage.cost(self.lengths)
 
 
 class Result:
@@ -124,7 +97,7 @@ class Result:
     def resume(self, stored: Mapping[str, Any]) -> None:
         """Cut the stages as the stored group did, and find its blocks that are still good."""
         self.is_new, self.stages = False, []
-        self.attrs = {**stored, **self.attrs}
+        self.attrs = {**stored, **self.attrs, "layout": stored["layout"], "blocks": stored["blocks"]}
         unfinished: set[str] = set()
         for stage in self.plan.stages:
             state = StageState(stage, self._grid(stage, stored["blocks"][stage.name]))
@@ -176,24 +149,10 @@ class Result:
 
     def _add(self, state: StageState) -> None:
         if state.markers:
-            state.stage = replace(state.stage, inputs=self._inputs_left(state))
+            state.stage = replace(
+                state.stage, inputs=state.inputs_left(self.reuse, changes.dimension_labels(self.plan.labels))
+            )
         self.stages.append(state)
-
-    def _inputs_left(self, state: StageState) -> tuple[Preparation, ...]:
-        """A subject whose blocks are all done is not prepared again."""
-        grid, labels = state.grid, changes.dimension_labels(self.plan.labels)
-        regions = [grid.region(index) for index in grid if not state.is_done(index)]
-        left = {
-            dim: {label for region in regions for label in labels[dim][region[dim]]}
-            for dim in set(grid.sizes) & set(self.reuse.independent)
-        }
-        idle: set[str] = set()
-        needed: set[str] = set()
-        for part in self.reuse.ingredients:
-            is_done = any(dim in left and label not in left[dim] for dim, label in part.at.items())
-            (idle if is_done else needed).update(part.preparations)
-        idle -= needed
-        return tuple(preparation for preparation in state.stage.inputs if preparation.key not in idle)
 
     def _credit(self, *stored: Mapping[str, Any]) -> None:
         if versions := provenance.earlier_versions(*stored):

@@ -10,8 +10,9 @@ from typing import Any
 from megdask.errors import InputError
 from megdask.plan.stages import Preparation
 from megdask.runtime.executors import Executor, Task
-from megdask.runtime.result import Result, StageState
+from megdask.runtime.result import Result
 from megdask.runtime.scratch import Scratch
+from megdask.runtime.state import StageState
 from megdask.runtime.tasks import Fill, Prepare, WorkerError, is_full_disk
 
 ATTEMPTS = 3

@@ -14,7 +14,8 @@ from numba.core.event import TimingListener, install_listener
 from megdask.plan.pace import Stopwatch
 from megdask.plan.stages import Preparation, Region, Stage, Workspace
 from megdask.results.files import digest
-from megdask.runtime.result import Result, StageState
+from megdask.runtime.result import Result
+from megdask.runtime.state import StageState
 from megdask.runtime.temporary import TemporaryFolder
 
 BUDGET = 10.0
