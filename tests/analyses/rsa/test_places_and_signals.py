@@ -90,7 +90,6 @@ def test_a_searchlight_over_sources(real_data, tmp_path):
     folder, rng = real_data / "source_space", np.random.default_rng(0)
     inverse = read_inverse_operator(folder / "fsaverage5-meg-inv.fif", verbose="error")
     info = mne.channels.read_meg_canonical_info("neuromag", verbose="error")
-    mne.rename_channels(info, dict(zip(info.ch_names, inverse["info"]["ch_names"], strict=True)))
     data, table = (1e-12 * rng.normal(size=(24, 306, 1))).astype(np.float32), trial_table(4, rng)
     epochs = mne.EpochsArray(data, info, metadata=table, proj=False, verbose="error")
     study = md.attach_sources(
@@ -108,7 +107,9 @@ def test_a_searchlight_over_sources(real_data, tmp_path):
         memory, centre = Memory(planned.labels, tmp_path), planned.labels.centre.values[500]
         memory.prepare(planned.stages[0].inputs)
         found = planned.stages[0].compute(memory, {"centre": slice(500, 501), "time": slice(0, 1)})["rdm"]
-        white = slow.whitened(data, stimuli, patches.operator(centre).astype(float))[..., 0]
+        white = slow.whitened(
+            epochs.get_data(inverse["info"]["ch_names"]), stimuli, patches.operator(centre).astype(float)
+        )[..., 0]
         expected = slow.rdm(
             white if scale == "whiten" else sources[:, patches.members[centre]], stimuli, distance
         )
