@@ -1,9 +1,13 @@
-"""Equal numbers of trials per stimulus, where a trial count would otherwise give the class away."""
+"""Equal numbers of trials: per stimulus, where a count would give the class away, and per class."""
 
 import numpy as np
 import pandas as pd
 
-from megdask.spec.decode import DecodeSpec
+from megdask.design.codes import codes, firsts
+from megdask.design.options import Options
+from megdask.design.segments import Segments
+from megdask.errors import InputError, counted
+from megdask.numerics.streams import Stream, generator
 
 _CASE = ["subject", "side", "stimulus", "word"]
 # Random rejection leaves counts exchangeable and so does no harm. Classes' mean counts must differ beyond
@@ -11,56 +15,95 @@ _CASE = ["subject", "side", "stimulus", "word"]
 _SLIGHT, _GROSS, _CHANCE = 1.03, 1.5, 0.01
 
 
-def equalize(segments: pd.DataFrame, spec: DecodeSpec, notes: list[str]) -> pd.DataFrame:
+def equalize(segments: Segments, options: Options, notes: list[str]) -> Segments:
     """Keep a seeded subset of each stimulus's trials: the first ones would differ in time by class."""
-    if spec.equalize is False or not segments.duplicated(_CASE).any():
+    spec, case = options.spec, codes(segments.subject, segments.side, segments.stimulus, segments.word)
+    if spec.equalize is False or case.max() + 1 == len(segments):
         return segments
-    if spec.equalize == "auto" and not _counts_tell_class(_cases(segments), spec.regression, _GROSS):
+    if spec.equalize == "auto" and (
+        options.target.vectors or not _counts_tell_class(_cases(segments), options.target.numeric, _GROSS)
+    ):
         return segments
-    lots = np.random.default_rng([spec.seed, 1]).random(segments["trial"].max() + 1)[segments["trial"]]
-    by_case = segments.assign(lot=lots).groupby(_CASE)["lot"]
-    fewest = by_case.transform("size").groupby([segments["subject"], segments["side"]]).transform("min")
-    kept = by_case.rank() <= fewest
+    lots = generator((spec.seed,), Stream.EQUALIZING).random(segments.trial.max() + 1)[segments.trial]
+    fewest = pd.Series(np.bincount(case)[case]).groupby([segments.subject, segments.side]).transform("min")
+    kept = _turns(lots, case) < fewest.to_numpy()
     if not kept.all():
-        left_out, total = (
-            len(part.drop_duplicates(["subject", "trial"])) for part in (segments[~kept], segments)
-        )
-        counts = f"{fewest.min()}" + (
-            f" to {fewest.max()}, by subject" if fewest.max() > fewest.min() else ""
-        )
+        trials = codes(segments.subject, segments.trial)
+        counts = f"{fewest.min()}" + f" to {fewest.max()}, by subject" * bool(fewest.max() > fewest.min())
         notes.append(
-            f"equalize left out {left_out} of {total} trials, so that each stimulus has equally many "
-            f"({counts})."
+            f"equalize left out {len(np.unique(trials[~kept]))} of {trials.max() + 1} trials, so that each "
+            f"stimulus has equally many ({counts})."
         )
-    return segments[kept]
+    return segments.take(kept)
 
 
-def absence_tells_class(segments: pd.DataFrame, regression: bool) -> bool:
+def limit_classes(segments: Segments, options: Options, notes: list[str]) -> Segments:
+    """Keep `trials_per_class` of each subject's training trials, and on the test side none of the others."""
+    wanted = options.trials_per_class
+    if wanted is None:
+        return segments
+    training = segments.take(segments.side == 0)
+    classes = codes(training.subject, training.label * options.target.has_classes)
+    _check_enough(training, classes, wanted)
+    surplus = _turns(_keeping_order(training, classes, options.spec.seed), classes) >= wanted
+    segment = codes(segments.subject, segments.trial, segments.word)
+    if surplus.any():
+        notes.append(f"trials_per_class left out {surplus.sum():,} of {len(training):,} trials.")
+    return segments.take(~np.isin(segment, segment[segments.side == 0][surplus]))
+
+
+def _keeping_order(segments: Segments, classes: np.ndarray, seed: int) -> np.ndarray:
+    """Trials are spread over all stimuli, unless classes have unequally many: that count would tell them."""
+    rng, case = generator((seed,), Stream.TRIALS_PER_CLASS), codes(classes, segments.cases())
+    stimulus_lots = rng.random(segments.stimulus.max() + 1)[segments.stimulus]
+    repetition = _turns(rng.random(segments.trial.max() + 1)[segments.trial], case)
+    stimuli = pd.Series(np.bincount(classes[firsts(case)])[classes]).groupby(segments.subject)
+    spread = (stimuli.transform("min") == stimuli.transform("max")).to_numpy()
+    return np.lexsort((repetition, segments.word, stimulus_lots, repetition * spread)).argsort()
+
+
+def _turns(lots: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return pd.Series(lots).groupby(groups).rank(method="first").to_numpy(int) - 1
+
+
+def _check_enough(segments: Segments, classes: np.ndarray, wanted: int) -> None:
+    counts = np.bincount(classes)
+    if counts.min() < wanted:
+        first, names = firsts(classes)[counts.argmin()], segments.names.classes
+        of_class = f" of class {names[segments.label[first]]!r}" if names else ""
+        raise InputError(
+            f"Subject {segments.subject_name(first)!r} has {counted(counts.min(), 'trial')}{of_class}, too "
+            f"few for 'trials_per_class: {wanted}'. Set it to {counts.min()} or less, or drop the subject."
+        )
+
+
+def absence_tells_class(segments: Segments, numeric: bool) -> bool:
     """Whether the stimuli that subjects lack altogether are mostly of some classes."""
     cases = _cases(segments)
     stimuli = cases.drop_duplicates(_CASE[1:]).drop(columns=["subject", "trials"])
-    every = stimuli.merge(cases["subject"].drop_duplicates(), how="cross").merge(
-        cases[[*_CASE, "trials"]], how="left"
-    )
-    return _counts_tell_class(every.assign(trials=every["trials"].notna().astype(int)), regression, np.inf)
+    every = stimuli.merge(cases["subject"].drop_duplicates(), how="cross")
+    every = every.merge(cases[[*_CASE, "trials"]], how="left")
+    return _counts_tell_class(every.assign(trials=every["trials"].notna().astype(int)), numeric, np.inf)
 
 
-def _cases(segments: pd.DataFrame) -> pd.DataFrame:
-    return segments.groupby(_CASE)["label"].agg(label="first", kinds="nunique", trials="size").reset_index()
+def _cases(segments: Segments) -> pd.DataFrame:
+    """A row for each subject's case on each side: its label, its number of labels and of trials."""
+    table = pd.DataFrame({name: getattr(segments, name) for name in (*_CASE, "label")})
+    return table.groupby(_CASE)["label"].agg(label="first", labels="nunique", trials="size").reset_index()
 
 
-def _counts_tell_class(cases: pd.DataFrame, regression: bool, gross: float) -> bool:
-    if (cases["kinds"] > 1).any():
+def _counts_tell_class(cases: pd.DataFrame, numeric: bool, gross: float) -> bool:
+    if (cases["labels"] > 1).any():
         return False  # labels then move within stimuli, which leaves every count in place
-    if regression:
+    if numeric:
         cases["label"] = cases["label"] > cases["label"].mean()
-    own = [part for _, part in cases.groupby(["side", "subject"])]
+    by_subject = [part for _, part in cases.groupby(["side", "subject"])]
     pooled = [
         part.groupby(["stimulus", "word", "label"], as_index=False)["trials"].mean()
         for _, part in cases.groupby("side")
     ]
     return any(_differ(part, _CHANCE, gross) for part in pooled) or any(
-        _differ(part, _CHANCE / len(own), gross) for part in own
+        _differ(part, _CHANCE / len(by_subject), gross) for part in by_subject
     )
 
 

@@ -1,129 +1,163 @@
-"""Choosing the scheme that keeps a permutation test exact for a design."""
+"""Folds over units, and the shuffles that keep a permutation test exact under them."""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from megdask.design.scheme import TRAIN_ONLY, Partition, Scheme
-from megdask.design.segments import in_order
-from megdask.design.units import INDEPENDENT, codes, decides, sides_of, with_items
+from megdask.design.codes import by_appearance, codes, firsts, in_order, most_common, same_within
+from megdask.design.nulls import Shuffles
+from megdask.design.options import Options
+from megdask.design.scheme import TRAIN_ONLY, Partition, RedrawnScheme, Scheme
+from megdask.design.segments import Segments
+from megdask.design.units import BOTH_SIDES, INDEPENDENT, TEST_SIDE, Units, presence
 from megdask.errors import InputError
-from megdask.numerics.resampling import stratified_folds
-from megdask.spec.decode import DecodeSpec
+from megdask.numerics.resampling import dealt_folds, random_folds, stratified_folds
+from megdask.numerics.streams import Seed, Stream, generator
 
-_FOLDS = 5
+FOLDS = 5
+_FEWEST_BUNDLES, _MOST_BUNDLES = 4, 10  # per fold; with fewer, the repeats would be too much alike
 
 
-def draw_scheme(segments: pd.DataFrame, spec: DecodeSpec, seed: tuple[int, ...]) -> Scheme:
-    """The folds and permutations of segments that have their `unit` and `item`."""
-    units = _describe_units(segments, spec)
-    folds, free = _folds(segments, units, spec)
-    classes = codes(units, ["first", "last", "sides"])
-    searching = len(spec.model.penalties) > 1
-    partition = Partition.nested(folds, classes, spec.model.inner_folds if searching else 1, unions=not free)
-    repeats = 1 if TRAIN_ONLY in folds else spec.cv.repeats
-    items = segments.drop_duplicates("item").sort_values("item")
-    if len(items) > len(units) and not (spec.words and decides(segments, ["stimulus", "word"], "item")):
-        units["cell"] = units.index  # labels differ within units, and move only there
-    elif repeats == 1:
-        units["cell"] = codes(
-            units.assign(fold=0 if free else folds, inner=_or_zero(partition.inner)), ["fold", "inner"]
+class Arrangement(NamedTuple):
+    """A scheme, the units that it is over, and in words what its null does with the labels.
+
+    `revision` is a clause that says how it differs from the scheme that format 1 gave such a design.
+    `ungrouped` has the single trials, where groups of them are drawn anew in each repeat.
+    """
+
+    units: Units
+    scheme: Scheme
+    null: str
+    revision: str = ""
+    ungrouped: Segments | None = None
+
+
+class Folds(NamedTuple):
+    """A partition, the units' classes that stratify it, and whether labels may move between its folds."""
+
+    partition: Partition
+    classes: np.ndarray
+    free: bool
+
+
+def draw_folds(units: Units, options: Options, given: np.ndarray | None = None) -> Folds:
+    """By the keys of `cv`, unless each segment's fold is `given`."""
+    segments, cv = units.segments, options.spec.cv
+    sides = presence(units.unit, segments.side, units.count)
+    classes = codes(*(_usual_labels(units, side) for side in (0, len(options.sides) - 1)), sides)
+    if fits_once(units, options):
+        folds, free = np.where(sides == TEST_SIDE, 0, TRAIN_ONLY), True
+    elif cv.leave_one_out:
+        folds, free = np.arange(units.count), True
+    elif cv.column or given is not None:
+        values = units.of_units(segments.names.fold_values[segments.fold_value] if given is None else given)
+        folds = pd.Index(in_order(values)).get_indexer(values)
+        free = folds.max() + 1 == units.count
+    else:
+        folds, free = stratified_folds(classes, fold_count(units, options)), False
+    return Folds(Partition.nested(folds, classes, options.inner_folds, unions=not free), classes, free)
+
+
+def fits_once(units: Units, options: Options) -> bool:
+    """Whether the sides of a cross-decoding share no unit, so that none need be held out."""
+    return bool(options.test) and BOTH_SIDES not in presence(units.unit, units.segments.side, units.count)
+
+
+def fold_count(units: Units, options: Options) -> int:
+    asked = options.spec.cv.folds
+    if asked and asked > units.count:
+        raise InputError(f"There are {units.count} stimuli or blocks for {asked} folds. Lower 'cv.folds'.")
+    if asked or not options.target.has_classes:
+        return asked or min(FOLDS, units.count)
+    return int(np.clip(units.fewest_in_a_class(), 2, FOLDS))
+
+
+def _usual_labels(units: Units, side: int) -> np.ndarray:
+    """Each unit's most common class on a side, whatever moves within it, numbered by first appearance."""
+    segments, usual = units.segments, np.full(units.count, -1)
+    votes = firsts(codes(units.item, segments.side, segments.subject))
+    votes = votes[segments.side[votes] == side]
+    if segments.names.classes and len(votes):
+        usual[np.unique(units.unit[votes])] = most_common(segments.label[votes], units.unit[votes])
+    return by_appearance(usual)
+
+
+def shuffled(
+    units: Units, options: Options, seed: Seed, noun: str, given: np.ndarray | None = None
+) -> Arrangement:
+    """Folds, and labels that are shuffled between units, which `noun` names, or within them."""
+    segments = units.segments
+    _check_within(units, options)
+    folds, item_units = draw_folds(units, options, given), units.of_items(units.unit)
+    sentences = options.target.words and same_within(units.item, segments.stimulus, segments.word)
+    units_stay = units.items > units.count and not sentences
+    free_pools = np.arange(units.count) if units_stay else _unit_strata(units)
+
+    def null(pools: np.ndarray) -> Shuffles:
+        return Shuffles(item_units, codes(pools, free_pools), _item_pools(units), seed)
+
+    how = f"permuted {'within' if units_stay else 'between'} {noun}"
+    everywhere, repeats = np.zeros(units.count, int), options.spec.cv.repeats
+    if repeats == 1 or TRAIN_ONLY in folds.partition.folds:
+        inner = everywhere if folds.partition.inner is None else folds.partition.inner
+        pools = codes(everywhere if folds.free else folds.partition.folds, inner)
+        scheme = Scheme(item_units, folds.classes, (folds.partition,), null(pools))
+        return Arrangement(units, scheme, how if folds.free or units_stay else f"{how} of one fold")
+    rng = generator(seed, Stream.SHARED_FOLDS)
+    if units_stay or not folds.classes.any():
+        bundles, kinds, pools = np.arange(units.count), folds.classes, everywhere
+    elif not free_pools.any() and (count := _bundle_count(folds)):
+        bundles = pools = random_folds(folds.classes, count, rng)
+        kinds, how = (
+            np.zeros(count, int),
+            f"{how} of one of the {count} stratified bundles that made up the folds",
         )
-    moving = "unit" if len(items) == len(units) else "item"
-    if spec.permute_within and not decides(segments, [moving], "within"):
+    else:
+        redrawn = RedrawnScheme(
+            item_units, folds.classes, (folds.partition,) * repeats, null(everywhere), seed
+        )
+        return Arrangement(units, redrawn, f"{how}, and folds were drawn anew for each permutation")
+    partitions = tuple(_of_bundles(bundles, kinds, folds.partition, rng) for _ in range(repeats))
+    scheme = Scheme(item_units, folds.classes, partitions, null(pools))
+    return Arrangement(units, scheme, how, "all permutations now share the folds of 'cv.repeats'")
+
+
+def _bundle_count(folds: Folds) -> int:
+    """Folds that are unions of stratified bundles stay stratified while labels move within bundles."""
+    count, smallest = folds.partition.folds.max() + 1, np.bincount(folds.classes).min()
+    return int(min(smallest, _MOST_BUNDLES * count)) if smallest >= _FEWEST_BUNDLES * count else 0
+
+
+def _of_bundles(
+    bundles: np.ndarray, kinds: np.ndarray, like: Partition, rng: np.random.Generator
+) -> Partition:
+    count = like.folds.max() + 1
+    folds = random_folds(kinds, count, rng)
+    inner = None if like.inner is None else dealt_folds(kinds, folds, like.inner_folds)[bundles]
+    return Partition(folds[bundles], inner, like.inner_folds)
+
+
+def _unit_strata(units: Units) -> np.ndarray:
+    """Units swap labels only if they are alike in all but those."""
+    segments = units.segments
+    sides = presence(units.unit, segments.side, units.count)
+    sizes = np.bincount(units.of_items(units.unit))
+    return codes(units.of_units(segments.within), sides, sizes, most_common(segments.stratum, units.unit))
+
+
+def _item_pools(units: Units) -> np.ndarray:
+    segments = units.segments
+    owner = segments.subject * same_within(segments.subject, units.item)
+    keys = (units.of_items(key) for key in (units.unit, segments.within, owner))
+    return codes(
+        *keys, presence(units.item, segments.side, units.items), most_common(segments.stratum, units.item)
+    )
+
+
+def _check_within(units: Units, options: Options) -> None:
+    if not same_within(units.segments.within, units.item):
         raise InputError(
-            f"A stimulus or block has trials in several values of {spec.permute_within!r}, so its label "
-            f"cannot move within one. Remove 'permute_within'. {INDEPENDENT}."
+            f"A stimulus or block has trials in several values of {options.spec.permute_within!r}, so its "
+            f"label cannot move within one. Remove 'permute_within'. {INDEPENDENT}."
         )
-    items = items.assign(
-        owner=items["subject"] if decides(segments, ["item"], "subject") else "",
-        sides=sides_of(segments, "item", len(items)),
-    )
-    cells = (
-        codes(units, ["cell", "within", "sides", "items"]),
-        codes(items, ["unit", "within", "owner", "sides"]),
-    )
-    scheme = Scheme(items["unit"].to_numpy(), classes, partition, repeats, *cells, seed)
-    if spec.permutations:
-        _check_movement(segments, scheme)
-    return scheme
-
-
-def group_trials(
-    segments: pd.DataFrame, spec: DecodeSpec, seed: tuple[int, ...], notes: list[str]
-) -> pd.DataFrame:
-    """Make random groups of trials the stimuli. They are equally large, and so exchangeable."""
-    size = spec.average_groups or 1
-    if not (spec.cv.leave_one_out or spec.cv.repeats > 1):
-        ungrouped = draw_scheme(
-            segments, spec.model_copy(update={"average_groups": None, "permutations": 0}), seed
-        )
-        segments = segments.assign(fold_value=ungrouped.partition.folds[segments["unit"]])
-    in_blocks = segments["unit"].duplicated().any()
-    cells = codes(segments, ["label", "fold_value", "within", *["unit"] * int(in_blocks)])
-    lots = pd.Series(np.random.default_rng((*seed, 6)).random(len(cells)), segments.index).groupby(cells)
-    groups = (lots.rank().astype(int) - 1) // size
-    grouped = segments.assign(cell=cells, group=groups)[groups < lots.transform("size") // size]
-    if grouped["label"].nunique() < segments["label"].nunique():
-        raise InputError(
-            f"A class has no {size} trials in one fold to average. Lower 'average_groups' or 'cv.folds'."
-        )
-    if len(grouped) < len(segments):
-        notes.append("average_groups left out the trials that fill no whole group.")
-    grouped["stimulus"] = codes(grouped, ["cell", "group"])
-    return with_items(grouped.assign(unit=codes(grouped, ["unit" if in_blocks else "stimulus"])))
-
-
-def _or_zero(values: np.ndarray | None) -> np.ndarray | int:
-    return 0 if values is None else values
-
-
-def _describe_units(segments: pd.DataFrame, spec: DecodeSpec) -> pd.DataFrame:
-    """One row per unit. `first` and `last` are its usual label on each side, whatever moves within it."""
-    units = (
-        segments.drop_duplicates("unit").sort_values("unit")[["within", "fold_value"]].reset_index(drop=True)
-    )
-    items = segments.drop_duplicates(["item", "side", "subject"])
-    for name, side in (("first", 0), ("last", segments["side"].max())):
-        votes = np.zeros((len(units), 1 if spec.regression else segments["label"].max() + 2))
-        own = items[items["side"] == side]
-        np.add.at(votes, (own["unit"].to_numpy(), 0 if spec.regression else own["label"].to_numpy() + 1), 1)
-        units[name] = pd.factorize(votes.argmax(1))[0]
-    sizes = np.bincount(segments.drop_duplicates("item")["unit"])
-    return units.assign(sides=sides_of(segments, "unit", len(units)), items=sizes, cell=0)
-
-
-def _folds(segments: pd.DataFrame, units: pd.DataFrame, spec: DecodeSpec) -> tuple[np.ndarray, bool]:
-    """Each unit's fold, and whether labels move freely between folds."""
-    if spec.test and (units["sides"] < 3).all():
-        return np.where(units["sides"] == 2, 0, TRAIN_ONLY), True
-    if spec.cv.leave_one_out:
-        return np.arange(len(units)), True
-    if spec.cv.column or (spec.average_groups and spec.cv.repeats == 1):
-        folds = pd.Index(in_order(units["fold_value"])).get_indexer(units["fold_value"])
-        return folds, folds.max() + 1 == len(units)
-    return stratified_folds(
-        codes(units, ["first", "last", "sides"]), _fold_count(segments, len(units), spec)
-    ), False
-
-
-def _fold_count(segments: pd.DataFrame, units: int, spec: DecodeSpec) -> int:
-    if spec.cv.folds and spec.cv.folds > units:
-        raise InputError(f"There are {units} stimuli or blocks for {spec.cv.folds} folds. Lower 'cv.folds'.")
-    if spec.cv.folds or spec.regression:
-        return spec.cv.folds or min(_FOLDS, units)
-    smallest = segments.drop_duplicates(["side", "label", "unit"]).groupby(["side", "label"]).size().min()
-    return int(np.clip(smallest, 2, _FOLDS))
-
-
-def _check_movement(segments: pd.DataFrame, scheme: Scheme) -> None:
-    labels, sides = segments["label"].to_numpy(), segments["side"].to_numpy()
-    cells = 2 * scheme.unit_cells[segments["unit"]] + sides, 2 * scheme.item_cells[segments["item"]] + sides
-    for subject, rows in segments.groupby("subject").indices.items():
-        if all(
-            len(set(zip(cell[rows], labels[rows], strict=True))) == len(set(cell[rows])) for cell in cells
-        ):
-            raise InputError(
-                f"No label of subject {subject!r} can move: each group that labels are shuffled in (a fold, "
-                "an inner fold, a value of 'permute_within') holds one class. Change 'cv' or "
-                "'permute_within', or fix the model's parameter."
-            )

@@ -2,24 +2,32 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from megdask.numerics.resampling import dealt_folds, shuffles, stratified_folds
+from megdask.design.nulls import Null
+from megdask.numerics.resampling import dealt_folds, random_folds
+from megdask.numerics.streams import Seed, Stream, generator
 
-TRAIN_ONLY = -1
+TRAIN_ONLY, UNUSED = -1, -2
+"""In place of a fold."""
 
 
 @dataclass(frozen=True)
 class Partition:
-    """Each unit's fold. `inner` is its inner fold, or None where those are unions of the other folds."""
+    """Each unit's fold. `inner` is its inner fold, or None where those are unions of the other folds.
+
+    Where groups of trials are drawn anew, `members` has the (sample, trial) rows that each sample averages.
+    """
 
     folds: np.ndarray
     inner: np.ndarray | None
     inner_folds: int
+    members: np.ndarray | None = None
 
     @classmethod
-    def nested(cls, folds: np.ndarray, classes: np.ndarray, inner_folds: int, unions: bool) -> "Partition":
+    def nested(cls, folds: np.ndarray, classes: np.ndarray, inner_folds: int, unions: bool) -> Self:
         """Add inner folds (none if `inner_folds` is 1), as unions where allowed and enough are left."""
         if inner_folds == 1 or (unions and folds.max() >= inner_folds):
             return cls(folds, None, inner_folds)
@@ -34,49 +42,52 @@ class Partition:
 
 @dataclass(frozen=True)
 class Scheme:
-    """`units` gives each item's unit, and rises. Units move within `unit_cells`, items within `item_cells`.
+    """`units` gives each item's unit, and rises; `classes` each unit's usual label.
 
-    With one repeat, all labellings have `partition`. With more, each draws its own by the units' `classes`.
+    All labellings have the partitions in `repeated`, one for each repeat.
     """
 
     units: np.ndarray
     classes: np.ndarray
-    partition: Partition
-    repeats: int
-    unit_cells: np.ndarray
-    item_cells: np.ndarray
-    seed: tuple[int, ...]
+    repeated: tuple[Partition, ...]
+    null: Null
 
-    def permutations(self, which: range | None) -> np.ndarray:
-        """(labelling, item): the item whose label it takes. None is the true labelling."""
-        items = np.arange(len(self.units))
-        if which is None:
-            return items[None]
-        firsts = np.searchsorted(self.units, np.arange(len(self.classes)))
-        moved = (
-            firsts[shuffles(self.unit_cells, (*self.seed, 3), which)][:, self.units]
-            + items
-            - firsts[self.units]
-        )
-        if len(items) == len(firsts):
-            return moved
-        return np.take_along_axis(shuffles(self.item_cells, (*self.seed, 4), which), moved, axis=1)
+    shares_folds = True
+    """Whether one fold's work serves all labellings."""
+
+    @property
+    def partition(self) -> Partition:
+        return self.repeated[0]
+
+    @property
+    def repeats(self) -> int:
+        return len(self.repeated)
+
+    def sources(self, which: range | None, presence: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """(labelling, len(items)): the item whose label each takes. None is the true labelling."""
+        return items[None] if which is None else self.null.sources(which, presence, items)
 
     def partitions(self, which: range | None) -> Iterator[tuple[int, np.ndarray, Partition]]:
         """Each partition, with its repeat and the labellings that it serves."""
-        permutations = self.permutations(which) if self.repeats > 1 else None
-        if permutations is None:
-            yield 0, np.arange(len(which or [0])), self.partition
-            return
-        firsts = np.searchsorted(self.units, np.arange(len(self.classes)))
+        for repeat, partition in enumerate(self.repeated):
+            yield repeat, np.arange(len(which or [0])), partition
+
+
+@dataclass(frozen=True)
+class RedrawnScheme(Scheme):
+    """Each labelling draws partitions of its own, stratified by its labels. `repeated` gives their shape."""
+
+    seed: Seed
+
+    shares_folds = False
+
+    def partitions(self, which: range | None) -> Iterator[tuple[int, np.ndarray, Partition]]:
+        first_items = np.searchsorted(self.units, np.arange(len(self.classes)))
+        sources = self.sources(which, np.ones(len(self.units), int), first_items)
+        count, inner_folds = self.partition.folds.max() + 1, self.partition.inner_folds
         for lane, number in enumerate(which or [-1]):
-            classes = self.classes[self.units[permutations[lane, firsts]]]
-            rng = np.random.default_rng((*self.seed, 5, number + 1))
+            classes = self.classes[self.units[sources[lane]]]
+            rng = generator(self.seed, Stream.REPEATED_FOLDS, number + 1)
             for repeat in range(self.repeats):
-                order, folds = rng.permutation(len(classes)), np.empty_like(classes)
-                folds[order] = stratified_folds(classes[order], self.partition.folds.max() + 1)
-                yield (
-                    repeat,
-                    np.array([lane]),
-                    Partition.nested(folds, classes, self.partition.inner_folds, True),
-                )
+                folds = random_folds(classes, count, rng)
+                yield repeat, np.array([lane]), Partition.nested(folds, classes, inner_folds, unions=True)

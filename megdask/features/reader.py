@@ -12,7 +12,7 @@ from megdask.features.reduce import Reduced
 from megdask.features.signals import SIGNALS
 from megdask.features.signals.contract import Block
 from megdask.numerics.covariances import batches, packed_size
-from megdask.numerics.pooling import mean_matrix
+from megdask.numerics.pooling import group_means, mean_matrix
 from megdask.plan.stages import Workspace
 
 
@@ -84,11 +84,24 @@ class Reader:
 
 @dataclass(frozen=True)
 class Features:
-    """Some rows of the readers, whose features lie side by side. `place` is an ROI or a centre."""
+    """Some rows of the readers, whose features lie side by side. `place` is an ROI or a centre.
+
+    With `members`, each sample is the mean of some of those rows, given by their positions.
+    """
 
     readers: tuple[Reader, ...]
     rows: np.ndarray
     place: str | None = None
+    members: np.ndarray | None = None
+
+    @property
+    def samples(self) -> int:
+        return len(self.rows if self.members is None else self.members)
+
+    @property
+    def dtype(self) -> type:
+        """float32 but for matrices, whose rank that would blur."""
+        return np.float64 if SIGNALS[self.readers[0].signal].matrices else np.float32
 
     def at(self, place: str | None, frequency: int | None = None) -> Self:
         return replace(self, place=place, readers=tuple(reader.at(frequency) for reader in self.readers))
@@ -113,18 +126,20 @@ class Features:
 
     def confounds(self) -> list[np.ndarray]:
         """Each subject's (sample, confound) values, if there are confounds."""
-        return [reader.confounds[self.rows] for reader in self.readers if reader.confounds is not None]
+        by_row = [reader.confounds[self.rows] for reader in self.readers if reader.confounds is not None]
+        return [group_means(values, self.members) for values in by_row]
 
     def load(self, workspace: Workspace, windows: slice) -> np.ndarray:
-        """(window, sample, feature), in float32 but for matrices, whose rank that would blur."""
-        dtype = np.float64 if SIGNALS[self.readers[0].signal].matrices else np.float32
+        """(window, sample, feature)"""
         if len(self.readers) == 1:
-            return np.ascontiguousarray(self._rows_of(self.readers[0], workspace, windows), dtype)
-        features = np.empty((windows.stop - windows.start, len(self.rows), self.size), dtype)
+            return np.ascontiguousarray(self._rows_of(self.readers[0], workspace, windows), self.dtype)
+        features = np.empty((windows.stop - windows.start, self.samples, self.size), self.dtype)
         for reader, columns in zip(self.readers, self.columns(), strict=True):
             features[:, :, columns] = self._rows_of(reader, workspace, windows)
         return features
 
     def _rows_of(self, reader: Reader, workspace: Workspace, windows: slice) -> np.ndarray:
         values = reader.load(workspace, windows, self.place)
-        return values if len(self.rows) == values.shape[1] else values[:, self.rows]
+        return group_means(
+            values if len(self.rows) == values.shape[1] else values[:, self.rows], self.members
+        )

@@ -38,13 +38,14 @@ class Workload:
     classes: int
     metrics: tuple[str, ...]
     chain: Chain
+    shares_folds: bool
     stored: bool = False
     decisions: bool = False
     stacked: bool = False
 
     @classmethod
     def of(cls, decoder: Decoder, classes: int) -> Self:
-        problem = max(decoder.problems, key=lambda problem: len(problem.train.rows))
+        problem = max(decoder.problems, key=lambda problem: problem.train.samples)
         problem = problem.at(None, 0 if decoder.by_frequency else None)
         largest = max(
             (problem.train.at(place) for place in decoder.places.names or [None]),
@@ -54,14 +55,14 @@ class Workload:
         partition, steps = problem.design.scheme.partition, len(decoder.model.penalties)
         return cls(
             model=problem.chain.model(load_model(decoder.model), largest),
-            samples=math.ceil(share * len(problem.train.rows)),
-            tested=math.ceil(share * len(problem.test.rows)),
+            samples=math.ceil(share * problem.train.samples),
+            tested=math.ceil(share * problem.test.samples),
             features=largest.size,
             read=max(
                 reader.reduced.rows * reader.reduced.channels * reader.reduced.width
                 for reader in problem.train.readers
             ),
-            folds=min(partition.folds.max() + 1, math.ceil(share * len(problem.test.rows))),
+            folds=min(partition.folds.max() + 1, math.ceil(share * problem.test.samples)),
             repeats=problem.design.scheme.repeats,
             inner_folds=partition.inner_folds if steps > 1 else 0,
             steps=steps,
@@ -69,6 +70,7 @@ class Workload:
             classes=max(decoder.classes, 1),
             metrics=decoder.metrics,
             chain=problem.chain,
+            shares_folds=problem.design.scheme.shares_folds,
         )
 
     @property
@@ -95,7 +97,7 @@ class Workload:
             return self._stacked_cost(block)
         cells = math.prod(block[dim] for dim in separate_dims(block))
         windows, times, labellings = block["time"], block.get("test_time", 1), block.get("permutation", 1)
-        lanes = labellings if self.repeats == 1 else 1
+        lanes = labellings if self.shares_folds else 1
         splits = self.folds * self.repeats * labellings // lanes
         rows = times * math.ceil(self.tested / self.folds)
         train = self.samples - self.samples // self.folds if self.folds > 1 else self.samples

@@ -9,6 +9,7 @@ import numpy as np
 from megdask.design.binding import balanced_splits
 from megdask.design.design import Split
 from megdask.design.scheme import Partition
+from megdask.features.across import StackedFeatures
 from megdask.features.places import Places
 from megdask.features.reader import Features
 from megdask.fitting.grams import FromGrams
@@ -90,8 +91,10 @@ class Decoder:
     def stacks(self, samples: int, features: int) -> bool:
         """Whether problems of this size are fitted many at a time."""
         problem = self.problems[0]
-        shared_splits = self.contrast is None and not (self.permuted and problem.design.scheme.repeats > 1)
-        by_samples = problem.chain.plain and not (self.grams or self.generalize)
+        shared_splits = self.contrast is None and (problem.design.scheme.shares_folds or not self.permuted)
+        by_samples = problem.chain.plain and not (
+            self.grams or self.generalize or isinstance(problem.train, StackedFeatures)
+        )
         suited = shared_splits and by_samples and load_model(self.model).stacked is not None
         return suited and is_tiny(samples, features, self.classes, self.permuted)
 
@@ -106,12 +109,12 @@ class Decoder:
     def rounds(self, supply: FoldSupply, which: range | None) -> Iterator[Round]:
         """The partitions of some permutations, or with None of the true labels."""
         problem = supply.problem
-        exact = not self.permuted or problem.design.scheme.repeats > 1
-        partitions, lanes_in_all = (
-            problem.design.scheme.partitions(which),
-            len(which or [0]) * problem.design.scheme.repeats,
-        )
-        for repeat, served, partition in paced(partitions, lanes_in_all, lambda drawn: len(drawn[1])):
+        scheme = problem.design.scheme
+        exact = not (self.permuted and scheme.shares_folds)
+        lanes_in_all = len(which or [0]) * scheme.repeats
+        for repeat, served, partition in paced(scheme.partitions(which), lanes_in_all, lambda drawn: len(drawn[1])):
+            if partition.members is not None:
+                supply.regroup(repeat, partition.members)
             train_labels, test_labels = supply.labellings(which, partition)
             lanes = np.arange(train_labels.shape[1]).reshape(supply.members, -1)[:, served].ravel()
             truth = Truth.pooled(

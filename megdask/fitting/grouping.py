@@ -57,7 +57,7 @@ class _Recording:
 
     def _stacks(self, cell: Region) -> bool:
         train = self._decoder.problem(cell).train
-        return "left_out" not in cell and self._decoder.stacks(len(train.rows), train.size)
+        return "left_out" not in cell and self._decoder.stacks(train.samples, train.size)
 
     def _alone(self, cells: Sequence[Region]) -> Iterator[Group]:
         for cell in cells:

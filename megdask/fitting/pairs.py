@@ -41,6 +41,11 @@ class ClassOrder:
         return _Order(labels, order, np.append(0, np.bincount(labels).cumsum()), roles[order])
 
     @cached_property
+    def members(self) -> list[np.ndarray | None]:
+        """Each repeat's groups of all classes."""
+        return [partition.members for _, _, partition in self.design.scheme.partitions(None)]
+
+    @cached_property
     def layouts(self) -> list[int]:
         """A number for each class. Two with the same number have the same roles under every partition."""
         orders = [order for _, _, each in self.design.scheme.partitions(None) for order in self.under(each)]
@@ -55,6 +60,9 @@ class Pairs:
     def __init__(self, order: ClassOrder, classes: np.ndarray) -> None:
         self._order, self._classes = order, classes
         self._labellings: list[np.ndarray] = []
+
+    def members(self, repeat: int) -> np.ndarray | None:
+        return self._order.members[repeat]
 
     def samples(self, partition: Partition) -> list[np.ndarray]:
         """For each side, (pair, sample): which of all samples stands for each of the first pair's."""

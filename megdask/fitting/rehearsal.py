@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from megdask.design.segments import Side
+from megdask.design.gathering import Side
 from megdask.errors import InputError, counted
 from megdask.fitting.decoder import Decoder
 from megdask.fitting.problem import Problem

@@ -13,6 +13,7 @@ from megdask.features.reader import Features
 from megdask.fitting.pairs import Pairs
 from megdask.fitting.problem import Problem
 from megdask.fitting.supply import FoldSupply
+from megdask.numerics.pooling import group_means
 from megdask.numerics.stacked.stack import Stack
 from megdask.plan.stages import Region, Workspace
 
@@ -32,7 +33,7 @@ class Table(NamedTuple):
     ) -> "Table":
         """(window, sample, feature) `values`, and each place's `columns` there."""
         train, columns = _joined(problem.train, places)
-        values = train.load(workspace, windows)
+        values = replace(train, members=None).load(workspace, windows)
         if problem.test is problem.train:
             return cls(values, 0, columns)
         test = _joined(problem.test, places)[0].load(workspace, windows)
@@ -79,7 +80,13 @@ class Stacked(FoldSupply):
         self._depth = math.ceil(len(table.values) / self.windows)
         self.members = len(columns) * self._depth
         self._columns = np.repeat(columns, self._depth, axis=0)
-        self._samples = [np.arange(len(side.rows))[None] for side in (problem.train, problem.test)]
+        self._samples = [np.arange(side.samples)[None] for side in (problem.train, problem.test)]
+        self._values = table.values
+
+    def regroup(self, repeat: int, members: np.ndarray) -> None:
+        self._values = group_means(
+            self._table.values, self._pairs.members(repeat) if self._pairs else members
+        )
 
     def labellings(self, which: range | None, partition: Partition) -> tuple[np.ndarray, np.ndarray]:
         if self._pairs is None:
@@ -94,11 +101,11 @@ class Stacked(FoldSupply):
         return train.reshape(len(train), -1), test.reshape(len(test), -1)
 
     def folds(self, split: Split, exact: bool) -> Iterator[Stack]:  # type: ignore[override]
-        windows, samples, features = self._table.values.shape
+        windows, samples, features = self._values.shape
         train, test = self._samples[0][:, split.train], self._samples[1][:, split.test]
         rows = np.concatenate([train, test + self._table.test_start], axis=1)
         rows = np.broadcast_to(rows, (self._cells, rows.shape[1]))
-        values = self._table.values.reshape(-1, features)
+        values = self._values.reshape(-1, features)
         for first in range(0, self.windows * self._depth, self._depth):
             run = np.minimum(first + np.arange(self._depth), windows - 1)  # the last fills up the last run
             by_member = (rows[:, None] + samples * run[:, None]).reshape(self.members, -1)

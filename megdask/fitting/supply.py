@@ -1,6 +1,7 @@
 """Where a task gets each window's scaled training and test samples."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,7 @@ from megdask.design.scheme import Partition
 from megdask.features.chain import ChainedFolds
 from megdask.fitting.problem import Problem
 from megdask.numerics.fold import Fold, ScaledFold, TestRows
+from megdask.numerics.pooling import group_means
 from megdask.plan.stages import Region, Workspace
 
 
@@ -30,6 +32,10 @@ class FoldSupply:
         """The (sample, lane) labels of the training side and the test side, for this partition's folds."""
         return self._labellings(which)
 
+    def regroup(self, repeat: int, members: np.ndarray) -> None:
+        """From now on, samples are the means of these rows."""
+        raise NotImplementedError
+
     def folds(self, split: Split, exact: bool) -> Iterator[Fold]:
         """Each window's fold."""
         raise NotImplementedError
@@ -42,9 +48,17 @@ class FoldSupply:
 class FromSamples(FoldSupply):
     def __init__(self, problem: Problem, workspace: Workspace, region: Region) -> None:
         super().__init__(problem, region)
-        self._test = self._train = problem.train.load(workspace, region["time"])
+        self._test = self._train = replace(problem.train, members=None).load(workspace, region["time"])
         if self.generalize or problem.test is not problem.train:
-            self._test = problem.test.load(workspace, region.get("test_time", region["time"]))
+            self._test = replace(problem.test, members=None).load(
+                workspace, region.get("test_time", region["time"])
+            )
+        self._ungrouped = self._train, self._test
+
+    def regroup(self, repeat: int, members: np.ndarray) -> None:
+        train, test = self._ungrouped
+        self._train = group_means(train, members)
+        self._test = self._train if test is train else group_means(test, members)
 
     def folds(self, split: Split, exact: bool) -> Iterator[Fold]:
         for window, samples in enumerate(self._train):
@@ -60,10 +74,12 @@ class FromChain(FoldSupply):
 
     def __init__(self, problem: Problem, workspace: Workspace, region: Region) -> None:
         super().__init__(problem, region)
-        self.workspace = workspace
-        self._chained = ChainedFolds(
-            problem.chain, problem.train, problem.test, workspace, region["time"], region.get("test_time")
-        )
+        self.workspace, self._windows = workspace, (region["time"], region.get("test_time"))
+        self._chained = ChainedFolds(problem.chain, problem.train, problem.test, workspace, *self._windows)
+
+    def regroup(self, repeat: int, members: np.ndarray) -> None:
+        groups = replace(self.problem.train, members=members)
+        self._chained = ChainedFolds(self.problem.chain, groups, groups, self.workspace, *self._windows)
 
     def folds(self, split: Split, exact: bool) -> Iterator[Fold]:
         return self._chained.folds(split.train, split.test, exact)

@@ -32,6 +32,8 @@ class Inference:
     null: str
     prefix: str
     robust: str | None
+    group_is_testable: bool = True
+    subjects_are_independent: bool = True
 
     @property
     def enhancers(self) -> dict[str, Enhance]:

@@ -31,10 +31,17 @@ def group_results(inference: Inference, workspace: Workspace, region: Region) ->
     agreement = _agreement(inference, workspace, region, scores, by_subject(f"{inference.prefix}chance"))
     if inference.group_test == "consistent":
         tests |= _no_smaller_than(agreement["consistency_p"], tests)
+    if not inference.group_is_testable:
+        tests, agreement = _without_p(tests), _without_p(agreement)
     tests |= {"score": mean, "significant": inference.significant(tests)}
     share = prevalence(by_subject(f"{inference.prefix}p"), inference.alpha).astype(np.float32)
+    share = share if inference.subjects_are_independent else np.full_like(share, np.nan)
     results = {f"group_{name}": values for name, values in tests.items()}
     return inference.named(results | agreement | {"prevalence": share})
+
+
+def _without_p(tests: Arrays) -> Arrays:
+    return {name: values * np.nan if "p" in name.split("_") else values for name, values in tests.items()}
 
 
 def _no_smaller_than(floor: np.ndarray, tests: Arrays) -> Arrays:

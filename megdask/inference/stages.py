@@ -55,6 +55,8 @@ def inference_stages(
         null=null,
         prefix=prefix,
         robust=robust,
+        group_is_testable=labels.attrs.get("shared_permutations", True) or not labels.attrs["shared_stimuli"],
+        subjects_are_independent=getattr(spec, "subjects", None) != "across",
     )
     if spec.permutations:
         reads = [observed, null, *([robust] if robust else [])]

@@ -66,3 +66,13 @@ def add_moments(values: np.ndarray, length: int, moments: np.ndarray) -> None:
         moments[channel, 0] += len(samples)
         moments[channel, 2] += total
         moments[channel, 3] += squares
+
+
+def group_means(values: np.ndarray, members: np.ndarray | None) -> np.ndarray:
+    """(..., row, feature) -> (..., group, feature), by (group, member) rows. None leaves the rows apart."""
+    if members is None:
+        return values
+    sums = np.zeros((*values.shape[:-2], len(members), values.shape[-1]))
+    for rows in members.T:
+        sums += values.take(rows, axis=-2)
+    return (sums / members.shape[1]).astype(values.dtype)

@@ -86,8 +86,8 @@ def ledoit_wolf(centred: np.ndarray) -> np.ndarray:
     return (1 - shrinkage) * covariance + shrinkage * variance * np.eye(channels)
 
 
-def inverse_root(covariance: np.ndarray) -> np.ndarray:
+def inverse_root(covariance: np.ndarray, rank: float = _RANK) -> np.ndarray:
     """The symmetric one, within the rank."""
     variances, axes = np.linalg.eigh(covariance)
-    kept = variances > _RANK * variances[-1]
+    kept = variances > rank * variances[-1]
     return axes[:, kept] / np.sqrt(variances[kept]) @ axes[:, kept].T

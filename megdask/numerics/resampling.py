@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from megdask.numerics.streams import lots
+from megdask.numerics.streams import Seed, lots
 
 
 def stratified_folds(classes: np.ndarray, folds: int) -> np.ndarray:
@@ -24,13 +24,32 @@ def dealt_folds(classes: np.ndarray, groups: np.ndarray, folds: int) -> np.ndarr
     return result
 
 
-def shuffles(cells: np.ndarray, seed: tuple[int, ...], which: range) -> np.ndarray:
-    """(permutation, thing) indices that move things within cells. Row i depends on the seed and i alone."""
-    result = np.empty((len(which), len(cells)), np.intp)
-    result[:, np.argsort(cells, kind="stable")] = np.argsort(
-        cells + lots(seed, which, len(cells)) * (1 - 1e-9), axis=1
-    )
+def random_folds(classes: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
+    """Stratified folds of the things in a random order."""
+    order, result = rng.permutation(len(classes)), np.empty(len(classes), int)
+    result[order] = stratified_folds(classes[order], folds)
     return result
+
+
+def shuffles(pools: np.ndarray, seed: Seed, which: range) -> np.ndarray:
+    """(permutation, thing) indices that move things within pools. Row i depends on the seed and i alone."""
+    keys = pools + lots(seed, which, len(pools)) * (1 - 1e-9)  # so that no sum rounds up to the next pool
+    result = np.empty(keys.shape, np.intp)
+    result[:, np.argsort(pools, kind="stable")] = np.argsort(keys, axis=1)
+    return result
+
+
+def rotations(rings: np.ndarray, pieces: np.ndarray, seed: Seed, which: range) -> np.ndarray:
+    """(permutation, thing) indices that turn each ring, and mirror it half of the time.
+
+    The rings of one piece turn by the same share of their length.
+    """
+    by_ring, sizes = np.argsort(rings, kind="stable"), np.bincount(rings)
+    starts, sizes = (np.cumsum(sizes) - sizes)[rings], sizes[rings]
+    places = np.argsort(by_ring) - starts
+    mirrored, shares = np.divmod(2 * lots(seed, which, pieces.max() + 1), 1)
+    places = np.where(mirrored[:, pieces] > 0, sizes - 1 - places, places)
+    return by_ring[starts + (places + (shares[:, pieces] * sizes).astype(np.intp)) % sizes]
 
 
 def restricted(permutations: np.ndarray, kinds: np.ndarray, things: np.ndarray) -> np.ndarray:
@@ -40,19 +59,11 @@ def restricted(permutations: np.ndarray, kinds: np.ndarray, things: np.ndarray) 
     share permutations with the others, as far as they can.
     """
     images, wanted = permutations[:, things], kinds[things]
+    if (kinds == kinds[0]).all():
+        return images
     rows, columns = np.nonzero(kinds[images] != wanted)
     while len(rows):
         images[rows, columns] = further = permutations[rows, images[rows, columns]]
         astray = kinds[further] != wanted[columns]
         rows, columns = rows[astray], columns[astray]
     return images
-
-
-def in_long_runs(labels: np.ndarray) -> bool:
-    """Whether equal labels follow each other far more often than in a random order (a runs test)."""
-    counts, count = np.unique(labels, return_counts=True)[1], len(labels)
-    same = (counts * (counts - 1)).sum() / max(count * (count - 1), 1)
-    expected, changes = (count - 1) * (1 - same), np.count_nonzero(labels[1:] != labels[:-1])
-    shares = counts / count
-    variance = count * ((shares**2).sum() + (shares**2).sum() ** 2 - 2 * (shares**3).sum())
-    return bool(changes < min(0.75 * expected, expected - 4 * np.sqrt(max(variance, 0.25))))

@@ -20,7 +20,10 @@ class Stream(IntEnum):
     REPEATED_FOLDS = 5
     TRIAL_GROUPS = 6
     TRIALS_PER_CLASS = 7
-    LIKE_SEQUENCES = 8
+    ALIKE_SHUFFLES = 8
+    ROTATIONS = 20
+    SHARED_FOLDS = 21
+    REGROUPING = 22
 
     RSA_TRIAL_ORDER = 1
     RSA_HALVES = 2
@@ -37,4 +40,5 @@ def generator(seed: Seed, stream: Stream, *parts: int) -> np.random.Generator:
 
 def lots(seed: Seed, which: range, count: int) -> np.ndarray:
     """(draw, count) numbers in [0, 1). Row i depends on the seed and i alone, however draws are cut."""
-    return np.random.Generator(np.random.PCG64(seed).advance(which.start * count)).random((len(which), count))
+    stream = np.random.PCG64(seed).advance(which.start * int(count))
+    return np.random.Generator(stream).random((len(which), count))

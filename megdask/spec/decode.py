@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt, field_serializer, model_serializer, mod
 
 from megdask.spec.analysis import Names, Times
 from megdask.spec.base import OneOrMore, Spec
-from megdask.spec.design import CrossValidatedSpec
+from megdask.spec.design import CrossValidatedSpec, Word
 from megdask.spec.signal import Components, SignalKeys
 from megdask.spec.where import Where
 
@@ -78,15 +78,6 @@ class ModelSpec(Spec):
         return f"{estimator!r} #{hashlib.sha256(cloudpickle.dumps(clone(estimator))).hexdigest()[:12]}"
 
 
-class Word(Spec):
-    """One word of each sentence."""
-
-    onset: str
-    """Column with the word's onset in seconds, or a number of seconds."""
-    label: str
-    """Column with the word's label."""
-
-
 class TestSide(Spec):
     """The test side of cross-decoding. A key that is left out is as in training."""
 
@@ -118,8 +109,12 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
     """`[{onset, label}, ...]`: single words as samples, in place of `target`."""
     classes: Annotated[list[str], Field(min_length=2)] | None = None
     """Decode only these labels, such as two of the `words`, or these tags of `condition`."""
-    subjects: Literal["separate", "concatenate"] = "separate"
-    """One model per subject, or subjects side by side as features."""
+    subjects: Literal["separate", "concatenate", "across"] = "separate"
+    """`separate` models; `concatenate` subjects side by side as features; or train `across` the others."""
+    recentre: bool = False
+    """With `across`: first whiten each subject by its own mean covariance."""
+    trials_per_class: PositiveInt | None = None
+    """Train on a seeded subset of this many trials per class and subject; by default on all."""
     average_groups: Annotated[int, Field(ge=2)] | None = None
     """Average random groups of this many trials within class and fold."""
     confounds: Names | None = None
@@ -201,6 +196,18 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
         _refuse(
             self.subjects == "concatenate" and self.instances is None,
             "'subjects: concatenate' matches subjects by stimulus and instance; add 'instances: 1' or more.",
+        )
+        across = self.subjects == "across"
+        _refuse(
+            self.recentre and not across, "'recentre' aligns subjects; add 'subjects: across', or remove it."
+        )
+        _refuse(
+            across and (self.patterns or self.weights),
+            "'subjects: across' has a model for each held-out subject; remove 'patterns' and 'weights'.",
+        )
+        _refuse(
+            across and self.average_groups and self.cv.repeats > 1,
+            "'subjects: across' holds out whole subjects, and draws groups once; remove 'cv.repeats'.",
         )
         _refuse(
             self.subject_folds and self.subjects != "concatenate",

@@ -35,6 +35,15 @@ class CrossValidation(Spec):
         return self
 
 
+class Word(Spec):
+    """One word of each sentence."""
+
+    onset: str
+    """Column with the word's onset in seconds, or a number of seconds."""
+    label: str
+    """Column with the word's label."""
+
+
 class CrossValidatedSpec(AnalysisSpec):
     """Keys of every analysis that tests a model on held-out samples."""
 

@@ -1,4 +1,3 @@
-import itertools
 from collections import Counter
 
 import numpy as np
@@ -8,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 from sklearn.model_selection import StratifiedKFold
 
-from megdask.numerics.resampling import in_long_runs, restricted, shuffles, stratified_folds
+from megdask.numerics.resampling import restricted, rotations, shuffles, stratified_folds
 
 
 @given(
@@ -32,8 +31,10 @@ def test_shuffles_and_their_restrictions_are_uniform_within_cells():
         assert len(counts) == arrangements and chisquare(list(counts.values())).pvalue > 0.01
 
 
-def test_blocks_are_told_from_random_orders():
-    rng = np.random.default_rng(0)
-    for trials, classes in itertools.product((24, 200), (2, 6)):
-        assert not any(in_long_runs(rng.permutation(np.arange(trials) % classes)) for _ in range(200))
-    assert in_long_runs(np.arange(80) // 5 % 2) and in_long_runs(np.arange(240) // 20 % 4)
+def test_rotations_are_uniform_over_turns_and_mirrorings_of_each_ring():
+    rings = np.array([0, 0, 0, 0, 1, 1, 1])
+    drawn = rotations(rings, rings, (0,), range(4800))
+    counts = Counter(map(tuple, drawn))
+    assert len(counts) == 8 * 6 and chisquare(list(counts.values())).pvalue > 0.01
+    assert (rings[drawn] == rings).all() and (np.diff(drawn[:, :4]) % 2 == 1).all()
+    np.testing.assert_array_equal(drawn[7:9], rotations(rings, rings, (0,), range(7, 9)))

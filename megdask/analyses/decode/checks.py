@@ -1,12 +1,15 @@
 """Designs that cannot answer the question are refused before any work."""
 
 import numpy as np
-import pandas as pd
 
 from megdask.design.assembly import Assembly
-from megdask.design.segments import Side
-from megdask.design.units import INDEPENDENT, decides
+from megdask.design.codes import firsts, members, same_within
+from megdask.design.gathering import Side
+from megdask.design.scheme import UNUSED
+from megdask.design.segments import Segments
+from megdask.design.units import INDEPENDENT
 from megdask.errors import InputError, counted, listing
+from megdask.features.signals import SIGNALS
 from megdask.fitting.decoder import load_model
 from megdask.spec.decode import DecodeSpec
 from megdask.study.store import Study
@@ -28,11 +31,13 @@ def check_model(spec: DecodeSpec) -> None:
 
 
 def check_windows(spec: DecodeSpec, study: Study, sides: list[Side]) -> None:
-    rates = {name: study.subjects[name].sfreq for name in sides[0].windows}
+    rates = {name: study.subjects[name].sfreq for side in sides for name in side.windows}
     slowest, fastest = min(rates, key=rates.__getitem__), max(rates, key=rates.__getitem__)
-    if spec.subjects == "concatenate" and not np.isclose(rates[slowest], rates[fastest], rtol=1e-6):
+    by_sample = not spec.window.average or SIGNALS[spec.signal].matrices
+    one_rate = spec.subjects == "concatenate" or (spec.subjects == "across" and by_sample)
+    if one_rate and not np.isclose(rates[slowest], rates[fastest], rtol=1e-6):
         raise InputError(
-            f"Concatenated subjects need one sampling rate, but subject {slowest!r} has {rates[slowest]:g} "
+            f"Subjects in one model need one sampling rate, but subject {slowest!r} has {rates[slowest]:g} "
             f"Hz and subject {fastest!r} has {rates[fastest]:g} Hz. Resample at ingest, or use 'subjects: "
             "separate'."
         )
@@ -46,16 +51,13 @@ def check_windows(spec: DecodeSpec, study: Study, sides: list[Side]) -> None:
         raise InputError("'subject_folds' needs at least two subjects. Remove it.")
 
 
-def contrast_classes(segments: pd.DataFrame, spec: DecodeSpec, classes: list[str]) -> np.ndarray | None:
+def contrast_classes(segments: Segments, spec: DecodeSpec) -> np.ndarray | None:
     """For `binding`, the class that each class should outrank."""
     if spec.contrast is None:
         return None
-    contrast = pd.Index(classes).get_indexer(segments.groupby("label")["contrast"].first())
-    if (
-        not decides(segments, ["label"], "contrast")
-        or (contrast < 0).any()
-        or (contrast == range(len(classes))).any()
-    ):
+    contrast, classes = segments.contrast[firsts(segments.label)], segments.names.classes
+    unusable = (contrast < 0) | (contrast == range(len(classes)))
+    if unusable.any() or not same_within(segments.contrast, segments.label):
         raise InputError(
             f"The column {spec.contrast!r} must give each class one other class among {listing(classes)}. "
             "Correct it, or change 'where'."
@@ -69,34 +71,54 @@ def check_folds(assembly: Assembly, spec: DecodeSpec, classes: list[str]) -> Non
     train, test = (labels[:, 0] for labels in design.labellings(None))
     if spec.regression and (np.ptp(train) == 0 or np.ptp(test) == 0):
         raise InputError(f"{spec.target!r} is constant in {assembly.name}. Widen 'where' or change 'target'.")
-    for label in _lacking(train, classes):
+    for _, _, partition in design.scheme.partitions(None):
+        train_folds, test_folds = design.folds(partition)
+        used = train_folds != UNUSED
+        _check_training(assembly, train[used], train_folds[used], test_folds, classes)
+        if "auc" in spec.metrics:
+            _check_auc(assembly, test, test_folds, classes)
+    if spec.pairwise and (lacking := _lacking(test, classes)):
+        raise InputError(f"The test side of {assembly.name} lacks {classes[lacking[0]]!r}. Choose 'classes'.")
+
+
+def _check_training(
+    assembly: Assembly, labels: np.ndarray, folds: np.ndarray, tested: np.ndarray, classes: list[str]
+) -> None:
+    for label in _lacking(labels, classes):
         raise InputError(
             f"There is no trial of class {classes[label]!r} in {assembly.name}. Leave the class or the "
             "subject out with 'where'."
         )
-    for _, _, partition in design.scheme.partitions(None):
-        for split in design.splits(partition):
-            for label in _lacking(train[split.train], classes):
-                raise _untrained(assembly, classes[label], design.train.cases[train == label])
-            if len(split.train) < 2:
-                raise InputError(
-                    f"A fold of {assembly.name} leaves under two samples to train on. Change 'cv'."
-                )
-            for label in _lacking(test[split.test], classes) if "auc" in spec.metrics else ():
-                raise InputError(
-                    f"AUC needs every class in each test fold, but a fold of {assembly.name} lacks "
-                    f"{classes[label]!r}. Use fewer, stratified folds, or the metric 'rank_accuracy'."
-                )
-    if spec.pairwise and (lacking := _lacking(test, classes)):
-        raise InputError(f"The test side of {assembly.name} lacks {classes[lacking[0]]!r}. Choose 'classes'.")
+    if classes:
+        first_fold = folds[firsts(labels)]
+        in_one_fold = np.bincount(labels, folds != first_fold[labels]) == 0
+        for label in np.flatnonzero(in_one_fold & np.isin(first_fold, tested)):
+            raise _untrained(assembly, classes, label)
+    held_out = np.bincount(folds[np.isin(folds, tested)], minlength=1).max()
+    if len(labels) - held_out < 2:
+        raise InputError(f"A fold of {assembly.name} leaves under two samples to train on. Change 'cv'.")
+
+
+def _check_auc(assembly: Assembly, labels: np.ndarray, folds: np.ndarray, classes: list[str]) -> None:
+    for chosen in members(folds):
+        for label in _lacking(labels[chosen], classes):
+            raise InputError(
+                f"AUC needs every class in each test fold, but a fold of {assembly.name} lacks "
+                f"{classes[label]!r}. Use fewer, stratified folds, as in 'cv: 3', or the metric "
+                "'rank_accuracy'."
+            )
 
 
 def _lacking(labels: np.ndarray, classes: list[str]) -> list[int]:
     return np.flatnonzero(np.bincount(labels, minlength=len(classes)) == 0).tolist() if classes else []
 
 
-def _untrained(assembly: Assembly, label: str, cases: np.ndarray) -> InputError:
-    if len(cases) == 1 and assembly.tested["trial"].min() >= 0:
+def _untrained(assembly: Assembly, classes: list[str], label: int) -> InputError:
+    design = assembly.design
+    cases = design.train.cases[design.labellings(None)[0][:, 0] == label]
+    if assembly.stacked and len(set(cases)) == 1:
+        cause, fix = "has a single subject or stimulus", "Leave it out with 'where'."
+    elif len(cases) == 1 and assembly.tested.trial.min() >= 0:
         cause, fix = "has a single trial", "Leave it out with 'where'. A numeric target needs 'metrics: [r]'."
     elif len(set(cases)) == 1:
         cause, fix = "has a single stimulus", f"{INDEPENDENT}; otherwise leave the class out with 'where'."
@@ -106,5 +128,6 @@ def _untrained(assembly: Assembly, label: str, cases: np.ndarray) -> InputError:
             "Change 'cv' or 'blocks', or leave it out with 'where'.",
         )
     return InputError(
-        f"In {assembly.name}, class {label!r} {cause}, so it cannot be both trained and tested. {fix}"
+        f"In {assembly.name}, class {classes[label]!r} {cause}, so it cannot be both trained and "
+        f"tested. {fix}"
     )

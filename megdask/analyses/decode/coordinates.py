@@ -1,15 +1,16 @@
 """The coordinates and variables of a decoding's result."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from megdask.design.assembly import Assembly
-from megdask.design.segments import Side
+from megdask.design.assembly import Assembly, Layout
+from megdask.design.gathering import Side
+from megdask.design.segments import Segments
 from megdask.features.places import Space
 from megdask.features.signals import SIGNALS
 from megdask.numerics.metrics import METRICS, Metric
@@ -24,7 +25,7 @@ _MOST_DETAILS = 20_000_000  # one subject's decisions, or its confusions
 _MOST_CONFUSED = 1000  # classes; the matrices of more are nearly all zeros
 
 
-def axes(spec: DecodeSpec, classes: list[str], sides: list[Side]) -> Coordinates:
+def axes(spec: DecodeSpec, classes: list[str], sides: list[Side], layout: Layout) -> Coordinates:
     """The coordinates of the scores."""
     subjects = list(sides[0].windows)
     coords: Coordinates = {"metric": list(spec.metrics), "time": ("time", sides[0].times, {"units": "s"})}
@@ -42,7 +43,7 @@ def axes(spec: DecodeSpec, classes: list[str], sides: list[Side]) -> Coordinates
     widest = max(windows.width for windows in sides[0].windows.values())
     filters = SIGNALS[spec.signal].components
     optional = {
-        "subject": subjects if spec.subjects == "separate" or spec.patterns or spec.weights else [],
+        "subject": subjects if spec.patterns or spec.weights else layout.subjects,
         "left_out": subjects if spec.subject_folds else [],
         "window_sample": range(widest) if spec.weights and not spec.window.average else [],
         "permutation": range(spec.permutations),
@@ -53,29 +54,33 @@ def axes(spec: DecodeSpec, classes: list[str], sides: list[Side]) -> Coordinates
     return coords | {name: np.array(values) for name, values in optional.items() if len(values)}
 
 
-def samples(spec: DecodeSpec, assemblies: list[Assembly], classes: list[str]) -> Coordinates:
+def samples(spec: DecodeSpec, layout: Layout, classes: list[str]) -> Coordinates:
     """What each held-out sample is. Subjects with fewer samples than others are padded with "", -1 or NaN."""
-    length, repeats = max(len(own.tested) for own in assemblies), assemblies[0].design.scheme.repeats
-    folds = np.full((len(assemblies), repeats, length), -1)
-    for own, assembly in zip(folds, assemblies, strict=True):
+    tested = [assembly.tested for assembly in layout.assemblies]
+    length, repeats = max(map(len, tested)), layout.assemblies[0].design.scheme.repeats
+    folds = np.full((len(tested), repeats, length), -1)
+    for by_repeat, assembly in zip(folds, layout.assemblies, strict=True):
         for repeat, _, partition in assembly.design.scheme.partitions(None):
-            own[repeat, : len(assembly.tested)] = partition.folds[assembly.tested["unit"]]
+            by_repeat[repeat, : len(assembly.tested)] = assembly.design.folds(partition)[1]
 
-    def column(name: str, fill: object, convert: Any) -> xr.Variable:
-        values = [[*convert(own.tested[name]), *[fill] * (length - len(own.tested))] for own in assemblies]
+    def column(read: Callable[[Segments], np.ndarray], fill: object) -> xr.Variable:
+        values = [np.append(read(each), np.full(length - len(each), fill)) for each in tested]
         return xr.Variable(("subject", "sample"), np.array(values))
 
     coords = {
-        "stimulus": column("stimulus", "", lambda values: values.astype(str)),
-        "truth": column("label", "", np.array(classes).take) if classes else column("label", np.nan, list),
-        "trial": column("trial", -1, list),
+        "stimulus": column(Segments.stimulus_names, ""),
+        "truth": column(lambda each: np.array(classes)[each.label], "")
+        if classes
+        else column(lambda each: each.label, np.nan),
+        "trial": column(lambda each: each.trial, -1),
         "fold": xr.Variable(("subject", "repeat", "sample"), folds),
-        **({"word": column("word", -1, list)} if spec.words else {}),
     }
+    if spec.words:
+        coords["word"] = column(lambda each: each.word, -1)
+    if spec.subjects == "across" and not layout.subjects:
+        coords["sample_subject"] = column(lambda each: each.names.subjects[each.subject].astype(str), "")
     single = {
-        dim: 0
-        for dim, absent in (("subject", spec.subjects != "separate"), ("repeat", repeats == 1))
-        if absent
+        dim: 0 for dim, absent in (("subject", not layout.subjects), ("repeat", repeats == 1)) if absent
     }
     coords = {name: variable.isel(single, missing_dims="ignore") for name, variable in coords.items()}
     return coords | {"sample": np.arange(length)}
@@ -102,7 +107,7 @@ def channels(study: Study, spaces: Mapping[str, Space]) -> tuple[Coordinates, li
 def variables(spec: DecodeSpec, labels: xr.Dataset) -> dict[str, Variable]:
     """Every variable that the fits of this analysis give."""
     cell = separate_dims(labels.dims)
-    cell = cell if spec.subjects == "separate" else tuple(dim for dim in cell if dim != "subject")
+    cell = cell if spec.subjects != "concatenate" else tuple(dim for dim in cell if dim != "subject")
     times = ("time", "test_time") if spec.generalize else ("time",)
     repeat = ("repeat",) if "repeat" in labels.dims else ()
     frequency = ("frequency",) if "frequency" in labels.dims else ()

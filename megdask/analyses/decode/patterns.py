@@ -31,7 +31,7 @@ def _models(
     inner = Inner(folds[scheme.units[samples.items]], samples.weights)
     training = decoder.training(problem, problem.design.labellings(None)[0], inner)
     chained = ChainedFolds(problem.chain, problem.train, problem.train, workspace, windows)
-    every = np.arange(len(problem.train.rows))
+    every = np.arange(problem.train.samples)
     for values, _ in chained.unscaled(every, every[:1]):
 
         def decide(rows: np.ndarray, values: np.ndarray = values) -> np.ndarray:

@@ -12,13 +12,13 @@ import xarray as xr
 from megdask.analyses.decode import coordinates
 from megdask.analyses.decode.checks import check_folds, check_model, check_windows, contrast_classes
 from megdask.analyses.decode.patterns import WholeFit
+from megdask.analyses.decode.subjects import measured, options_of
 from megdask.design.assembly import Assembly, assemble
-from megdask.design.equalize import equalize
-from megdask.design.segments import Side, gather
+from megdask.design.gathering import Side, gather
 from megdask.features.frequencies import edge_coordinates, frequency_coordinates
 from megdask.features.ingredients import find_reuse
 from megdask.features.measure import check_signal
-from megdask.features.spaces import select_features, source_identity
+from megdask.features.spaces import source_identity
 from megdask.features.windows import Windows
 from megdask.fitting import tasks
 from megdask.fitting.confounds import find_confounds
@@ -49,19 +49,21 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     """Check a decoding against a study, and lay out its work."""
     check_model(spec)
     notes: list[str] = []
-    segments, classes, sides = gather(spec, study, notes)
+    options = options_of(spec)
+    segments, sides = gather(options, study, notes)
+    classes = segments.names.classes
     check_windows(spec, study, sides)
     check_signal(spec, study, [side.windows for side in sides], notes)
     check_chain(spec)
-    subjects = list(sides[0].windows)
-    places, spaces = select_features(spec, [study.subjects[name] for name in subjects])
+    subjects, places, spaces = measured(spec, study, segments, notes)
     notes += places.notes
-    contrast = contrast_classes(segments, spec, classes)
-    assemblies = assemble(equalize(segments, spec, notes), spec, study, notes)
+    contrast = contrast_classes(segments, spec)
+    layout = assemble(segments, options, notes)
+    assemblies = layout.assemblies
     for assembly in assemblies:
         check_folds(assembly, spec, classes)
     confounds = find_confounds(spec.confounds, study, assemblies, notes)
-    posed = [pose(assembly, spec, study, sides, spaces, confounds) for assembly in assemblies]
+    posed = pose(assemblies, spec, subjects, sides, spaces, confounds)
     frequencies = frequency_coordinates(spec)
     decoder = Decoder(
         model=spec.model,
@@ -78,14 +80,16 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     check_sizes(spec, decoder.training_features(), notes)
     if spec.model.estimator is not None:
         short = [first_window(side) for side in sides]
-        rehearse(decoder, [pose(assembly, spec, study, short, spaces, confounds) for assembly in assemblies])
-    coords = coordinates.axes(spec, classes, sides) | places.coordinates() | frequencies
+        rehearse(decoder, pose(assemblies, spec, subjects, short, spaces, confounds))
+    coords = (
+        coordinates.axes(spec, classes, sides, layout) | layout.coords | places.coordinates() | frequencies
+    )
     coords |= edge_coordinates(spec, study, [side.windows for side in sides], spec.generalize)
     if not spec.pairwise and len(sides[0].times) == len(sides[-1].times):
-        coords |= coordinates.samples(spec, assemblies, classes)
+        coords |= coordinates.samples(spec, layout, classes)
     coords |= coordinates.splits(assemblies)
     channels, columns = coordinates.channels(study, spaces) if spec.patterns or spec.weights else ({}, [])
-    labels = xr.Dataset(coords=coords | channels, attrs={"notes": list(dict.fromkeys(notes))})
+    labels = xr.Dataset(coords=coords | channels, attrs=layout.attrs | {"notes": list(dict.fromkeys(notes))})
     labels.attrs |= {"unscaled_epochs": True} if decoder.problems[0].chain.epochs else {}
     variables = coordinates.variables(spec, labels)
     inputs = tuple({own.key: own for _, preparations in posed for own in preparations}.values())
@@ -106,12 +110,19 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
         ((problem, assembly.train, assembly.test, _windows_of(assembly, sides)), preparations)
         for assembly, (problem, preparations) in zip(assemblies, posed, strict=True)
     ]
-    shared = decoder.classes, decoder.contrast, decoder.pairs
+    recentring = [subject.recording_fingerprint for subject in subjects.values()] if spec.recentre else []
+    shared = decoder.classes, decoder.contrast, decoder.pairs, *recentring
     separate = spec.subjects == "separate"
     reuse = find_reuse(
         spec, study, spaces, fitted, shared, separate=separate, choosing_keys=_ADDING_KEYS, padded=_PADDED
     )
-    return Plan(labels, tuple(stages), source_identity(spaces), reuse=reuse, revisions=_revisions(spec))
+    return Plan(
+        labels,
+        tuple(stages),
+        source_identity(spaces),
+        reuse=reuse,
+        revisions=_revisions(spec) + layout.revisions,
+    )
 
 
 def _windows_of(assembly: Assembly, sides: list[Side]) -> list[Windows]:
@@ -137,7 +148,7 @@ def _shared_grams(
 
     The true labels alone reach other test times more cheaply through their weights.
     """
-    same_folds = workload.repeats == 1 and not (spec.contrast or spec.pairwise)
+    same_folds = workload.repeats == 1 and not (spec.contrast or spec.pairwise or spec.subjects == "across")
     size = sizes["time"] * workload.gram_bytes(sizes.get("test_time", 1))
     few = len(decoder.problems) == 1 and not decoder.places.names and size <= _GRAM_BYTES
     dear = workload.features >= 8 * workload.samples and (spec.permutations or not spec.generalize)

@@ -19,6 +19,11 @@ _MODELS = {
     "lda": "linear discriminant analysis with shrinkage",
     "naive_bayes": "Gaussian naive Bayes",
 }
+_SUBJECTS = {
+    "separate": "Each subject was decoded separately.",
+    "concatenate": "Subjects were concatenated as features.",
+    "across": "Models were tested on subjects they were not trained on, using the channels that all have.",
+}
 
 
 def decoding(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
@@ -34,8 +39,11 @@ def decoding(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
         yield "A held-out stimulus was tested on the mean of all its trials."
     if spec.average_groups:
         yield f"Random groups of {spec.average_groups} trials were averaged within class and fold."
-    together = spec.subjects == "concatenate"
-    yield "Subjects were concatenated as features." if together else "Each subject was decoded separately."
+    if spec.trials_per_class:
+        yield f"A random {counted(spec.trials_per_class, 'trial')} of each class and subject were kept."
+    yield _SUBJECTS[spec.subjects]
+    if spec.recentre:
+        yield "Each subject's trials were whitened by their own mean covariance."
     yield from chain(spec, result)
     yield from _validation(spec, result)
     if spec.generalize:
@@ -83,12 +91,22 @@ def _test_side(spec: DecodeSpec, result: xr.Dataset) -> str:
     return f"Models were tested on {trials}{labels}, in {when} {times[-1]:.4g} s{origin}."
 
 
+def _held_out_across(spec: DecodeSpec, result: xr.Dataset) -> str:
+    folds = result.sizes.get("split", 1)
+    if "subject" not in result.coords:
+        return f"Each subject had one label; their predictions in {counted(folds, 'fold')} were pooled."
+    stimuli = f", together with each of {folds} folds of the stimuli" * (folds > 1)
+    return f"One subject at a time was held out{stimuli}."
+
+
 def _validation(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
     cv = spec.cv
     if spec.test:
         yield _test_side(spec, result)
     folds = int(result.fold.max()) + 1 if "fold" in result.coords else cv.folds
-    if spec.test and (folds == 1 or "fold" not in result.coords):
+    if spec.subjects == "across":
+        yield _held_out_across(spec, result)
+    elif spec.test and (folds == 1 or "fold" not in result.coords):
         yield "No stimulus was in both the training and the test data of a model."
     elif cv.leave_one_out or cv.column:
         unit = f"value of {cv.column}" if cv.column else "stimulus"

@@ -172,10 +172,9 @@ def test_refusals(marked, keys, message):
         plan_of(marked, **keys)
 
 
-def test_sorted_trials_cannot_be_permuted_until_declared_so(tmp_path):
+def test_sorted_trials_are_refused_until_declared_so(tmp_path):
     y = np.arange(60) // 30
     study = study_of(tmp_path, {"a": (signal(np.random.default_rng(4), y, 3, 1), {"y": y})})
-    with pytest.raises(md.InputError, match="blocks: null"):
-        plan_of(study, permutations=9)
-    assert "drift alone" in plan_of(study).labels.attrs["notes"][-1]
+    with pytest.raises(md.InputError, match=r"only one run.*blocks: null"):
+        plan_of(study)
     assert "p" in decoded(study, permutations=9, blocks=None)

@@ -1,0 +1,60 @@
+"""What a decoding asks of its design, and the subjects' features that it reads."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from megdask.design.across import labels_subjects
+from megdask.design.options import Options, Target
+from megdask.design.segments import Segments
+from megdask.errors import InputError
+from megdask.features.across import check_no_copies, recentred, shared_features
+from megdask.features.places import Places, Space
+from megdask.features.spaces import select_features
+from megdask.spec.decode import DecodeSpec
+from megdask.study.store import Study, Subject
+
+
+class Measured(NamedTuple):
+    """The subjects as they are read, the places, and each subject's features."""
+
+    subjects: Mapping[str, Subject]
+    places: Places
+    spaces: dict[str, Space]
+
+
+def options_of(spec: DecodeSpec) -> Options:
+    test = spec.test and spec.model_copy(update=spec.test.model_dump())
+    return Options(
+        spec=spec,
+        target=_target(spec),
+        test=(test, _target(test)) if test else None,
+        subjects=spec.subjects,
+        inner_folds=spec.model.inner_folds if len(spec.model.penalties) > 1 else 1,
+        average_groups=spec.average_groups,
+        trials_per_class=spec.trials_per_class,
+    )
+
+
+def _target(spec: DecodeSpec) -> Target:
+    return Target(spec.target, spec.words, spec.regression, spec.classes, spec.contrast)
+
+
+def measured(spec: DecodeSpec, study: Study, segments: Segments, notes: list[str]) -> Measured:
+    trials = {part.subject_name(): np.unique(part.trial) for part in segments.by_subject()}
+    subjects = [study.subjects[name] for name in trials]
+    if spec.subjects != "across":
+        return Measured(study.subjects, *select_features(spec, subjects))
+    check_no_copies(subjects, trials)
+    places, spaces = shared_features(spec, subjects, notes)
+    if not spec.recentre:
+        return Measured(study.subjects, places, spaces)
+    if labels_subjects(segments, options_of(spec)):
+        raise InputError(
+            "Each subject has one label, and 'recentre' would remove the very differences between subjects. "
+            "Remove it."
+        )
+    if any(space.sources for space in spaces.values()):
+        raise InputError("'recentre' mixes the sensors, after which no inverse operator fits. Remove it.")
+    return Measured(recentred(spec, subjects, trials), places, spaces)
