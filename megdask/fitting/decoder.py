@@ -112,7 +112,9 @@ class Decoder:
         scheme = problem.design.scheme
         exact = not (self.permuted and scheme.shares_folds)
         lanes_in_all = len(which or [0]) * scheme.repeats
-        for repeat, served, partition in paced(scheme.partitions(which), lanes_in_all, lambda drawn: len(drawn[1])):
+        for repeat, served, partition in paced(
+            scheme.partitions(which), lanes_in_all, lambda drawn: len(drawn[1])
+        ):
             if partition.members is not None:
                 supply.regroup(repeat, partition.members)
             train_labels, test_labels = supply.labellings(which, partition)
