@@ -14,6 +14,7 @@ SUITES = (
     "decoding",
     "signals",
     "rsa",
+    "contrast",
     "sequence",
     "ingest",
     "scaling",

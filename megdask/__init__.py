@@ -30,6 +30,7 @@ _HOMES = {
     "run": "api",
     "open_results": "api",
     "retest": "results.retest",
+    "contrast": "contrasts",
     "latency": "results.latency",
     "confirm": "api",
     "RunError": "runtime.driver",

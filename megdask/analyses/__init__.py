@@ -1,13 +1,19 @@
 """Each kind of analysis is a folder whose `planning.plan` turns a spec and a study into a plan."""
 
+from collections.abc import Mapping
 from typing import Any
+
+import xarray as xr
 
 from megdask.plan.stages import Plan
 from megdask.study.store import Study
 
 
-def plan_analysis(spec: Any, study: Study) -> Plan:
-    """Check an analysis against a study without reading its recordings, and lay out the work."""
+def plan_analysis(spec: Any, study: Study, results: Mapping[str, xr.Dataset] | None = None) -> Plan:
+    """Check an analysis against a study without reading its recordings, and lay out the work.
+
+    `results` has the other analyses that the spec `needs`.
+    """
     # Each kind loads its own kernels and libraries, which the others need not wait for.
     match spec.kind:
         case "decode":
@@ -22,4 +28,8 @@ def plan_analysis(spec: Any, study: Study) -> Plan:
             from megdask.analyses.sequence import planning as sequence
 
             return sequence.plan(spec, study)
+        case "contrast":
+            from megdask.analyses.contrast import planning as contrast
+
+            return contrast.plan(spec, study, results or {})
     raise NotImplementedError(spec.kind)

@@ -28,7 +28,7 @@ def summary(results: Results) -> Iterator[str]:
     for name in results:
         without = (*_UNUSED, *unneeded_nulls(results, name))
         parts = list(islice(results.combinations(name, without=without), _ROWS + 1))
-        yield name
+        yield f"{name} ({parts[0].attrs['title']})" if is_contrast(parts[0]) else name
         yield from _peaks(parts)
         yield from _first([line for part in parts for line in _clusters(part)], "clusters")
         yield from _notes(dict.fromkeys(note for part in parts for note in _notes_on(part)), said)
@@ -93,7 +93,12 @@ def _peak(row: Mapping[Any, Any]) -> str:
         text += f", tested at {row['test_time']:.3f} s"
     if not pd.isna(row["chance"]):
         p = "" if pd.isna(row["p"]) else f", corrected p {row['p']:.3g}"
-        text += f" (chance {row['chance']:.3f}{p})"
+        beside = (
+            f"interval {row['low']:.3f} to {row['high']:.3f}"
+            if "low" in row
+            else f"chance {row['chance']:.3f}"
+        )
+        text += f" ({beside}{p})"
     return text if row["significant"] is None else f"{text}; {_significance(row)}"
 
 

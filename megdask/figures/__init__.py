@@ -1,5 +1,6 @@
 """Figures of results, for a paper or a notebook. Choose what to draw with xarray's `sel`."""
 
+from megdask.figures.contrasts import bayes_factors, covariate, difference
 from megdask.figures.cortex import cortex
 from megdask.figures.courses import time_course
 from megdask.figures.folds import subject_folds
@@ -12,9 +13,12 @@ from megdask.figures.sweeps import sweep
 from megdask.figures.traces import evoked
 
 __all__ = [
+    "bayes_factors",
     "confusion",
     "connectivity",
     "cortex",
+    "covariate",
+    "difference",
     "evoked",
     "generalization",
     "patterns",

@@ -13,10 +13,12 @@ from matplotlib.patches import Patch
 
 from megdask.errors import InputError, listing
 from megdask.figures import canvas
+from megdask.figures.courses import significance_name
 from megdask.figures.scores import (
     courses,
     nearest,
     only,
+    peak_time,
     score_colours,
     score_name,
     without_null,
@@ -47,9 +49,10 @@ def cortex(
     parcellation : path, or list of mne.Label
         A FreeSurfer subject's folder with the atlas in `label/`, or labels on fsaverage.
     time : float or (float, float), optional
-        The window at this time, or the maximum over this period; by default over all windows.
+        The window at this time, or the maximum over this period; by default the window of the highest score,
+        and with a `threshold` the maximum over all windows.
     threshold : float, optional
-        Regions that score less stay grey.
+        Regions that score less stay grey. Without it, so do those that were tested and are not significant.
     ax : Axes or array of Axes, optional
         One subplot to divide, or four axes.
 
@@ -64,7 +67,8 @@ def cortex(
     """
     results = named(result)
     first = next(iter(results.values()))
-    table = pd.DataFrame({name: _by_region(analysis, time) for name, analysis in results.items()})
+    time = peak_time(first) if time is None and threshold is None else time
+    table = pd.DataFrame({name: _by_region(analysis, time, threshold) for name, analysis in results.items()})
     if len(results) > 1 and (threshold is None or len(results) > _MAX_OVERLAID):
         raise InputError(f"An overlay takes up to {_MAX_OVERLAID} analyses, and needs a `threshold`.")
     brains = [hemisphere(parcellation, spec_of(first).get("rois", ""), side) for side in ("lh", "rh")]
@@ -84,15 +88,21 @@ def cortex(
     return axes[0, 0].figure
 
 
-def _by_region(result: xr.Dataset, time: When) -> pd.Series:
+def _by_region(result: xr.Dataset, time: When, threshold: float | None) -> pd.Series:
     need(result, "roi", "an atlas as 'rois'")
-    score = only(courses(without_null(result)).score, "roi", "time")
+    view = courses(without_null(result))
+    shown = view.score.where(view.significant) if _shows_test(view, threshold) else view.score
+    score = only(shown, "roi", "time")
     if time is not None and np.ndim(time) == 0:
         return nearest(score, time).to_series()  # type: ignore[arg-type]
     period = score if time is None else score.sel(time=slice(*time))  # type: ignore[misc]
     if not period.size:
         raise InputError(f"No window's centre lies in {time}. Give [start, stop] in seconds.")
     return period.max("time").to_series()
+
+
+def _shows_test(view: xr.Dataset, threshold: float | None) -> bool:
+    return threshold is None and "significant" in view and view.attrs.get("complete", True)
 
 
 def _when(time: When) -> str:
@@ -108,7 +118,8 @@ def _scale(
     view = courses(without_null(result))
     scale = ScalarMappable(**score_colours(view, view.score.values))
     place = {"ax": axes, "location": "bottom", "shrink": 0.6, "aspect": 25}
-    axes[0, 0].figure.colorbar(scale, label=score_name(result) + _when(time), **place)
+    test = f"\nwhere {significance_name(view)}" if _shows_test(view, threshold) else ""
+    axes[0, 0].figure.colorbar(scale, label=score_name(result) + _when(time) + test, **place)
     shown = values[values >= (-np.inf if threshold is None else threshold)]
     return {region: scale.to_rgba(value) for region, value in shown.items()}
 

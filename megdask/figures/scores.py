@@ -156,18 +156,20 @@ def at_time(result: xr.Dataset, array: xr.DataArray, time: float | None) -> xr.D
 
 def score_name(result: xr.Dataset, partial: bool = True) -> str:
     """Without `partial`, the name of the plain correlation, as a ceiling or a contrast has it."""
-    spec, name = spec_of(result), metric_name(_metric_key(result))
+    spec, name = spec_of(result), metric_name(metric_key(result))
     if is_contrast(result) and spec.get("covariate"):
         return f"Correlation with {literal(result.attrs['covariate'], 24)}"
     if result.attrs.get("measure") == "unique":
         return "Unique R²"
+    if is_contrast(result) and len(result.attrs["sides"]) == 1 and not spec.get("groups"):
+        return f"{name[0].upper()}{name[1:]} less chance"
     if _is_difference(result):
         return f"Difference in {name}"
     name = "partial " * (partial and spec.get("partial", False)) + name
     return name[0].upper() + name[1:]
 
 
-def _metric_key(result: xr.Dataset) -> str:
+def metric_key(result: xr.Dataset) -> str:
     if "metric" in result.coords:
         return str(first_metric(result).metric.item())
     return side_spec(result).get("compare", "score")
@@ -228,4 +230,4 @@ def score_range(view: xr.Dataset) -> tuple[float, float]:
     if is_contrast(view) and spec_of(view).get("covariate"):
         return -1, 1
     unbounded = -np.inf, np.inf
-    return unbounded if _is_difference(view) else _RANGES.get(_metric_key(view), unbounded)
+    return unbounded if _is_difference(view) else _RANGES.get(metric_key(view), unbounded)

@@ -38,6 +38,15 @@ def cluster_mass(maps: np.ndarray, neighbours: Neighbours, threshold: float = TH
     return _masses(_flat(maps, neighbours), neighbours, threshold).reshape(maps.shape)
 
 
+def heaviest_mass(
+    maps: np.ndarray, neighbours: Neighbours, threshold: float, signs: tuple[int, ...]
+) -> np.ndarray:
+    """Each map's largest `cluster_mass`, over the map times each sign. It is all that a null needs."""
+    return _heaviest(
+        _flat(maps, neighbours), neighbours, maps.dtype.type(threshold), np.array(signs, maps.dtype)
+    )
+
+
 def tfce(maps: np.ndarray, neighbours: Neighbours) -> np.ndarray:
     """The sum of sqrt(extent) * height^2 * step over the heights step, 2 step, ... below each finite cell."""
     return _enhanced(_flat(maps, neighbours), neighbours).reshape(maps.shape)
@@ -69,6 +78,38 @@ def _masses(maps: np.ndarray, neighbours: Neighbours, threshold: float) -> np.nd
         for i in range(len(cells) - 1, -1, -1):
             mass[cells[i]] = total[i] = total[parent[i]]
     return masses
+
+
+@kernel
+def _heaviest(maps: np.ndarray, neighbours: Neighbours, threshold: float, signs: np.ndarray) -> np.ndarray:
+    heaviest = np.zeros(len(maps))
+    flags = np.zeros(-(-maps.shape[1] // 8) * 8, np.uint8)
+    found = np.empty(len(flags), np.int64)
+    for m in range(len(maps)):
+        z = maps[m]
+        for sign in signs:
+            for cell in range(len(z)):
+                flags[cell] = sign * z[cell] > threshold
+            cells = found[: _list_flagged(flags, found)]
+            parent, total = _tree(cells, neighbours), np.zeros(len(cells))
+            for i in range(len(cells)):
+                total[i] += sign * z[cells[i]]
+                if parent[i] != i:
+                    total[parent[i]] += total[i]
+                heaviest[m] = max(heaviest[m], total[i])
+    return heaviest
+
+
+@inline
+def _list_flagged(flags: np.ndarray, found: np.ndarray) -> int:
+    """Put the flags' positions in `found`, and count them. Most are off, so eight are passed over at once."""
+    count, words = 0, flags.view(np.uint64)
+    for word in range(len(words)):
+        if words[word]:
+            for cell in range(8 * word, 8 * word + 8):
+                found[count] = cell
+                count += flags[cell]
+    return count
 
 
 @kernel

@@ -56,7 +56,7 @@ def permutation_test(
     enhanced = {name: enhance(null.z(observed)) for name, enhance in enhancers.items()}
     bars = {"max": bar} | {name: values * (1 - Z_TIE) for name, values in enhanced.items()}
     found = {"p": counts, "p_fdr": benjamini_hochberg(counts, testable)}
-    found |= {f"p_{name}": _reaching(maxima[name], values) for name, values in bars.items()}
+    found |= {f"p_{name}": 1 + reaching(maxima[name], values) for name, values in bars.items()}
     results = {name: count / (permutations + 1) for name, count in found.items()} | enhanced
     return {"chance": null.chance} | {
         name: np.where(testable, values, np.nan) for name, values in results.items()
@@ -93,9 +93,9 @@ def _raise(maxima: np.ndarray, piece: np.ndarray) -> None:
     np.maximum(maxima, piece.reshape(len(piece), -1).max(axis=1), out=maxima)
 
 
-def _reaching(maxima: np.ndarray, bar: np.ndarray) -> np.ndarray:
-    """How many maps, the observed one included, reach each cell's bar somewhere."""
-    return 1 + len(maxima) - np.searchsorted(np.sort(maxima), bar)
+def reaching(maxima: np.ndarray, bar: np.ndarray) -> np.ndarray:
+    """How many maps reach each cell's bar somewhere."""
+    return len(maxima) - np.searchsorted(np.sort(maxima), bar)
 
 
 def benjamini_hochberg(counts: np.ndarray, testable: np.ndarray) -> np.ndarray:

@@ -28,9 +28,12 @@ class Stream(IntEnum):
     RSA_TRIAL_ORDER = 1
     RSA_HALVES = 2
     RSA_PERMUTATIONS = 3
-    RSA_SIGN_FLIPS = 4
     RSA_FOLDS = 5
     RSA_RESAMPLES = 6
+
+    SIGN_FLIPS = 4
+    SUBJECT_ORDERS = 1
+    ROTATIONS = 2
 
 
 def generator(seed: Seed, stream: Stream, *parts: int) -> np.random.Generator:

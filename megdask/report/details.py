@@ -89,6 +89,22 @@ def _maps(result: xr.Dataset, _onsets: Mapping[str, float]) -> Iterator[Plate]:
         yield plate(figures.scalp, f"The scores at their peak{where}.{of_group(result)}{ringed}", result)
 
 
+def _contrast(result: xr.Dataset, onsets: Mapping[str, float]) -> Iterator[Plate]:
+    result, where = best(result, *other_dims(result.difference, "metric", "time", "test_time"))
+    if {"time", "test_time"} <= set(result.dims):
+        yield plate(
+            figures.difference,
+            f"The contrast of generalization{where}.{outlined(result)}",
+            result,
+            onsets=onsets,
+        )
+    if "time" in result.dims and has_diagonal(result):
+        yield plate(figures.bayes_factors, f"Bayes factors, uncorrected{where}.", result, onsets=onsets)
+    if "covariate" in result.coords and has_diagonal(result):
+        caption = f"The subjects where the correlation peaks{where}. A peak overstates it."
+        yield plate(figures.covariate, caption, result)
+
+
 BY_DIMENSION: dict[str, Plates] = {
     "frequency": _time_frequency,
     "centre": _maps,
@@ -97,6 +113,7 @@ BY_DIMENSION: dict[str, Plates] = {
 """A dimension of the score -> the figures that show it, in any kind of analysis."""
 BY_KIND: dict[str, Plates] = {
     "decode": _decoding,
+    "contrast": _contrast,
     "rsa": _rsa,
     "sequence": _sequence,
 }

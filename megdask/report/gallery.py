@@ -15,14 +15,14 @@ from megdask.report import Place
 from megdask.report.details import BY_DIMENSION, BY_KIND
 from megdask.report.plates import Plate, any_significant, best, of_group, outlined, plate
 from megdask.results.combine import combine
-from megdask.results.curves import has_diagonal, measures, with_scores
+from megdask.results.curves import has_diagonal, is_contrast, measures, with_scores
 
 _LINES = 8
 _DETAILED = 4
 """So many combinations of a sweep get figures of their own."""
 _ROWS = 80
 """So many rows of colours can be named."""
-_SUMMARISED = re.compile(r"(\w+_)?(score|chance|significant|p_\w+|difference|unique)|ceiling_\w+")
+_SUMMARISED = re.compile(r"(\w+_)?(score|chance|significant|p_\w+|difference|unique|low|high)|ceiling_\w+")
 _MEASURES = {
     "difference": "Contrasts over time: one model's score less another's.",
     "unique": "What each set of predictors explains beyond the others, over time.",
@@ -48,7 +48,7 @@ class Gallery:
         for metric in _each_metric(scored):
             yield from _comparisons(metric, bool(self.sweep))
             if "time" in metric.dims and self._all_have_diagonals:
-                yield _over_time(metric, onsets)
+                yield _over_time(metric, onsets, _what(metric))
         for measure in further:
             yield _over_time(measure, onsets, _MEASURES[measure.attrs["measure"]])
         if self.sweep and whole.attrs["complete"]:
@@ -78,7 +78,12 @@ class Gallery:
             yield _over_time(first_metric(part), onsets)
         if self.anatomy and "roi" in part.dims and part.attrs["spec"].get("rois", "neuromag") != "neuromag":
             chosen, model = best(part, "model")
-            yield plate(figures.cortex, f"Each region's highest score{model}.", chosen, self.anatomy)
+            yield plate(
+                figures.cortex,
+                f"The regions in the window of the highest score{model}.",
+                chosen,
+                self.anatomy,
+            )
         for dim in map(str, with_scores(part).score.dims):
             plates = BY_DIMENSION[dim](part, onsets) if dim in BY_DIMENSION else ()
             yield from (each.on(self.anatomy) for each in plates)
@@ -98,6 +103,14 @@ def _line_dims(result: xr.Dataset) -> list[str]:
 
 def _lines(result: xr.Dataset) -> int:
     return math.prod(result.sizes[dim] for dim in _line_dims(result))
+
+
+def _what(result: xr.Dataset) -> str:
+    return (
+        f"The contrast {result.attrs.get('title', '')} over time."
+        if is_contrast(result)
+        else "Scores over time."
+    )
 
 
 def _comparisons(result: xr.Dataset, swept: bool) -> Iterator[Plate]:
@@ -120,4 +133,7 @@ def _over_time(result: xr.Dataset, onsets: Mapping[str, float], what: str = "Sco
     if _lines(result) > (_LINES // 2 if "roi" in result.dims else _LINES):
         return plate(figures.region_map, f"{what}{group}{outlined(result)}", result, onsets=onsets)
     bars = " Bars below the curves mark significant windows." * any_significant(result)
-    return plate(figures.time_course, f"{what}{group}{bars}", result, onsets=onsets)
+    figure = (
+        figures.difference if is_contrast(result) and "test_time" not in result.dims else figures.time_course
+    )
+    return plate(figure, f"{what}{group}{bars}", result, onsets=onsets)

@@ -23,7 +23,7 @@ from megdask.report.gallery import Gallery, Plate
 from megdask.report.methods import methods
 from megdask.report.tables import as_table, cluster_table, peak_table
 from megdask.results.clusters import unneeded_nulls
-from megdask.results.curves import with_scores
+from megdask.results.curves import is_contrast, with_scores
 from megdask.results.files import write_whole
 from megdask.results.reading import Results
 from megdask.results.summary import group_caveat
@@ -139,7 +139,7 @@ def _section(
 ) -> dict[str, Any]:
     swept = read_attrs(results.path / name).get("sweep", {})
     parts = list(results.combinations(name, without=_unused(results, name, bool(swept))))
-    source = study if study and _is_from(parts[0].attrs, study) else None
+    source = study if study and _is_from(parts[0].attrs, study) and not is_contrast(parts[0]) else None
     gallery = Gallery(
         swept, parts, lambda part: word_onsets(source, part.attrs["spec"]) if source else {}, anatomy
     )

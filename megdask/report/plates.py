@@ -8,7 +8,7 @@ import xarray as xr
 
 from megdask.figures.scores import other_dims, scores, value_name, without_null
 from megdask.plan.axes import family_dims
-from megdask.results.curves import at_peak, with_scores
+from megdask.results.curves import at_peak, is_contrast, with_scores
 
 
 class Plate(NamedTuple):
@@ -35,7 +35,10 @@ def of_group(result: xr.Dataset) -> str:
 
 
 def outlined(result: xr.Dataset) -> str:
-    return " White is chance." + " Significant cells are outlined." * any_significant(result)
+    return (
+        f" White is {'zero' if is_contrast(result) else 'chance'}."
+        + " Significant cells are outlined." * any_significant(result)
+    )
 
 
 def any_significant(result: xr.Dataset) -> bool:

@@ -65,8 +65,10 @@ def _figures(row: Mapping[Any, Any]) -> dict[str, str | None]:
         "peak" if timed else "score": _number(row["peak"], ".3f"),
         "at (s)": _number(row["time"], ".3f"),
         "tested at (s)": _number(row.get("test_time"), ".3f"),
-        "chance": _number(row["chance"], ".3f"),
+        "interval": f"{row['low']:.3f} to {row['high']:.3f}" if "low" in row else None,
+        "chance": None if "low" in row else _number(row["chance"], ".3f"),
         "corrected p": _number(row["p"], ".3g"),
+        "Bayes factor": _number(row.get("bayes_factor"), ".3g"),
         "significant (s)" if timed else "significant": _significant(row),
     }
 

@@ -1,5 +1,6 @@
 """Results as xarray Datasets. Variables are loaded, except large ones, which become Dask arrays."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -92,7 +93,7 @@ class Results(Mapping[str, xr.Dataset]):
     def _combined(self, name: str) -> xr.Dataset:
         datasets = list(self.combinations(name))
         dataset = combine(_attrs(Place(self.path, name)).get("sweep", {}), datasets)
-        dataset.encoding["source"] = str(self.path)
+        dataset.encoding = datasets[0].encoding
         return dataset
 
     def _state(self, name: str) -> object:
@@ -148,7 +149,15 @@ def _read_group(large: float, without: Sequence[str], place: Place) -> xr.Datase
         for name in sorted(arrays, key=lambda name: (name != "score", name))
         if name not in without
     }
-    return with_attrs(xr.Dataset(variables).set_coords([name for name in coords if name in variables]), attrs)
+    dataset = xr.Dataset(variables).set_coords([name for name in coords if name in variables])
+    dataset.encoding = whereabouts(place.root, attrs)
+    return with_attrs(dataset, attrs)
+
+
+def whereabouts(root: Path, attrs: Mapping[str, Any]) -> dict[str, str]:
+    """A result's store and study on this machine. As a Dataset's `encoding`, they are never exported."""
+    study = {"study": os.path.normpath(root.resolve() / attrs["study"])} if "study" in attrs else {}
+    return {"source": str(root)} | study
 
 
 def array_checksums(group: Path, attrs: Mapping[str, Any]) -> dict[str, list[int] | None]:

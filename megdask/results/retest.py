@@ -12,6 +12,8 @@ from megdask.numerics.group import subject_mean
 from megdask.plan.axes import neighbour_dims, ordered
 from megdask.plan.stages import Region
 from megdask.results.combine import ALL, combine
+from megdask.results.contrasts import retest_contrast
+from megdask.results.curves import is_contrast
 from megdask.results.subjects import ANALYSED, DROPPED, of_selected_subjects
 from megdask.results.sweeps import combinations, unpadded
 from megdask.spec.analysis import AnalysisSpec
@@ -50,6 +52,8 @@ def retest(
     given = {"alpha": alpha, "correction": correction, "group_test": group_test}
     given = {key: value for key, value in given.items() if value is not None}
     keys = AnalysisSpec.parse({"kind": "any", **given}).model_dump(include=set(given))
+    if is_contrast(result):
+        return retest_contrast(result, keys, subjects)
     _check(result, keys)
     swept, parts = {}, []
     for values, part in combinations(result):

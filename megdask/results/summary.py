@@ -22,7 +22,8 @@ from megdask.results.curves import (
 )
 from megdask.results.sweeps import spec_of
 
-COLUMNS = ("peak", "time", "test_time", "chance", "p", "significant", "spans")
+COLUMNS = ("peak", "time", "test_time", "low", "high", "chance", "p", "bayes_factor", "significant", "spans")
+_OPTIONAL = ("test_time", "low", "high", "bayes_factor")
 Row = dict[Hashable, Any]
 
 
@@ -44,8 +45,9 @@ def peaks(result: OneOrNamed, group: bool = True) -> pd.DataFrame:
         A row per analysis, metric, model or contrast, ROI and so on, with those labels; then `peak`, its
         `time`, its `test_time` where that is another, and `chance` and the corrected `p` there; whether the
         peak is `significant` (None without a test); and `spans`, the first and last window centre of each
-        significant run. Of tied peaks, the middle of the longest run is taken. Unfinished time courses are
-        left out.
+        significant run. Of tied peaks, the middle of the longest run is taken. A contrast peaks where it is
+        largest in a tested direction, and adds its `low`, `high` and `bayes_factor` there. Unfinished time
+        courses are left out.
 
     Examples
     --------
@@ -55,8 +57,8 @@ def peaks(result: OneOrNamed, group: bool = True) -> pd.DataFrame:
     ['rank_accuracy']
     """
     rows = [labels | row for labels, view in score_views(result, group) for row in _rows(view)]
-    has_test_time = any("test_time" in row for row in rows)
-    return as_frame(rows, [name for name in COLUMNS if name != "test_time" or has_test_time])
+    absent = [name for name in _OPTIONAL if not any(name in row for row in rows)]
+    return as_frame(rows, [name for name in COLUMNS if name not in absent])
 
 
 def as_frame(rows: Sequence[Row], figures: Sequence[Hashable]) -> pd.DataFrame:
@@ -128,7 +130,7 @@ def _row(course: dict[Hashable, np.ndarray], times: np.ndarray) -> Row:
     known = ~np.isnan(course["score"])
     course, times = {name: values[known] for name, values in course.items()}, times[known]
     best = peak_positions(course["height"])
-    row: Row = {name: float(course[name][best]) for name in ("test_time", "chance", "p") if name in course}
+    row: Row = {name: float(course[name][best]) for name in (*_OPTIONAL, "chance", "p") if name in course}
     row |= {"peak": float(course["score"][best]), "time": float(times[best])}
     if "significant" not in course or np.isnan(row.get("p", 0)):
         return row | {"significant": None, "spans": []}

@@ -9,6 +9,9 @@ import xarray as xr
 
 from megdask.results.combine import ALL, OWN_KEYS, combine
 
+SIDES_SWEEP = "sides_sweep"
+"""The attribute that lists the dimensions that a contrast has from the sweep of its sides."""
+
 
 def _sweep_names(result: xr.Dataset) -> list[str]:
     keys = result.attrs.get("sweep", {})
@@ -17,7 +20,12 @@ def _sweep_names(result: xr.Dataset) -> list[str]:
 
 def _swept(result: xr.Dataset) -> dict[str, list]:
     """The swept keys that are still dimensions, with their values."""
-    return {name: result[name].values.tolist() for name in _sweep_names(result) if name in result.dims}
+    names = [*_sweep_names(result), *result.attrs.get(SIDES_SWEEP, ())]
+    return {name: result[name].values.tolist() for name in dict.fromkeys(names) if name in result.dims}
+
+
+def sweep_dims(result: xr.Dataset) -> list[str]:
+    return list(_swept(result))
 
 
 def spec_of(result: xr.Dataset) -> dict[str, Any]:
@@ -61,7 +69,7 @@ def unpadded(part: xr.Dataset, by: str = "score") -> xr.Dataset:
 
     Padding is where the variable `by` has no value. In an unfinished result, gaps stay gaps.
     """
-    if "sweep" not in part.attrs:
+    if not {"sweep", SIDES_SWEEP} & set(part.attrs):
         return part
     known, complete = part[by].notnull().compute(), part.attrs.get("complete", True)
     for dim in known.dims:

@@ -96,7 +96,7 @@ class Batch:
                 )
 
     def _discards(self, analysis: Analysis) -> bool:
-        return self.overwrite
+        return self.overwrite and not analysis.only_needed
 
     def _changes(self, analysis: Analysis) -> list[str]:
         stored = _stored(Place(self.root, analysis.name))

@@ -143,7 +143,10 @@ def smallest_p(result: Result) -> SmallestP | None:
     family = max(math.prod(sizes[dim] for dim in family_dims(each.dims)) for each in nulls[:1] or variables)
     tests = family if spec["correction"] == "fdr" else 1
     needed = math.ceil(round(tests / spec["alpha"], 6)) - 1
-    return SmallestP(min(tests / (1 + spec["permutations"]), 1.0), spec["alpha"], spec["correction"], needed)
+    # A contrast may have fewer arrangements of its subjects, or be bound by the nulls of its sides.
+    draws = 1 + min(spec["permutations"], result.attrs.get("stored_permutations", math.inf))
+    draws = min(draws, result.attrs.get("arrangements", math.inf))
+    return SmallestP(min(tests / draws, 1.0), spec["alpha"], spec["correction"], needed)
 
 
 def _bytes(result: Result) -> int:

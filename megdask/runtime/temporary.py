@@ -35,4 +35,6 @@ def read_temporary(batch: Batch, owner: object) -> xr.Dataset:
         }
         attrs = {key: value for key, value in result.attrs.items() if key != "study"}
         datasets.append(reading.with_attrs(result.plan.labels.assign(variables), attrs))
-    return combine(batch.analyses[0].sweep, datasets)
+    dataset = combine(batch.analyses[0].sweep, datasets)
+    dataset.encoding = reading.whereabouts(batch.root, batch.results[0].attrs)
+    return dataset

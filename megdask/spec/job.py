@@ -1,7 +1,7 @@
 """A job file: a study, an output, and named analyses."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -54,9 +54,20 @@ def load_job(
         raise InputError("The key 'study' is required; add it.")
     for name in set(only) - set(file.analyses):
         raise unknown("analysis", name, file.analyses)
-    analyses = tuple(analysis for analysis in _analyses(file, folder) if not only or analysis.name in only)
+    analyses = _chosen(_analyses(file, folder), only)
     output = output or file.output or folder / "results.zarr"
     return Job(Path(study).expanduser().absolute(), Path(output).expanduser().absolute(), analyses)
+
+
+def _chosen(analyses: Sequence[Analysis], only: Sequence[str]) -> tuple[Analysis, ...]:
+    """Those that `only` names, or all; and those that they are made from."""
+    chosen = {analysis.name for analysis in analyses if not only or analysis.name in only}
+    needed = {name for analysis in analyses if analysis.name in chosen for name in analysis.needs}
+    return tuple(
+        replace(analysis, only_needed=analysis.name not in chosen)
+        for analysis in analyses
+        if analysis.name in chosen | needed
+    )
 
 
 def _analyses(file: JobFile, folder: Path) -> list[Analysis]:
@@ -65,6 +76,8 @@ def _analyses(file: JobFile, folder: Path) -> list[Analysis]:
     for name, keys in file.analyses.items():
         try:
             analysis = parse_analysis(name, _with_defaults(keys, file.defaults or {}), folder)
+            for side in set(analysis.needs) - set(file.analyses):
+                raise unknown("analysis in 'of'", side, file.analyses)
         except InputError as error:
             raise InputError(f"Analysis {name!r:.120}: {error}") from None
         if analyses.setdefault(name.casefold(), analysis) is not analysis:

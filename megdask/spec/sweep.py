@@ -14,11 +14,17 @@ import numpy as np
 from megdask.errors import InputError, unknown
 from megdask.spec.analysis import AnalysisSpec
 from megdask.spec.base import Spec
+from megdask.spec.contrast import ContrastSpec
 from megdask.spec.decode import DecodeSpec
 from megdask.spec.rsa import RsaSpec
 from megdask.spec.sequence import SequenceSpec
 
-KINDS: dict[str, type[AnalysisSpec]] = {"decode": DecodeSpec, "rsa": RsaSpec, "sequence": SequenceSpec}
+KINDS: dict[str, Any] = {
+    "decode": DecodeSpec,
+    "rsa": RsaSpec,
+    "sequence": SequenceSpec,
+    "contrast": ContrastSpec,
+}
 MAX_COMBINATIONS = 5_000
 MAX_NAME = 100
 
@@ -32,6 +38,12 @@ class Analysis:
     name: str
     sweep: dict[str, list[Label]]
     specs: tuple[AnalysisSpec, ...]
+    only_needed: bool = False
+    """It runs because another needs it, and so is never overwritten."""
+
+    @property
+    def needs(self) -> list[str]:
+        return [name for spec in self.specs for name in getattr(spec, "needs", ())]
 
     def combinations(self) -> list[dict[str, Label]]:
         return _product(self.sweep)

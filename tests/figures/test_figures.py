@@ -2,6 +2,7 @@ import io
 import shutil
 
 import matplotlib.pyplot as plt
+import mne
 import nibabel
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 import megdask as md
 from megdask import figures
 from megdask.figures import surfaces
+from tests.analyses.contrast.scores import labelled, noise
 from tests.figures.looks import assert_legible
 from tests.figures.zoo import LABELS, ODD, ODD_NAME, SPAN, zoo
 
@@ -28,6 +30,13 @@ def results(tmp_path_factory):
 
 def one(result):
     return result.sel(subject="01", n_states=3)
+
+
+def contrast(**keys):
+    """Made-up scores, whose first side is higher early and lower late."""
+    a, b = (labelled(side) for side in noise(np.random.default_rng(0), 2, 14, 40))
+    a[:, 5:12], b[:, 25:35] = a[:, 5:12] + 2, b[:, 25:35] + 2
+    return md.contrast(a.assign_coords(age=("subject", a.values[:, 8])), b, permutations=199, **keys)
 
 
 def regions(r):
@@ -58,6 +67,12 @@ DRAWINGS = {
     "time_course of RSA": lambda r, s, **k: figures.time_course(r["rsa"], **k),
     "generalization": lambda r, s, **k: figures.generalization(r[ODD_NAME], onsets=[0], **k),
     "generalization across": lambda r, s, **k: figures.generalization(r["cross"], **k),
+    "difference": lambda r, s, **k: figures.difference(contrast(), **k),
+    "bayes_factors": lambda r, s, **k: figures.bayes_factors({"$x$": contrast()}, **k),
+    "covariate": lambda r, s, **k: figures.covariate(contrast(covariate="age"), **k),
+    "time_frequency": lambda r, s, **k: figures.time_frequency(
+        r["group"].expand_dims(frequency=[4.0, 8.0]), **k
+    ),
     "subject_folds": lambda r, s, **k: figures.subject_folds(r[ODD_NAME], **k),
     "patterns": lambda r, s, **k: figures.patterns(r[ODD_NAME], **k),
     "patterns of a class": lambda r, s, **k: figures.patterns(r[ODD_NAME], [0, 0.3, 0.6], label="$x$", **k),
@@ -128,6 +143,62 @@ def test_time_course_is_the_diagonal_with_its_null_and_spans(results):
     assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == set(band.ravel())
 
 
+def drawn(ax, gid):
+    return [artist for artist in ax.get_children() if artist.get_gid() == gid]
+
+
+@pytest.mark.parametrize(("band", "widths"), [("sem", 1), ("ci", 4.302653)])
+def test_two_conditions_have_their_bands_subjects_and_colours(results, band, widths):
+    sides = {metric: results["group"].sel(metric=metric) for metric in ("accuracy", "auc")}
+    ax = figures.time_course(sides, band=band, colours={"auc": "teal"})
+    assert [line.get_color() for line in drawn(ax, "subject")] == ["#0072B2"] * 3 + ["teal"] * 3
+    for shade, side in zip(drawn(ax, "band"), sides.values(), strict=True):
+        reach = widths * side.score.std("subject", ddof=1) / np.sqrt(3)
+        ends = np.clip([side.group_score - reach, side.group_score + reach], 0, 1)
+        corners = shade.get_paths()[0].vertices
+        at_times = [corners[corners[:, 0] == time, 1] for time in side.time.values]
+        np.testing.assert_allclose([[y.min(), y.max()] for y in at_times], ends.T, atol=1e-5)
+    assert not drawn(figures.time_course(sides, band=None), "band")
+
+
+def test_a_contrasts_figures_show_its_numbers():
+    found, ageing = contrast(), contrast(covariate="age")
+    ax, table = figures.difference(found), md.clusters(found).query("significant")
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), found.difference)
+    spans = [(patch.get_x(), patch.get_x() + patch.get_width()) for patch in drawn(ax, "cluster")]
+    np.testing.assert_allclose(sorted(spans), sorted(zip(table.start - 0.01, table.stop + 0.01, strict=True)))
+    assert len(spans) == 2 and {text.get_text().strip() for text in ax.texts} == {
+        f"p = {p:g}" for p in table.p
+    }
+    np.testing.assert_allclose(figures.bayes_factors(found).lines[0].get_ydata(), found.bayes_factor)
+    points = figures.covariate(ageing, time=0.2).collections[0].get_offsets()
+    np.testing.assert_allclose(points.T, [ageing.covariate, ageing.subject_difference.sel(time=0.2)])
+    plt.close("all")
+
+
+def test_a_colour_bar_ends_where_the_metric_does(results):
+    result = results[ODD_NAME].assign(chance=0 * results[ODD_NAME].chance + 0.25)
+    for image in (figures.generalization(result).images[0], figures.region_map(result).images[0]):
+        assert image.get_clim() == pytest.approx((0, 1))
+        assert min(image.to_rgba(0.25)) > 0.95
+
+
+def test_the_pattern_of_two_classes_keeps_its_sign(results):
+    two = results[ODD_NAME].isel(label=[0, 1])
+    default, second = (
+        figures.patterns(two, 0.3, label=label).axes[1] for label in (None, two.label[1].item())
+    )
+    assert default.images[0].get_clim()[0] < 0
+    np.testing.assert_array_equal(default.images[0].get_array(), second.images[0].get_array())
+
+
+def test_the_cortex_colours_only_what_is_significant(results):
+    tested, never = results["verb regions"], results["verb regions"].significant & False
+    labels = [mne.Label(np.arange(10_242), hemi="lh", name="superiortemporal-lh")]
+    assert reddest(figures.cortex(tested, labels, time=[0, 1]).axes[0]) is not None
+    assert reddest(figures.cortex(tested.assign(significant=never), labels, time=[0, 1]).axes[0]) is None
+
+
 def test_a_selection_of_subjects_never_borrows_the_groups_test(results):
     group = results["group"].sel(metric="auc")
     np.testing.assert_allclose(bars(figures.time_course(group)), [group.time[group.group_significant]])
@@ -167,8 +238,8 @@ def test_long_row_names_keep_their_values_whole(results):
 def test_a_selected_combination_has_its_confusions(results):
     for part in results.combinations("sweep"):
         chosen = results["sweep"].sel(part.attrs["combination"])
-        drawn, alone = (figures.confusion(own).images[0].get_array() for own in (chosen, part))
-        np.testing.assert_allclose(drawn.filled(np.nan), alone, atol=1e-4)
+        shown, alone = (figures.confusion(own).images[0].get_array() for own in (chosen, part))
+        np.testing.assert_allclose(shown.filled(np.nan), alone, atol=1e-4)
 
 
 def test_sweep_shows_each_combinations_peak(results):

@@ -47,7 +47,9 @@ def tables():
     sections = {"The file": rows(JobFile), "Every kind": rows(AnalysisSpec)}
     sections["Every kind with a signal"] = rows(SignalKeys)
     common = AnalysisSpec.model_fields | SignalKeys.model_fields
-    sections |= {f"`kind: {kind}`": rows(spec_class(kind), "", common) for kind in KINDS}
+    sections |= {
+        f"`kind: {kind}`": rows(spec_class(kind), "", () if kind == "contrast" else common) for kind in KINDS
+    }
     head = "| key | meaning | default |\n|---|---|---|\n"
     return "".join(f"\n### {title}\n\n{head}" + "\n".join(lines) + "\n" for title, lines in sections.items())
 

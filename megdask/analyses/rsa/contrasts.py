@@ -9,8 +9,8 @@ import xarray as xr
 
 from megdask.analyses.rsa.comparison import Arrays
 from megdask.inference.stages import inference_stages
+from megdask.numerics.contrasts import random_signs
 from megdask.numerics.group import subject_mean
-from megdask.numerics.streams import Stream, lots
 from megdask.plan.axes import cut_order
 from megdask.plan.stages import Cost, Region, Stage, Variable, Workspace
 from megdask.spec.rsa import RsaSpec
@@ -55,7 +55,7 @@ def contrast_stages(spec: RsaSpec, labels: xr.Dataset, group_dims: tuple[str, ..
 def flip_signs(seed: int, workspace: Workspace, region: Region) -> Arrays:
     """The null of equally good models: each subject's difference is as likely to have the other sign."""
     by_subject, drawn = workspace.read("subject_difference", region).astype(float), region["permutation"]
-    flipped = lots((seed, Stream.RSA_SIGN_FLIPS), range(drawn.start, drawn.stop), by_subject.shape[1]) < 0.5
+    signs = random_signs(seed, range(drawn.start, drawn.stop), by_subject.shape[1])
     present = (~np.isnan(by_subject)).sum(1)
-    sums = np.tensordot(np.where(flipped, -1, 1), np.nan_to_num(by_subject), (1, 1))
+    sums = np.tensordot(signs, np.nan_to_num(by_subject), (1, 1))
     return {"difference_null": sums / np.where(present, present, np.nan)}

@@ -48,6 +48,11 @@ def plan(spec: RsaSpec, study: Study) -> Plan:
     recordings = Recordings(tuple(responses.values()), splits, places, spec.distance, inputs)
     cells = {"subject": list(tables), **places.coordinates(), "time": ("time", times, {"units": "s"})}
     cells |= frequency_coordinates(spec) | edge_coordinates(spec, study, [windows])
+    if spec.subjects == "separate":
+        cells["trials_per_stimulus"] = (
+            "subject",
+            [len(table) / len(stimuli.labels) for table in tables.values()],
+        )
     labels = label_rdms(cells, stimuli.labels).assign_attrs(notes=notes + _lacking_notes(responses))
     planned = comparison_plan(spec, stimuli, labels, recordings, source_identity(spaces))
     groups = stimuli.attribute(spec.permute_within) if spec.permute_within else None
