@@ -55,7 +55,7 @@ def test_peaks_latencies_and_the_export_have_a_row_for_each_place(result, tmp_pa
 
 
 def test_the_report_draws_the_best_place(result):
-    (plate,) = Gallery({}, [result], lambda _: {}, None)
+    plate, *_ = Gallery({}, [result], lambda _: {}, None)
     with offscreen():
         legend = [text.get_text() for text in plate.draw().get_legend().get_texts()]
     assert "c29, which scores highest" in plate.caption and legend[:3] == ["4 Hz", "8 Hz", "16 Hz"]
