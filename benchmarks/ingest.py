@@ -1,4 +1,4 @@
-"""Ingest beside `mne.read_epochs` of the same files, and its memory at ten times the subjects."""
+"""Ingest beside `mne.read_epochs` of the same files, and its memory at ten times the subjects or length."""
 
 import os
 import shutil
@@ -44,6 +44,31 @@ def _read(files):
         mne.read_epochs(file, verbose="error")
 
 
+def _write_raw(folder, minutes):
+    """Simulated noise on 306 sensors at 500 Hz, with an event each second."""
+    info = mne.create_info(306, 500, "mag")
+    data = np.random.default_rng(0).standard_normal((306, minutes * 60 * 500), np.float32) * 1e-12
+    raw, file = mne.io.RawArray(data, info, verbose="error"), folder / f"{minutes}_raw.fif"
+    raw.set_annotations(mne.Annotations(np.arange(1, minutes * 60 - 1), 0, "word"))
+    raw.save(file, verbose="error")
+    return file
+
+
+def _cut(file, path):
+    md.ingest(file, path, epoch=(-0.2, 0.8), reject={"mag": 1e-10}, overwrite=True)
+
+
+def _length_row(folder):
+    short, long = (peak_gib(_cut, _write_raw(folder, minutes), folder / "cut.zarr") for minutes in (1, 10))
+    return Row(
+        "ingest: memory at ten times the length of a continuous file",
+        long / short,
+        must=1.2,
+        at_most=True,
+        detail=f"{short:.2f} GiB for 1 minute, {long:.2f} GiB for 10",
+    )
+
+
 def rows():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -75,3 +100,4 @@ def rows():
             detail=f"{few:.2f} GiB for {SUBJECTS}, {many:.2f} GiB for {10 * SUBJECTS}; "
             f"mne.read_epochs {peak_gib(_read, files):.2f} GiB",
         )
+        yield _length_row(folder)

@@ -25,6 +25,9 @@ DATA_TYPES = (
 """The channel types that record the brain. Triggers, EOG, ECG and reference sensors are not among them."""
 OTHER_TYPES = ("stim", "eog", "ecg", "emg", "misc", "resp", "bio", "gsr", "temperature", "ref_meg", "syst")
 
+GRADE_SHIFT = 16
+"""MNE keeps CTF's compensation grade in the bits of a coil's number from this one up."""
+
 # Formats without channel types, such as EDF, call every channel EEG.
 _TYPE_BY_NAME = {
     "stim": re.compile(r"^(sti(m\w*)?|trig\w*|trg|status|markers?|mrk|events?|ttl)(?![a-z])", re.I),
@@ -92,9 +95,8 @@ def types_by_name(sensors: Sensors) -> dict[str, str]:
 
 
 def compensation_grade(sensors: Sensors) -> int:
-    """CTF's, which MNE keeps in the upper half of the coils' numbers."""
     coils = zip(sensors.coils or (), sensors.types, strict=False)
-    return max((coil >> 16 for coil, kind in coils if kind == "mag"), default=0)
+    return max((coil >> GRADE_SHIFT for coil, kind in coils if kind == "mag"), default=0)
 
 
 def from_info(info: "mne.Info") -> Sensors:

@@ -134,7 +134,8 @@ def _described_channels(inverse: InverseOperator) -> list[dict]:
 
 def _check_compensation(inverse: InverseOperator, subject: Subject) -> None:
     needed = inverse["info"].compensation_grade or 0
-    if "mag" in inverse["info"].get_channel_types() and needed != compensation_grade(subject.sensors):
+    is_known = subject.sensors.coils is not None and "mag" in inverse["info"].get_channel_types()
+    if is_known and needed != compensation_grade(subject.sensors):
         raise InputError(
             f"The inverse operator of subject {subject.name!r} is for the CTF compensation grade {needed}, "
             f"and the study has {compensation_grade(subject.sensors)}. Make it from this subject's epochs."

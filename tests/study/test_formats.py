@@ -1,3 +1,4 @@
+import gzip
 import shutil
 
 import mne
@@ -325,3 +326,20 @@ def test_a_bids_trigger_in_microvolts_and_an_inherited_table(path, tmp_path):
     for task in "ab":
         (root / f"task-{task}_events.tsv").write_text(f"onset\ttrial_type\n1\t{task}\n")
     assert stored(root, path, **EPOCH)[1].trials["condition"].tolist() == ["a"]
+
+
+def test_fieldtrip_runs_of_different_balance_are_refused(path, tmp_path):
+    files = []
+    for balance in ("G3BR", "none"):
+        grad = {"label": cell(["MLC11", "MLC12"]), "balance": {"current": balance}}
+        files.append(write_fieldtrip(tmp_path / f"{balance}.mat", grad["label"], random(2, 2, 9), grad=grad))
+    with pytest.raises(md.InputError, match="grades 3 and 0"):
+        stored(files, path)
+
+
+def test_a_compressed_fif_file_that_ends_early_is_refused(path, tmp_path):
+    annotated(["a"] * 20).save(tmp_path / "a_raw.fif")
+    content = (tmp_path / "a_raw.fif").read_bytes()
+    (tmp_path / "b_raw.fif.gz").write_bytes(gzip.compress(content[: len(content) * 2 // 3]))
+    with pytest.raises(md.InputError, match=r"b_raw\.fif\.gz"):
+        stored(tmp_path / "b_raw.fif.gz", path, **EPOCH)

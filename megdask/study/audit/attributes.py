@@ -92,9 +92,8 @@ class Design:
     def is_of_stimulus(self, name: str) -> bool:
         return self._follows_stimulus(pd.factorize(self.table[name])[0])
 
-    def is_measure(self, name: str | None) -> bool:
-        """Whether a column holds numbers, and more of them than two classes would."""
-        return name in self.table and self.table[name].dtype.kind in "iuf" and self.table[name].nunique() > 2
+    def is_numeric(self, name: str | None) -> bool:
+        return name in self.table and self.table[name].dtype.kind in "iuf"
 
     def compared(self) -> list[Attribute]:
         """The attributes other than runs and names of the stimuli, with which any would be associated."""

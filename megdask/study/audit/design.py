@@ -67,7 +67,7 @@ def association_findings(
         if stands_out and {first, second} <= speakers and target in (None, first):
             predicted.setdefault((first, pair.within), {})[second] = pair.cramers_v
     for (first, within), strengths in predicted.items():
-        if design.is_measure(target):
+        if design.is_numeric(target):
             strengths = {one: v for name, v in strengths.items() for one in (name, *distinct[name])}
         if not within:
             named.update(strengths)
@@ -76,7 +76,7 @@ def association_findings(
         yield f"{f'Where {within}, ' if within else ''}{first!r} predicts {listed}."
         if target and not within:
             yield from confounds_advice(target, strengths)
-    if target and design.is_measure(target):
+    if target and design.is_numeric(target) and design.table[target].nunique() > 2:
         yield from number_findings(design, target, named)
 
 

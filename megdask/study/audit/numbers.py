@@ -35,10 +35,13 @@ def rank_association(target: pd.Series, other: pd.Series) -> tuple[float, float]
 def number_findings(design: Design, target: str, named: Collection[str]) -> Iterator[str]:
     """The columns that predict the target, other than those already `named`."""
     strengths = {}
-    for name in design.table.columns.difference([target, design.stimulus, *RUN_COLUMNS, *named], sort=False):
+    for name in design.table.columns.difference([target, *named], sort=False):
         by_design = design.is_of_stimulus(target) and design.is_of_stimulus(name)
         rows = design.table.iloc[design.first_trials] if by_design else design.table
-        strength, p = rank_association(rows[target], rows[name])
+        is_numbering = name in (design.stimulus, *RUN_COLUMNS)
+        strength, p = rank_association(
+            rows[target], rows[name].astype(object) if is_numbering else rows[name]
+        )
         if strength >= STRONG and (by_design or p < SIGNIFICANT):
             strengths[name] = strength
     if strengths:

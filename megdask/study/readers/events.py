@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from megdask.errors import InputError, listing, unknown
+from megdask.study.readers.notes import note
 from megdask.study.tables import Table, find_column, first_column, labels, read_table
 
 NAME, CODE, ONSET, DURATION = KEYS = ["event name", "event code", "event onset", "event duration"]
@@ -91,6 +92,8 @@ def read_event_table(
     fields = fields.drop(columns=onset).dropna(axis=1, how="all")
     named = first_column(fields.columns, (name_column,) if name_column else _NAME_COLUMNS)
     coded, lasting = first_column(fields.columns, _CODE_COLUMNS), first_column(fields.columns, ("duration",))
+    if named is None:
+        note("No column names the events, so they have no condition. Choose one with `event_column`.")
     names = fields[named] if named else pd.Series(None, fields.index, object)
     return event_frame(
         names.astype(object).fillna(_marks_elsewhere(fields)),

@@ -11,6 +11,7 @@ from mne.transforms import rotation3d_align_z_axis
 
 from megdask.errors import InputError, listing
 from megdask.study.readers.notes import note
+from megdask.study.sensors import GRADE_SHIFT
 
 _TYPES = {
     **dict.fromkeys(("megmag", "meggrad", "megaxial", "meg"), "mag"),  # MNE counts axial gradiometers as mag
@@ -55,7 +56,18 @@ def make_info(structure: dict, sfreq: float) -> mne.Info:
             name = channel["ch_name"]
             channel["loc"][:] = _location(structure[part], positions[name], normals.get(name))
             channel["coord_frame"] = FIFF.FIFFV_COORD_HEAD
+    grade = _compensation_grade(structure)
+    for index in mne.pick_types(info, meg="mag", ref_meg=False):
+        info["chs"][index]["coil_type"] = int(info["chs"][index]["coil_type"]) | grade << GRADE_SHIFT
     return info
+
+
+def _compensation_grade(structure: dict) -> int:
+    """CTF's third grade is the balance `G3BR`."""
+    grad = structure.get("grad")
+    balance = grad.get("balance") if isinstance(grad, dict) else None
+    found = re.search(r"G(\d)BR", str(balance.get("current"))) if isinstance(balance, dict) else None
+    return int(found[1]) if found else 0
 
 
 def _types(structure: dict, names: list[str]) -> list[str]:

@@ -22,6 +22,8 @@ from megdask.study.readers.opened import Opened
 
 _CTF_PARTS = ("meg4", ".res4", ".mrk", "BadChannels", "bad.segments")
 _GDF_NEW_SEGMENT = "32766"
+_EARLY_END = re.compile("Invalid tag|likely truncated")
+"""MNE only warns of it in a compressed FIF file and in eXimia's."""
 _FIF = re.compile(r"(?i)\.fif(\.gz)?$")
 
 
@@ -33,7 +35,7 @@ def open_recording(given: Any, name: str, spec: IngestSpec) -> Opened:
         if isinstance(opened.recording, mne.io.BaseRaw):
             opened.recording = readable_in_pieces(opened.recording, name)
         check_real(opened.recording, name)
-    if any("Invalid tag" in text for text in notes):  # all that MNE says of a compressed FIF file's early end
+    if any(map(_EARLY_END.search, notes)):
         raise headers.truncated(given)
     omitted = take_omitted(notes)
     opened.omitted = 0 if name.lower().endswith(".set") else omitted  # EEGLAB's events are read in full

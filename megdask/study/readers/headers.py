@@ -33,6 +33,10 @@ def check_length(raw: "mne.io.BaseRaw", path: Path) -> None:
         _check_kit(path)
     elif suffix == ".ds":
         _check_ctf(path)
+    elif suffix == ".hdr":
+        _check_nirx(path)
+    elif suffix == ".lay" and Path(raw.filenames[0]).stat().st_size % (2 * len(raw.ch_names)):
+        raise truncated(path)  # Persyst states no length, but this file ends within a sample
 
 
 def _bytes(path: Path, start: int, count: int) -> bytes:
@@ -107,6 +111,12 @@ def _check_kit(path: Path) -> None:
     start, width, _, count = struct.unpack("<Iiii", _bytes(path, _KIT_DATA_ENTRY, 16))
     if path.stat().st_size < start + width * count:
         raise truncated(path)
+
+
+def _check_nirx(header: Path) -> None:
+    """Each wavelength has a file, with a line per sample."""
+    if len({file.read_bytes().rstrip().count(b"\n") for file in header.parent.glob("*.wl[12]")}) > 1:
+        raise truncated(header, "its two wavelengths differ in length")
 
 
 def _ctf_sizes(folder: Path) -> tuple[int, ...]:

@@ -75,13 +75,17 @@ def reading(path: object) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        cause = " ".join(str(error).split())[:400].rstrip(".") or type(error).__name__
+        cause = (
+            " ".join(str(error).split())[:400].split(", please report")[0].rstrip(".") or type(error).__name__
+        )
         raise InputError(f"{path} cannot be read: {cause}. {_advice(cause)}") from error
 
 
 def _advice(cause: str) -> str:
     if "pip install" in cause or "No module named" in cause:
         return "Install that package."
+    if "Incorrect number of samples" in cause or "not an even multiple" in cause:
+        return "It is truncated. Copy or export it again."
     if "allow_maxshield" in cause:
         return "Give the file that MaxFilter made from it, or read it with MNE and pass the object."
     return (
