@@ -3,13 +3,14 @@
 import os
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import mne
 import numpy as np
 
 import megdask as md
-from benchmarks.harness import Row, peak_gib, timed
+from benchmarks.harness import Row, measured, peak_gib, ratio, timed
 
 SUBJECTS = 2
 
@@ -75,22 +76,14 @@ def rows():
         file, path = _write_epochs(folder, 320, (-0.2, 1.8)), folder / "study.zarr"
         files = _copies(file, SUBJECTS)
         peer = timed(lambda: _read(files), 3)[0]
-        times = []
-        for _ in range(3):
-            shutil.rmtree(path, ignore_errors=True)
-            times.append(timed(lambda: _ingest(files, path))[0])
+        # Each run gets a new place, so that removing the last one's study is not timed.
+        ours, study = measured(lambda: md.ingest(files, tempfile.mkdtemp(dir=folder)))
         expected = mne.read_epochs(file, verbose="error").get_data(item=slice(8))
-        stored = next(iter(md.open_study(path).subjects.values())).recording.read(slice(8))
-        yield Row(
-            "ingest: time over mne.read_epochs",
-            min(times) / peer,
-            must=2,
-            at_most=True,
-            detail=f"peer {peer:.2f} s, megdask {min(times):.2f} s, {SUBJECTS} files of "
-            f"{file.stat().st_size / 1e6:.0f} MB",
-            error=np.abs(stored - expected).max() / np.ptp(expected),
-            tolerance=1e-6,
-        )
+        stored = next(iter(study.subjects.values())).recording.read(slice(8))
+        error = np.abs(stored - expected).max() / np.ptp(expected)
+        row = ratio("ingest: time over mne.read_epochs", peer, ours, error=error, tolerance=1e-6)
+        detail = f"{row.detail}, {SUBJECTS} files of {file.stat().st_size / 1e6:.0f} MB"
+        yield replace(row, value=ours / peer, must=2, at_most=True, detail=detail)
         few, many = (peak_gib(_ingest, each, path) for each in (files, _copies(file, 10 * SUBJECTS)))
         yield Row(
             "ingest: memory at ten times the subjects",

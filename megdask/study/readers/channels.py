@@ -48,7 +48,8 @@ def _blocks(recording: Recording) -> Iterator[np.ndarray]:
             yield recording.get_data(item=slice(start, start + count), copy=False)
 
 
-def mark_bad(recording: Recording, bads: Collection[str]) -> None:
+def amend(recording: Recording, types: Mapping[str, str], bads: Collection[str]) -> None:
+    retype(recording, types)
     recording.info["bads"] = [name for name in recording.ch_names if name in (*recording.info["bads"], *bads)]
 
 

@@ -48,47 +48,45 @@ def _settle_channels(runs: Sequence[Run], opened: list[Opened], spec: IngestSpec
             raise unknown("channel", name, names)
     sources = [run.events for run in runs if isinstance(run.events, str) and run.events in names]
     stated = spec.channel_types | dict.fromkeys(set(sources) - set(spec.channel_types), "stim")
+    # Without such steps or a projector, triggers are spotted in the pass that writes the samples.
+    needs_types = bool(spec.filter or spec.reference or spec.reject or spec.resample)
     inferred: dict[str, str] = {}
     for run, one in zip(runs, opened, strict=True):
-        # Without such steps, triggers are spotted in the pass that writes the samples.
-        is_urgent = bool(
-            spec.filter or spec.reference or spec.reject or spec.resample or one.recording.info["projs"]
-        )
+        by_shape = needs_types or bool(one.recording.info["projs"])
         with reading(run.name):
-            inferred |= channels.true_types(one.recording, stated, by_shape=is_urgent)
+            inferred |= channels.true_types(one.recording, stated, by_shape)
     bads = [name for one in opened for name in one.recording.info["bads"]]
     return _Channels(stated, inferred, [*bads, *(spec.bads or ())])
 
 
 def _read_run(run: Run, opened: Opened, settled: _Channels, spec: IngestSpec) -> Epoched:
-    recording, as_opened = opened.recording, opened.recording.info.copy()
-    is_continuous = isinstance(recording, mne.io.BaseRaw)
-    if not is_continuous and run.events is not None:
-        raise InputError(f"{run.name} holds epochs. Give them without `events`.")
-    types = settled.inferred | settled.stated
+    as_opened = opened.recording.info.copy()
     try:
         with collecting(opened.notes):
-            if is_continuous:
-                triggers = [name for name in recording.ch_names if types.get(name) == "stim"]
-                events, marks = find_events(opened, run.events, triggers, spec)
-            channels.mark_bad(recording, settled.bads)
-            channels.retype(recording, types)
-            spoilt = channels.spoilt_reference(as_opened, recording.info)
-            trials = (
-                cut_trials(recording, events, marks, spec)
-                if is_continuous
-                else adjust_epochs(opened, spoilt, spec)
-            )
+            trials = _trials(opened, run.events, settled, spec)
     except (ValueError, TypeError, KeyError, RuntimeError, OSError) as error:
         raise InputError(f"{run.name}: {error}") from error
-    waiting = [
-        p for p in as_opened["projs"] if not p["active"] and (is_continuous or opened.awaits_projection)
-    ]
-    notes = list(dict.fromkeys(opened.notes))
-    past = history.History(steps_applied(waiting, spoilt, spec), _counts(trials, opened), notes)
+    was_projected = opened.awaits_projection or isinstance(opened.recording, mne.io.BaseRaw)
+    applied = [projector for projector in as_opened["projs"] if was_projected and not projector["active"]]
+    steps = steps_applied(applied, channels.spoilt_reference(as_opened, opened.recording.info), spec)
+    past = history.History(steps, _counts(trials, opened), list(dict.fromkeys(opened.notes)))
     epoched = _as_epoched(trials, opened, run, spec)
     sensors = epoched.sensors._replace(stated=set(settled.stated), retyped=list(settled.inferred))
     return replace(epoched, sensors=sensors, history=past)
+
+
+def _trials(opened: Opened, source: Any, settled: _Channels, spec: IngestSpec) -> Trials:
+    recording, types = opened.recording, settled.inferred | settled.stated
+    if isinstance(recording, mne.io.BaseRaw):
+        triggers = [name for name in recording.ch_names if types.get(name) == "stim"]
+        events, marks = find_events(opened, source, triggers, spec)  # while the types are the file's
+        channels.amend(recording, types, settled.bads)
+        return cut_trials(recording, events, marks, spec)
+    if source is not None:
+        raise InputError("It holds epochs. Give them without `events`.")
+    as_opened = recording.info.copy()
+    channels.amend(recording, types, settled.bads)
+    return adjust_epochs(opened, channels.spoilt_reference(as_opened, recording.info), spec)
 
 
 def _as_epoched(trials: Trials, opened: Opened, run: Run, spec: IngestSpec) -> Epoched:
