@@ -185,7 +185,7 @@ class Rotations:
         self.subjects = len(values)
 
     def draw(self, seed: int, which: range) -> np.ndarray:
-        return ndtri(lots((seed, Stream.ROTATIONS), which, self.subjects))
+        return ndtri(lots((seed, Stream.GROUP_ROTATIONS), which, self.subjects))
 
     def t(self, directions: np.ndarray) -> np.ndarray:
         means, squared_errors = [], []

@@ -33,7 +33,7 @@ class Stream(IntEnum):
 
     SIGN_FLIPS = 4
     SUBJECT_ORDERS = 1
-    ROTATIONS = 2
+    GROUP_ROTATIONS = 2
 
 
 def generator(seed: Seed, stream: Stream, *parts: int) -> np.random.Generator:
