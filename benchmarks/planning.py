@@ -31,11 +31,11 @@ class Process(NamedTuple):
 def command(*words):
     started = time.perf_counter()
     arguments = [sys.executable, "-m", "megdask", *map(str, words), "--workers", "1"]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         printed = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise RuntimeError(f"megdask {words[0]} failed")
+        raise RuntimeError(printed)
     return Process(
         printed, time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from megdask.design.scheme import TRAIN_ONLY, UNUSED, Partition, Scheme
-from megdask.plan.pace import paced
+from megdask.numerics.pace import paced
 
 
 @dataclass(frozen=True)

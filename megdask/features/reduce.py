@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from megdask.features.windows import Windows
+from megdask.numerics.pace import paced
 from megdask.numerics.pooling import add_moments, add_samples, window_means
-from megdask.plan.pace import paced
 from megdask.plan.stages import Cost, Preparation, Workspace
 from megdask.study.store import Subject
 

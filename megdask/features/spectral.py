@@ -14,8 +14,8 @@ from megdask.features.reduce import Reduced, content_key, segments, stored_windo
 from megdask.features.signals import SIGNALS
 from megdask.features.windows import Windows
 from megdask.numerics.filters import Filter, Response, response_at
+from megdask.numerics.pace import paced
 from megdask.numerics.pooling import mean_matrix
-from megdask.plan.pace import paced
 from megdask.plan.stages import Cost, Preparation, Workspace
 from megdask.study.store import Recording
 

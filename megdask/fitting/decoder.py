@@ -19,9 +19,9 @@ from megdask.numerics.fold import Fold
 from megdask.numerics.metrics import Truth
 from megdask.numerics.models.contract import Model
 from megdask.numerics.models.table import MODELS
+from megdask.numerics.pace import paced
 from megdask.numerics.stacked.stack import is_tiny
 from megdask.numerics.training import Inner, Training
-from megdask.plan.pace import paced
 from megdask.plan.stages import Region, Workspace
 from megdask.spec.decode import ModelSpec
 

@@ -12,7 +12,7 @@ from megdask.fitting.scores import Scores
 from megdask.fitting.supply import FoldSupply, FromChain
 from megdask.numerics.fold import Fold, FoldWithout
 from megdask.numerics.metrics import METRICS, Tally
-from megdask.plan.pace import paced
+from megdask.numerics.pace import paced
 from megdask.plan.stages import Region, Workspace
 
 Parts = dict[str, np.ndarray]

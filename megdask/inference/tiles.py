@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from itertools import product
 
-from megdask.plan.pace import paced
+from megdask.numerics.pace import paced
 from megdask.plan.stages import Region
 
 BATCH = 2**24  # values of the null in memory at once

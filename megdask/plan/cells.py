@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from megdask.plan.pace import paced
+from megdask.numerics.pace import paced
 from megdask.plan.stages import Region, Variable, Workspace
 
 

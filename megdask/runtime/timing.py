@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numba.core.event import TimingListener, install_listener
 
-from megdask.plan.pace import Stopwatch
+from megdask.numerics.pace import Stopwatch
 from megdask.plan.stages import Preparation, Region, Stage, Workspace
 from megdask.results.files import digest
 from megdask.runtime.result import Result

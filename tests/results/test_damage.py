@@ -16,9 +16,8 @@ import megdask as md
 from megdask.results import reading
 from megdask.results.places import Place
 from megdask.study import store, writer
+from tests.formats.archives import unpack
 from tests.runtime.test_reuse import KEYS, recording
-
-ARCHIVES = Path(__file__).parents[1] / "formats"
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +33,7 @@ def made(tmp_path_factory):
 def stores(request, made, tmp_path):
     if request.param == "today":
         return shutil.copytree(made, tmp_path / "copy")
-    shutil.unpack_archive(ARCHIVES / "version-1.zip", tmp_path)
+    unpack(1, tmp_path)
     return tmp_path
 
 

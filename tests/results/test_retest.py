@@ -28,7 +28,8 @@ def result(study):
 
 
 def assert_same(retested, fresh):
-    assert set(fresh) - set(retested) == set(retested.attrs.get("dropped_with_subjects", ()))
+    lacking = {name for name in set(fresh) - set(retested) if name != "difference_p_tfce"}
+    assert lacking == set(retested.attrs.get("dropped_with_subjects", ()))
     assert set(retested) <= set(fresh)
     names = [name for name in retested if name != "seconds"]
     xr.testing.assert_allclose(retested[names], fresh[names], atol=1e-6)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import megdask as md
-from megdask.plan.pace import Stopwatch, paced
+from megdask.numerics.pace import Stopwatch, paced
 from megdask.plan.stages import Cost
 from megdask.runtime import driver, memory, timing
 from megdask.runtime.estimate import estimate

@@ -228,3 +228,36 @@ def test_a_sequence_model_is_fitted_for_the_new_subject_alone(run):
     append(run.study, "03", recording(3))
     assert sequence().computed("subject") == run.computed("subject", "score") == {"03"}
     assert sequence(where={"subject": ["02", "03"]}, alpha=0.2).fitted_nothing
+
+
+def test_an_rsa_keeps_the_nulls_of_its_subjects_and_rois(run):
+    rsa = partial(run, md.rsa, models={"y": "y", "z": "z"}, subjects="separate", contrasts=[["y", "z"]])
+    rsa(rois={"front": ROIS["front"]})
+    assert rsa(rois=ROIS).computed("roi") == run.computed("roi", "score") == {"back"}
+    append(run.study, "03", recording(3))
+    assert rsa(rois=ROIS).computed("subject") == {"03"}
+    assert not rsa(rois=ROIS, where={"subject": ["02", "03"]}).computed("subject")
+
+
+def test_a_spectrum_with_confounds_is_kept_until_the_confound_changes(tmp_path, out, monkeypatch):
+    def long_recording(seed):
+        trials = pd.concat([STIMULI.assign(size=np.arange(8) % 3)] * 2, ignore_index=True)
+        return md.from_array(
+            np.random.default_rng(seed).normal(size=(16, 6, 40)), trials, 40, channels=CHANNELS
+        )
+
+    study = md.ingest({"01": long_recording(1)}, tmp_path / "study.zarr").path
+    run = Work(study, out, monkeypatch)
+    keys = {
+        "signal": "power",
+        "frequencies": [8, 12],
+        "times": [0.5, 0.5],
+        "confounds": ["size"],
+        "rois": ROIS,
+    }
+    run(**keys)
+    md.update(study, stimuli=STIMULI[["stimulus"]].assign(new=1))
+    append(study, "02", long_recording(2))
+    assert run(**keys).computed("subject") == {"02"}
+    md.update(study, stimuli=STIMULI[["stimulus"]].assign(size=np.arange(8) % 5))
+    run.refused("of subject 01 changed", **keys)

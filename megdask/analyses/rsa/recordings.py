@@ -11,6 +11,7 @@ import numpy as np
 from megdask.analyses.rsa.comparison import RANKING_SECONDS
 from megdask.analyses.rsa.responses import Load, Responses
 from megdask.features.places import Places
+from megdask.numerics.pace import paced
 from megdask.numerics.rsa.ceilings import RANKED
 from megdask.numerics.rsa.distances import subset_rdms
 from megdask.numerics.rsa.halves import Halves, split_batches, suits_gram
@@ -38,7 +39,7 @@ class Recordings:
         rdms = np.full((subjects.stop - subjects.start, windows.stop - windows.start, self._pairs), np.nan)
         for subject, load in self._loaders(workspace, cell).items():
             step = 1 + _READ // self.subjects[subject].values
-            for start in range(windows.start, windows.stop, step):
+            for start in paced(range(windows.start, windows.stop, step)):
                 for window, trials in enumerate(load(slice(start, min(start + step, windows.stop))), start):
                     rdms[subject - subjects.start, window - windows.start] = self._rdm(subject, trials)
         return rdms
@@ -53,12 +54,12 @@ class Recordings:
             for splits in split_batches(*self._slots, len(self.splits[0]))
         ]
         held = len(loaders) if sum(subject.values for subject in self.subjects) <= _HELD else 0
-        for window in range(cell["time"].start, cell["time"].stop):
+        for window in paced(range(cell["time"].start, cell["time"].stop)):
             trials_of = lru_cache(held)(partial(_one_window, loaders, window))
             rdms = np.full((len(self.subjects), self._pairs), np.nan)
             for subject in loaders:
                 rdms[subject] = self._rdm(subject, trials_of(subject))
-            yield rdms, map(partial(self._summed_halves, trials_of), batches)
+            yield rdms, map(partial(self._summed_halves, trials_of), paced(batches))
 
     def _loaders(self, workspace: Workspace, cell: Region) -> dict[int, Load]:
         """Of the cell's subjects who have features there."""

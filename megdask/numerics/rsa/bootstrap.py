@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from megdask.numerics.pace import paced
 from megdask.numerics.rsa.distances import square_form
 from megdask.numerics.rsa.mantel import rdms_among
 
@@ -28,7 +29,7 @@ def resampled_scores(
     everyone = np.full(len(rdms), 1 / len(rdms))
     as_recorded = rdms.mean(0) if average else score(rdms, models)
     scores = []
-    for drawn_subjects, drawn_stimuli in zip(subjects, stimuli, strict=True):
+    for drawn_subjects, drawn_stimuli in paced(zip(subjects, stimuli, strict=True), len(stimuli)):
         shares = np.bincount(drawn_subjects, minlength=len(rdms)) / len(rdms)
         # Two draws of one stimulus have no distance; they are the pair 0.
         pairs = rdms_among(pair_numbers, np.sort(drawn_stimuli)[None])[0]

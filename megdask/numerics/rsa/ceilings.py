@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from megdask.numerics.pace import paced
 from megdask.numerics.rsa.compare import centred_ranks, encode, similarity
 
 RANKED = 2**21
@@ -21,7 +22,7 @@ def split_half_ceiling(
     by_split = [
         _compare_halves(batch[:, start : start + step], whole, models, method)
         for batch in batches
-        for start in range(0, batch.shape[1], step)
+        for start in paced(range(0, batch.shape[1], step))
     ]
     means = np.concatenate(by_split).mean(0)
     return means[0], means[1], means[2:]
