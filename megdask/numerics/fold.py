@@ -8,6 +8,7 @@ import numpy as np
 from megdask.numerics.jit import kernel
 
 _RANK = 1e-13  # eigenvalues below this share of the largest are rounding
+_MANY_COLUMNS = 200
 _REGULAR, _DEPENDENT = 0.02, 1e-6  # of the mean eigenvalue
 
 
@@ -96,6 +97,12 @@ class Fold:
     def apply(self, weights: np.ndarray) -> np.ndarray:
         """test @ weights"""
         return self.test @ weights
+
+    def apply_single(self, weights: np.ndarray) -> np.ndarray:
+        """`apply` in float32, which is twice as quick for many columns."""
+        if weights.shape[1] < _MANY_COLUMNS:
+            return self.apply(weights).astype(np.float32)
+        return self.test.astype(np.float32) @ weights.astype(np.float32)
 
     def combine(self, duals: np.ndarray) -> np.ndarray:
         """cross @ duals, in the cheaper order."""

@@ -38,7 +38,7 @@ from megdask.spec.decode import DecodeSpec
 from megdask.study.store import Study
 
 _DETAILS = ("decision", "confusion", "selected")
-_ADDING_KEYS = ("decisions", "patterns", "weights", "confusion", "subject_folds", "decisions")
+_ADDING_KEYS = ("patterns", "weights", "confusion", "subject_folds", "decisions")
 """They add variables, and change no other."""
 _PADDED = ("sample", "split", "channel")
 _TEST_SIDE_BYTES = 500e6

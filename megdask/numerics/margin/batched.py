@@ -5,12 +5,10 @@ iteration is two matrix products that all lanes share. A lane that has converged
 answer does not depend on its neighbours.
 """
 
-from typing import Any
-
 import numpy as np
 
-from megdask.numerics.jit import inline, kernel, part
-from megdask.numerics.margin.search import next_step
+from megdask.numerics.jit import kernel, part
+from megdask.numerics.margin.losses import derivatives, next_step
 
 LANES = 64
 _TOLERANCE = 3e-4
@@ -19,7 +17,7 @@ _WORST_STEP = _F(7e-4**2)
 _SOFTEST = _F(0.01)
 _FLATTEST = 1e5  # C times the trace
 _SEPARATED, _OVERLAPPING = _F(0.003), _F(0.05)  # mean curvatures of the logistic loss, which is at most 1/4
-_ZERO, _ONE, _TWO, _TINY = _F(0), _F(1), _F(2), _F(1e-30)
+_ZERO, _ONE, _TINY = _F(0), _F(1), _F(1e-30)
 
 
 @kernel
@@ -219,28 +217,9 @@ def _move(
     for i in range(len(f)):
         for k in range(LANES):
             value = f[i, k] + step[k] * change[i, k]
-            cost = signed[i, k] * penalty[k]
-            margin = value if cost > 0 else -value
-            if hinge:
-                first, second = _TWO * max(_ONE - margin, _ZERO), _TWO if margin < 1 else _ZERO
-            else:
-                odds = _exp(margin)
-                first = _ONE / (_ONE + odds)
-                second = first * (odds * first)
-            first, second, along = cost * first, abs(cost) * second, change[i, k]
+            first, second = derivatives(value, signed[i, k] * penalty[k], hinge)
+            along = change[i, k]
             f[i, k], pull[i, k], curvature[i, k] = value, first, second
             loss[0, k] -= first * along
             loss[1, k] += second * along * along
             loss[2, k] += second
-
-
-@inline
-def _exp(x: Any) -> np.float32:
-    """exp in float32 as 2^n times a polynomial, since a call to the C library would not vectorise."""
-    x = min(max(x, _F(-40)), _F(40)) * _F(1.4426950408889634)
-    n = np.floor(x + _F(0.5))
-    r = (x - n) * _F(0.6931471805599453)
-    series = _ONE + r * (
-        _ONE + r * (_F(1 / 2) + r * (_F(1 / 6) + r * (_F(1 / 24) + r * (_F(1 / 120) + r * _F(1 / 720)))))
-    )
-    return series * np.int32((np.int32(n) + np.int32(127)) << np.int32(23)).view(np.float32)

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from megdask.numerics.fold import Fold, with_ones
+from megdask.numerics.margin import sketched
 from megdask.numerics.margin.batched import solve_together
 from megdask.numerics.margin.newton import solve_exactly
 from megdask.numerics.margin.splitting import Splitting
@@ -25,31 +26,37 @@ def decide(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray, 
     penalties = np.tile(np.minimum(penalties, _HARD_MARGIN if hinge else np.inf), outputs).astype(float)
     if fold.trace == 0:  # only flat features: a tie, which rounding must not break
         decisions = np.zeros((steps, fold.rows, positive.shape[1]), np.float32)
-    elif fold.exact:
+    elif fold.exact and not sketched.suits(fold, outputs, penalties[-1]).any():
         decisions = _exactly(fold, positive, penalties, hinge).astype(np.float32)
     elif len(labels) <= 64 and steps > 1 and (penalties == penalties[:, :1]).all():
-        decisions = _each_once(fold, positive, penalties, hinge)
+        decisions = _each_once(fold, positive, penalties, hinge, outputs)
     else:
-        decisions = _together(fold, positive, penalties, hinge)
+        decisions = _together(fold, positive, penalties, hinge, outputs)
     return decisions.reshape(steps, fold.rows, outputs, -1)
 
 
-def _each_once(fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: bool) -> np.ndarray:
+def _each_once(
+    fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: bool, outputs: int
+) -> np.ndarray:
     """Up to 64 samples have few labellings, and permutations draw them again and again."""
     bits = np.uint64(1) << np.arange(len(positive), dtype=np.uint64)
     _, first, copies = np.unique(bits @ positive, return_index=True, return_inverse=True)
-    return _together(fold, positive.take(first, 1), penalties.take(first, 1), hinge).take(copies, 2)
+    return _together(fold, positive.take(first, 1), penalties.take(first, 1), hinge, outputs).take(copies, 2)
 
 
-def _together(fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: bool) -> np.ndarray:
+def _together(
+    fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: bool, outputs: int
+) -> np.ndarray:
     """Each problem goes to the solvers that suit it in turn, and at last to Newton's method."""
     # float32 cannot hold a tiny C's decisions beside the intercept, nor a huge C's slack beside the margin.
     usable = penalties[0] * np.sqrt(fold.trace) >= 1e-3
     stiffest = 2e4 * len(positive) if hinge else _STIFFEST
-    solvers: list[tuple[np.ndarray, Callable]] = [
-        (usable & (penalties[-1] * fold.trace <= stiffest), partial(_by_gradients, fold, hinge))
-    ]
-    if fold.wide and not hinge:
+    large = usable & sketched.suits(fold, outputs, penalties[-1])
+    shared = usable & ~large & (penalties[-1] * fold.trace <= stiffest) & (not fold.exact)
+    solvers: list[tuple[np.ndarray, Callable]] = [(shared, partial(_by_gradients, fold, hinge))]
+    if large.any():
+        solvers.append((large, sketched.Sketched(fold, hinge).solve))
+    elif fold.wide and not hinge:
         splitting = Splitting(fold)
         solvers.insert(0, (usable & splitting.suits(penalties[-1]), splitting.solve))
     decisions = np.empty((len(penalties), fold.rows, len(usable)), np.float32)

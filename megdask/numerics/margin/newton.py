@@ -4,7 +4,7 @@ import numpy as np
 
 from megdask.numerics.cholesky import dot, solve, upper_factor
 from megdask.numerics.jit import kernel, part
-from megdask.numerics.margin.search import next_step
+from megdask.numerics.margin.losses import draw_by_curvature, next_step
 
 _TOLERANCE = 3e-7  # of the range of the training decisions
 _STALE = 8.0  # the Hessian is factored again once a decision has moved this far,
@@ -248,7 +248,8 @@ def _factor(
     if len(penalised):
         for i in range(len(used)):
             used[i] = curvature[i]
-        system = _hessian(matrix, curvature, rows)
+        drawn = draw_by_curvature(matrix, curvature, rows)
+        system = np.dot(drawn.T, drawn)
         for j in range(len(system)):
             system[j, j] = system[j, j] * (1 + 1e-12) + penalised[j] + 1e-100
     else:
@@ -257,21 +258,3 @@ def _factor(
             used[j] = max(curvature[j], 1e-10 / (1 + matrix[j, j]))
             system[j, j] += 1 / used[j]
     return upper_factor(system)
-
-
-@part
-def _hessian(design: np.ndarray, curvature: np.ndarray, rows: int) -> np.ndarray:
-    """Of the loss. Beyond `rows` samples, each is drawn with a chance in proportion to its curvature."""
-    samples, size = design.shape
-    least = 0.0
-    for i in range(samples if samples > rows else 0):
-        least += curvature[i] / rows
-    drawn, count, due = np.empty((min(samples, rows + 1), size), design.dtype), 0, 0.5
-    for i in range(samples):
-        weight = max(curvature[i], least)
-        due += curvature[i] / weight if weight > 0 else 0.0
-        if due >= 1:
-            for j in range(size):
-                drawn[count, j] = design[i, j] * np.sqrt(weight)
-            count, due = count + 1, due - 1
-    return np.dot(drawn[:count].T, drawn[:count])
