@@ -6,6 +6,7 @@ import numpy as np
 
 from megdask.numerics.jit import kernel
 
+MANY_CLASSES = 16  # from here on, sums by class are quicker than products with the labels
 _BLOCK = 2**16  # values of the samples that stay in the cache while the labellings go by
 
 
@@ -26,20 +27,33 @@ def per_sample(by_class: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def _class_totals(labels: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
+    totals = np.zeros((classes, labels.shape[1]))
+    for i in range(len(labels)):
+        for each in range(labels.shape[1]):
+            totals[labels[i, each], each] += weights[i]
+    return totals
+
+
+def class_totals(labels: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
+    """(class, labelling): the sum of the weights of each class's samples. A regression has no classes."""
+    return _class_totals(labels, weights, classes) if classes else np.empty((0, labels.shape[1]))
+
+
+@kernel
 def class_rows(labels: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows sorted by class (labelling, sample), and where each class starts (labelling, class + 1)."""
     samples, labellings = labels.shape
     rows, starts = np.empty((labellings, samples), np.int32), np.zeros((labellings, classes + 1), np.int32)
-    spare = np.empty(samples + 1, np.int32)
     for each in range(labellings):
-        filled = 0
-        for code in range(classes):
-            for i in range(samples):
-                spare[filled] = i  # no branch: the labels are random
-                filled += labels[i, each] == code
-            starts[each, code + 1] = filled
         for i in range(samples):
-            rows[each, i] = spare[i]
+            starts[each, labels[i, each] + 1] += 1
+        free = np.cumsum(starts[each])
+        for code in range(classes + 1):
+            starts[each, code] = free[code]
+        for i in range(samples):
+            rows[each, free[labels[i, each]]] = i
+            free[labels[i, each]] += 1
     return rows, starts
 
 

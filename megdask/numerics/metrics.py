@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from megdask.numerics.classes import class_totals
 from megdask.numerics.models.contract import one_vs_rest
 from megdask.numerics.ranking import confusions, rank_credit, rank_sums
 
@@ -35,10 +36,7 @@ class Truth:
     ) -> Self:
         """All rows that are scored together."""
         weights = weights / weights.sum()
-        totals = np.array([weights @ (labels == label) for label in range(classes)]).reshape(
-            classes, labels.shape[1]
-        )
-        return cls(labels, weights, classes, totals, contrast)
+        return cls(labels, weights, classes, class_totals(labels, weights, classes), contrast)
 
     def part(self, rows: np.ndarray, lanes: np.ndarray) -> Self:
         """One fold's rows, under some of the labellings."""
@@ -109,7 +107,7 @@ def _auc(decisions: np.ndarray, truth: Truth) -> np.ndarray:
 
 
 def _f1_counts(decisions: np.ndarray, truth: Truth) -> np.ndarray:
-    counts = confusions(decisions, truth.labels, truth.weights)
+    counts = confusions(decisions, truth.labels, truth.weights, truth.classes)
     return np.stack([np.einsum("cc...->c...", counts), counts.sum(0)])
 
 
@@ -127,9 +125,7 @@ def _binding(decisions: np.ndarray, truth: Truth) -> np.ndarray:
 
 def _choices(decisions: np.ndarray, truth: Truth) -> np.ndarray:
     """(class, time, labelling): the weight of the rows that get each class."""
-    values = per_class(decisions)
-    best = values == values.max(axis=2, keepdims=True)
-    return np.einsum("r,trcl->ctl", truth.weights, best / best.sum(axis=2, keepdims=True))
+    return confusions(decisions, np.zeros_like(truth.labels), truth.weights, 1)[0]
 
 
 def _unrelated_hits(choices: np.ndarray, truth: Truth) -> np.ndarray:
@@ -214,7 +210,7 @@ METRICS = {
         lambda total, truth: 1 - total / _variance(truth),
     ),
     "confusion": Metric(
-        lambda d, truth: confusions(d, truth.labels, truth.weights),
+        lambda d, truth: confusions(d, truth.labels, truth.weights, truth.classes),
         Metric(_choices, finish=lambda choices, truth: np.stack([choices] * truth.classes)),
         _shares,
     ),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from megdask.numerics.jit import kernel
+from megdask.numerics.jit import kernel, part
 
 _F = np.float32
 
@@ -12,7 +12,7 @@ def rank_credit(decisions: np.ndarray, truth: np.ndarray, weights: np.ndarray, t
     """(time, labelling) weighted sums of rank accuracy, or with `top` of being first. Ties share credit."""
     times, rows, outputs, lanes = decisions.shape
     totals = np.zeros((times, lanes))
-    own, below, tied = np.empty(lanes, _F), np.empty(lanes, _F), np.empty(lanes, _F)
+    true, below, tied = np.empty(lanes, _F), np.empty(lanes, _F), np.empty(lanes, _F)
     for t in range(times):
         for i in range(rows):
             if outputs == 1:
@@ -20,14 +20,14 @@ def rank_credit(decisions: np.ndarray, truth: np.ndarray, weights: np.ndarray, t
                     value = decisions[t, i, 0, k] if truth[i, k] else -decisions[t, i, 0, k]
                     totals[t, k] += weights[i, k] * (_F(value > 0) + _F(0.5) * _F(value == 0))
                 continue
-            for c in range(outputs):
+            for k in range(lanes):
+                true[k], below[k], tied[k] = decisions[t, i, truth[i, k], k], 0, 0
+            if lanes == 1:  # the outputs take the place of the lanes
+                below[0], tied[0] = _below_and_tied(decisions[t, i].ravel(), true[0])
+            for c in range(outputs if lanes > 1 else 0):
                 for k in range(lanes):
-                    value = decisions[t, i, c, k]
-                    own[k], below[k], tied[k] = value if truth[i, k] == c else own[k], 0, 0
-            for c in range(outputs):
-                for k in range(lanes):
-                    below[k] += _F(decisions[t, i, c, k] < own[k])
-                    tied[k] += _F(decisions[t, i, c, k] == own[k])
+                    below[k] += _F(decisions[t, i, c, k] < true[k])
+                    tied[k] += _F(decisions[t, i, c, k] == true[k])
             for k in range(lanes):
                 first = _F(below[k] + tied[k] == _F(outputs)) / tied[k]
                 rank = (below[k] + _F(0.5) * (tied[k] - _F(1))) / _F(outputs - 1)
@@ -35,11 +35,19 @@ def rank_credit(decisions: np.ndarray, truth: np.ndarray, weights: np.ndarray, t
     return totals
 
 
+@part
+def _below_and_tied(values: np.ndarray, level: float) -> tuple[float, float]:
+    below = tied = _F(0)
+    for c in range(len(values)):
+        below, tied = below + _F(values[c] < level), tied + _F(values[c] == level)
+    return below, tied
+
+
 @kernel
-def confusions(decisions: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def confusions(decisions: np.ndarray, truth: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
     """(true class, chosen class, time, labelling) weighted counts. Classes that tie share the sample."""
     times, rows, outputs, lanes = decisions.shape
-    counts = np.zeros((max(outputs, 2), max(outputs, 2), times, lanes))
+    counts = np.zeros((classes, max(outputs, 2), times, lanes))
     best, tied = np.empty(lanes, _F), np.empty(lanes, _F)
     for t in range(times):
         for i in range(rows):

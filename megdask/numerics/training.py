@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from megdask.numerics.classes import class_totals
 from megdask.numerics.fold import Fold
 from megdask.numerics.metrics import METRICS, Truth
 from megdask.numerics.models.contract import Model
@@ -38,9 +39,7 @@ class Training:
     ) -> None:
         self._model, self._labels, self._classes = model, labels, classes
         self._penalties = np.repeat(np.array(penalties, float)[:, None], labels.shape[1], axis=1)
-        self.absent = np.array([~(labels == label).any(0) for label in range(classes)]).reshape(
-            classes, labels.shape[1]
-        )
+        self.absent = class_totals(labels, np.ones(len(labels)), classes) == 0
         self._searches = []
         if inner is not None and len(folds := np.unique(inner.folds)) > 1:
             self._searches = [_Search(model, penalties, labels, classes, inner, fold) for fold in folds]

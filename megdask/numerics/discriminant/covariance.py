@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from megdask.numerics.classes import class_moments, class_rows
+from megdask.numerics.classes import MANY_CLASSES, class_moments, class_rows
 from megdask.numerics.discriminant.shrinkage import estimate_shrinkage
 from megdask.numerics.fold import Fold
 
@@ -28,7 +28,10 @@ class Covariance(NamedTuple):
             offsets = np.vecdot(weights, self.means.mean(0))
         else:
             offsets = np.vecdot(weights, self.means) / 2 + np.log(np.count_nonzero(self.counts, axis=0))
-        return fold.apply(weights.reshape(offsets.size, -1).T).reshape(-1, *offsets.shape) - offsets
+        apply = fold.apply_single if len(self.means) >= MANY_CLASSES else fold.apply
+        decisions = apply(weights.reshape(offsets.size, -1).T).reshape(-1, *offsets.shape)
+        decisions -= offsets.astype(decisions.dtype)
+        return decisions
 
 
 def shrunk_covariance(train: np.ndarray, labels: np.ndarray, classes: int, shrinkage: float) -> Covariance:
@@ -50,7 +53,9 @@ def shrunk_covariance(train: np.ndarray, labels: np.ndarray, classes: int, shrin
 def solve_directly(fold: Fold, labels: np.ndarray, classes: int, shrinkage: float) -> np.ndarray:
     """One labelling's decisions (row, output), in float64 and by the smaller of the two linear systems."""
     covariance = shrunk_covariance(np.ascontiguousarray(fold.train), labels[:, None], classes, shrinkage)
-    root = (fold.train - covariance.means[labels, 0]) * np.sqrt(covariance.weight[labels])
+    root = covariance.means[labels, 0]
+    np.subtract(fold.train, root, out=root)
+    root *= np.sqrt(covariance.weight[labels])
     targets, diagonal = covariance.targets[:, 0], covariance.diagonal[0]
     if diagonal.max() <= 1e-14 * np.vdot(root, root):
         inverse = np.linalg.pinv(root, 1e-7)

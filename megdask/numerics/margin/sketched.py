@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from megdask.numerics.cholesky import dot, solve, upper_factor
-from megdask.numerics.classes import batches
+from megdask.numerics.classes import MANY_CLASSES, batches
 from megdask.numerics.fold import Fold
 from megdask.numerics.jit import kernel, part
 from megdask.numerics.margin.losses import derivatives, draw_by_curvature, next_step
@@ -19,7 +19,7 @@ from megdask.numerics.margin.losses import derivatives, draw_by_curvature, next_
 _TOLERANCE = 4e-4  # of the range of the training decisions, for two steps in a row
 _MOST_STEPS, _STEPS_PER_FACTOR = 80, 4
 _ROOM = 2**22  # values of one array for a batch of problems
-_LARGE, _RARE = 2**18, 16  # values of a design; classes
+_LARGE = 2**18  # values of a design
 _STIFFEST = 1e8  # C times the trace
 _F = np.float32
 
@@ -27,7 +27,9 @@ _F = np.float32
 def suits(fold: Fold, outputs: int, penalties: np.ndarray) -> np.ndarray:
     """For which C. Under permutations, common classes are quicker in the fold's principal axes."""
     samples, features = fold.shape
-    shaped = samples >= 3 * features and samples * features >= _LARGE and (fold.exact or outputs >= _RARE)
+    shaped = (
+        samples >= 3 * features and samples * features >= _LARGE and (fold.exact or outputs >= MANY_CLASSES)
+    )
     return shaped & (penalties * fold.trace <= _STIFFEST)
 
 

@@ -11,6 +11,8 @@ from megdask.numerics.discriminant.ledoit_wolf import LedoitWolf
 from megdask.numerics.fold import Fold
 from megdask.numerics.models.contract import Shape, count_outputs
 
+_MOST_TO_SHARE = 100  # classes; more make a labelling's update of a shared factorisation slower than its own
+
 
 def decide(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray) -> np.ndarray:
     """See `contract.Decide`. A penalty is the shrinkage, and NaN is Ledoit-Wolf.
@@ -22,7 +24,7 @@ def decide(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray) 
         with np.errstate(all="ignore"):
             unsolved = (
                 np.ones(len(shrinkage), bool)
-                if fold.exact
+                if fold.exact or classes > _MOST_TO_SHARE
                 else _in_batches(fold, labels, classes, shrinkage, out)
             )
         for each in np.flatnonzero(unsolved):

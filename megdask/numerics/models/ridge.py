@@ -2,13 +2,18 @@
 
 import numpy as np
 
+from megdask.numerics.classes import MANY_CLASSES, class_moments, class_rows
 from megdask.numerics.fold import Fold, centred
 from megdask.numerics.gradients import conjugate_gradients
 from megdask.numerics.models.contract import Shape, one_vs_rest
 
+_FAINTEST = 1e-11  # of the trace; a smaller penalty is lost in the rounding of the products
+
 
 def decide(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray) -> np.ndarray:
     """See `contract.Decide`. A penalty is alpha."""
+    if classes >= MANY_CLASSES and not fold.wide and penalties.min() >= _FAINTEST * fold.trace:
+        return _by_class_means(fold, labels, classes, penalties)
     dtype = np.float64 if fold.exact else np.float32
     if classes:
         targets = (2 * one_vs_rest(labels, classes).view(np.int8) - 1).astype(dtype)
@@ -26,9 +31,31 @@ def decide(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray) 
     return decisions
 
 
+def _by_class_means(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray) -> np.ndarray:
+    """The centred samples times a class's targets are twice the sum of that class's centred samples."""
+    mean, scatter = _mean_and_scatter(fold.train)
+    decisions = np.empty((len(penalties), fold.rows, classes, labels.shape[1]), np.float32)
+    for each in range(labels.shape[1]):
+        rows, starts = class_rows(np.ascontiguousarray(labels[:, [each]]), classes)
+        counts, class_means = np.diff(starts[0]), class_moments(fold.train, rows, starts)[0][:, 0]
+        for step, penalty in enumerate(penalties[:, each]):
+            weights = np.linalg.inv(scatter + penalty * np.eye(len(mean))) @ (
+                2 * counts * (class_means - mean).T
+            )
+            intercepts = 2 * counts / len(labels) - 1 - mean @ weights
+            np.add(fold.apply_single(weights), intercepts.astype(np.float32), out=decisions[step, :, :, each])
+    return decisions
+
+
+def _mean_and_scatter(train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Z-scores have a mean near 0, so subtracting it afterwards cancels no digits."""
+    mean = np.ones(len(train)) @ train / len(train)
+    return mean, train.T @ train - len(train) * np.outer(mean, mean)
+
+
 def _deviations(fold: Fold, penalty: float, targets: np.ndarray) -> np.ndarray:
     """The predictions less the targets' mean. For many targets, the matrix that multiplies them is formed."""
-    if penalty < 1e-11 * fold.trace:
+    if penalty < _FAINTEST * fold.trace:
         train, test, squares, _ = fold.basis(free_intercept=True)
         return test[:, :-1] / (squares[:-1] + penalty) @ (train[:, :-1].T @ targets)
     if fold.exact and targets.shape[1] <= 4 and fold.is_well_conditioned(1 / penalty):
@@ -45,14 +72,13 @@ def _deviations(fold: Fold, penalty: float, targets: np.ndarray) -> np.ndarray:
         left = fold.cross - means
         hat = np.linalg.solve(system, (left - left.mean(1, keepdims=True)).T).T
         return (hat - hat.mean(1, keepdims=True)).astype(np.float32) @ targets
-    means = fold.train.mean(0)
-    train = fold.train - means
-    system = train.T @ train + penalty * np.eye(len(means))
+    mean, system = _mean_and_scatter(fold.train)
+    system.flat[:: len(system) + 1] += penalty
     if fold.exact:
-        weights = np.linalg.solve(system, train.T @ targets)
-        return fold.apply(weights) - means @ weights
-    weights = np.linalg.solve(system, train.T).astype(np.float32) @ targets
-    return (fold.test - means).astype(np.float32) @ weights
+        weights = np.linalg.solve(system, fold.train.T @ (targets - targets.mean(0)))
+        return fold.apply(weights) - mean @ weights
+    weights = np.linalg.solve(system, (fold.train - mean).T).astype(np.float32) @ targets
+    return (fold.test - mean).astype(np.float32) @ weights
 
 
 def _iterate(train: np.ndarray, penalty: float, targets: np.ndarray) -> tuple[np.ndarray, bool]:
