@@ -12,6 +12,8 @@ from benchmarks import harness
 SUITES = (
     "thesis",
     "decoding",
+    "tiny",
+    "things",
     "signals",
     "rsa",
     "contrast",
@@ -34,8 +36,10 @@ def main():
     parser.add_argument("--list", action="store_true", help="print the names, and run nothing")
     parser.add_argument("--runs", type=int, default=harness.SETTINGS.runs, help="to take the median of")
     parser.add_argument("--against", type=Path, help="another checkout, whose megdask is timed too")
+    parser.add_argument("--seed", type=int, default=harness.SETTINGS.seed, help="of the worst-case shapes")
     options = parser.parse_args()
-    harness.SETTINGS.runs, harness.SETTINGS.against = options.runs, options.against
+    for setting in ("runs", "against", "seed"):
+        setattr(harness.SETTINGS, setting, getattr(options, setting))
     # Before NumPy loads, so that the peers get one core too.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     cases = {}

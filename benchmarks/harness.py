@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import re
+import secrets
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -18,6 +19,7 @@ SLOWEST = 1.2  # of the other checkout's time
 class Settings:
     runs: int = 3
     against: Path | None = None
+    seed: int = secrets.randbelow(10**6)
 
 
 SETTINGS = Settings()

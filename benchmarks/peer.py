@@ -20,9 +20,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import megdask as md
-from benchmarks.harness import ratio, timed
+from benchmarks.harness import measured, ratio, timed
+from benchmarks.reference import design_of, window_error
 from megdask.spec.decode import PARAMETERS
-from tests.references import decoding as slow
 from tests.references.models import reference_estimator
 
 mne.set_log_level("error")
@@ -52,11 +52,11 @@ def simulated(trials, channels, windows, classes=2, strength=0.1, seed=0):
     return data.astype(np.float32), y
 
 
-def estimators_for(name, value, classes, features):
-    estimator = reference_estimator(name, value, classes, converged=False)
+def estimators_for(name, penalty, classes, features):
+    estimator = reference_estimator(name, penalty, classes, converged=False)
     prefix = "estimator__" if isinstance(estimator, OneVsRestClassifier) else ""
     return [
-        clone(estimator).set_params(**{prefix + key: own for key, own in keys.items()})
+        clone(estimator).set_params(**{prefix + key: value for key, value in keys.items()})
         for keys in SOLVERS.get(name, [{}])
         if keys.get("solver") != "newton-cholesky" or features <= 1000
     ]
@@ -87,34 +87,49 @@ def steady(function):
     return (min(seconds, timed(function, 2)[0]) if seconds < 1.5 else seconds), result
 
 
+def stored(folder, data, y, subjects=1):
+    """A study of equal subjects."""
+    subject = md.from_array(data, {"y": y}, 100)
+    path = Path(tempfile.mkdtemp(dir=folder)) / "study.zarr"
+    return md.ingest(dict.fromkeys(map(str, range(subjects)), subject), path)
+
+
+def model_keys(name, penalty):
+    return {"name": name} | ({} if np.isnan(penalty) else {PARAMETERS[name]: penalty})
+
+
+def decoding(study, keys, **lighter):
+    """The seconds and result of `md.decode` on one core. One window of the `lighter` keys compiles it."""
+    first = keys | {"times": [0, 0], "permutations": min(keys.get("permutations", 0), 8)} | lighter
+    return measured(lambda: md.decode(study, **keys, workers=1), lambda: md.decode(study, **first, workers=1))
+
+
 def beside_mne(
     label,
     folder,
     data,
     y,
     name="logistic",
-    value=1.0,
+    penalty=1.0,
     permutations=0,
     *,
     estimator=None,
     subjects=1,
     metric="accuracy",
     generalize=False,
+    repeats=1,
     **targets,
 ):
     """Five folds of each subject through `md.decode`."""
-    path = Path(tempfile.mkdtemp(dir=folder)) / "study.zarr"
-    study = md.ingest(dict.fromkeys(map(str, range(subjects)), md.from_array(data, {"y": y}, 100)), path)
-    model = estimator or {"name": name} | ({} if np.isnan(value) else {PARAMETERS[name]: value})
-    keys = {"target": "y", "model": model, "metrics": metric, "generalize": generalize, "cv": 5, "workers": 1}
-    md.decode(study, **keys, times=[0, 0], permutations=min(permutations, 8))  # compiles
-    ours, result = steady(lambda: md.decode(study, **keys, permutations=permutations))
-    shutil.rmtree(path)
+    study = stored(folder, data, y, subjects)
+    keys = {"target": "y", "model": estimator or model_keys(name, penalty), "metrics": metric}
+    keys |= {"cv": {"folds": 5, "repeats": repeats}, "generalize": generalize, "permutations": permutations}
+    ours, result = decoding(study, keys)
+    last = result.isel(subject=0, metric=0, time=-1, test_time=-1, missing_dims="ignore")
+    error = window_error(last, name, penalty, design_of(study, keys), data[:, :, -1], metric)
+    shutil.rmtree(study.path)
     classes = 0 if metric in ("r", "r2") else y.max() + 1
-    estimators = [estimator] if estimator else estimators_for(name, value, classes, data.shape[1])
+    estimators = [estimator] if estimator else estimators_for(name, penalty, classes, data.shape[1])
     each = fit_seconds(estimators, data, y, permutations > 0, SCORING.get(metric, "accuracy"), generalize)
-    X, test = data[:, :, -1].astype(float), result["fold"].values[0] == 0
-    expected = slow.fit_fold(name, [value], X[~test], y[~test] if classes else y[~test] / 1, X[None, test])[0]
-    error = slow.disagreement(result["decision"].values[0, test, :, -1], expected)
-    peer = each * 5 * data.shape[2] * subjects * (permutations + 1)
+    peer = each * 5 * repeats * data.shape[2] * subjects * (permutations + 1)
     return ratio(label, peer, ours, error=error, **targets)

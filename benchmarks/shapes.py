@@ -1,68 +1,70 @@
-"""Every model, metric and correction beside its peer, on shapes that nothing was tuned to.
+"""Every model, metric and correction beside its peer. Shapes come from a new seed, so none is tuned to.
 
 A model's row is its worst case. Each case is printed to the standard error.
 """
 
 import sys
-import tempfile
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 from mne.stats.cluster_level import _find_clusters
 from scipy.ndimage import gaussian_filter
 from scipy.stats import zscore
 
-from benchmarks.harness import ratio, timed
+from benchmarks.harness import SETTINGS, ratio, timed
 from benchmarks.peer import beside_mne, simulated
 from megdask.numerics.clusters import TFCE_STEP, THRESHOLD, cluster_mass, tfce
 
-# trials, features, windows, classes, signal, C, permutations, subjects
-SHAPES = [
-    (16, 4, 10, 2, 0.1, 1.0, 0, 1),
-    (16, 4, 1000, 2, 2.0, 1e4, 0, 1),
-    (40, 19, 50, 4, 0.1, 1e-4, 0, 40),
-    (90, 128, 30, 3, 2.0, 1e4, 20, 1),
-    (60, 100_000, 10, 2, 0.1, 1.0, 0, 1),
-    (160, 60, 10, 32, 1.0, 1.0, 0, 1),
-    (600, 1500, 10, 2, 0.1, 1e-2, 0, 1),
-    (600, 1500, 10, 2, 1.0, 1.0, 0, 1),
-    (5000, 32, 10, 2, 0.1, 1e4, 0, 1),
-    (5000, 306, 10, 2, 1.0, 1.0, 0, 1),
-    (2000, 2000, 10, 2, 0.1, 1e-4, 0, 1),
-    (2000, 2000, 10, 2, 0.1, 1.0, 0, 1),
-]
+# The least and most trials, features, windows, classes and subjects of each kind of shape.
+KINDS = {
+    "small": ((16, 4, 10, 2, 1), (100, 130, 50, 4, 1)),
+    "many windows": ((16, 4, 300, 2, 1), (100, 64, 1000, 2, 1)),
+    "many subjects": ((30, 8, 10, 2, 10), (200, 128, 50, 4, 40)),
+    "many classes": ((160, 30, 10, 8, 1), (400, 130, 10, 32, 1)),
+    "wide": ((40, 5000, 10, 2, 1), (100, 100_000, 10, 2, 1)),
+    "tall": ((2000, 32, 10, 2, 1), (5000, 306, 10, 2, 1)),
+    "large": ((500, 500, 10, 2, 1), (2000, 2000, 10, 2, 1)),
+}
 MODELS = ("logistic", "svm", "ridge", "lda", "naive_bayes", "logistic_l1", "svm_l1")
 
 
-def rows():
-    with tempfile.TemporaryDirectory() as name:
-        yield from (worst(model, model_cases(Path(name), model)) for model in MODELS)
-        yield worst("metrics, with generalization", metric_cases(Path(name)))
-    yield worst("cluster mass and TFCE", correction_cases())
+def draw_shapes(seed):
+    """One of each kind, evenly in the logarithm, with a signal from 0.1 to 2 and a C from 1e-4 to 1e4."""
+    rng = np.random.default_rng(seed)
+    for least, most in KINDS.values():
+        *sizes, signal, C = np.exp(rng.uniform(np.log([*least, 0.1, 1e-4]), np.log([*most, 2, 1e4])))
+        yield *np.rint(sizes).astype(int).tolist(), float(signal), float(C)
 
 
-def worst(label, cases):
+def worst_of_model(model, folder):
+    yield worst(f"{model}, seed {SETTINGS.seed}", model_cases(folder, model), must=2, goal=5)
+
+
+def worst(label, cases, must=1, goal=None):
     found = []
     for case in cases:
         print(f"{label}, {case.name}: {case.value:.3g}x, {case.detail}, {case.error:.0e}", file=sys.stderr)
         found.append(case)
     case, median = min(found, key=lambda case: case.value), np.median([case.value for case in found])
     detail = f"{case.name}; median of {len(found)} cases {median:.3g}x"
-    return replace(case, name=f"worst of {label}", must=1, detail=detail, error=max(c.error for c in found))
+    error, slower = max(case.error for case in found), any(case.slower for case in found)
+    return replace(
+        case, name=f"worst of {label}", must=must, goal=goal, detail=detail, error=error, slower=slower
+    )
 
 
-def model_cases(folder, model, shapes=SHAPES):
-    for trials, features, windows, classes, signal, C, permutations, subjects in shapes:
-        if model == "lda" and features > 10_000:
-            continue  # the peer's covariance would take 80 GB
+def model_cases(folder, model):
+    for trials, features, windows, classes, subjects, signal, C in draw_shapes(SETTINGS.seed):
+        features = min(features, 3000) if model == "lda" else features  # the peer's time goes with its cube
+        trials = max(trials, 5 * classes)
         # With less than this, an L1 model has no weights to compare.
         C = max(C, 20 / trials) if model.endswith("l1") else C
-        value = {"ridge": 1 / C, "lda": np.nan, "naive_bayes": np.nan}.get(model, C)
+        penalty = {"ridge": 1 / C, "lda": np.nan, "naive_bayes": np.nan}.get(model, C)
         label = f"{trials:,} x {features:,}, {classes} classes, {windows} windows"
-        label += f", {subjects} subjects" * (subjects > 1) + f", {value:.2g}" * (not np.isnan(value))
-        data, y = simulated(trials, features, windows, classes, signal, seed=1)
-        yield beside_mne(label, folder, data, y, model, value, permutations, subjects=subjects)
+        label += f", {subjects} subjects" * (subjects > 1) + f", {penalty:.2g}" * (not np.isnan(penalty))
+        data, y = simulated(trials, features, windows, classes, signal, SETTINGS.seed)
+        yield beside_mne(label, folder, data, y, model, penalty, subjects=subjects)
 
 
 def metric_cases(folder):
@@ -96,3 +98,9 @@ def correction_cases():
             peer, expected = timed(lambda theirs=theirs, maps=maps: [theirs(z.squeeze()) for z in maps])
             error = np.abs(found.reshape(20, -1) - np.reshape(expected, (20, -1))).max() / np.max(expected)
             yield ratio(f"{ours.__name__}, {shape[0]} x {shape[1]}", peer, seconds, error=error)
+
+
+CASES = {model: partial(worst_of_model, model) for model in MODELS} | {
+    "metrics": lambda folder: [worst("metrics, with generalization", metric_cases(folder))],
+    "corrections": lambda _: [worst("cluster mass and TFCE", correction_cases())],
+}

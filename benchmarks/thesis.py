@@ -1,10 +1,12 @@
 """The thesis's decoding at full size: 20 simulated subjects, 320 trials, 306 sensors, 500 Hz (15 GB)."""
 
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import warnings
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +17,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import megdask as md
-from benchmarks.harness import Row, peak_gib, ratio, timed
-from tests.analyses.decode.designs import problems_of
+from benchmarks.harness import Row, measured, peak_gib, ratio, timed
+from benchmarks.peer import decoding
+from benchmarks.reference import design_of, fit_split, null_error
 from tests.references import decoding as slow
 
 JOB = Path(__file__).parents[1] / "jobs" / "confirmation_post_sentence.yaml"
-STRENGTHS = np.logspace(-4, 4, 10).tolist()
+PENALTIES = np.logspace(-4, 4, 10).tolist()
 THESIS = {
     "target": "verb",
     "align": "last_word_onset",
@@ -30,14 +33,17 @@ THESIS = {
     "instances": 2,
     "equalize": False,
     "cv": "leave-one-out",
-    "model": {"C": STRENGTHS},
+    "model": {"C": PENALTIES},
     "generalize": True,
 }
 
 
-def rows():
-    with tempfile.TemporaryDirectory() as folder:
-        yield from thesis_rows(Path(folder))
+@cache
+def full_study():
+    """The study, which the cases share, its folder, and its features."""
+    folder = tempfile.TemporaryDirectory()
+    study = md.simulate(Path(folder.name, "study.zarr"), subjects=20, sfreq=500, times=(0.8, 5.0))
+    return study, folder, thesis_features(study)
 
 
 def thesis_features(study):
@@ -57,14 +63,14 @@ def thesis_features(study):
     return np.concatenate(train, axis=2), np.concatenate(test, axis=2), verbs
 
 
-def thesis_peer_seconds(train, test, verbs, strengths):
+def thesis_peer_seconds(train, test, verbs, penalties):
     """Seconds per window, fold and labelling."""
     windows, labels = [20, 70, 120, 170], verbs.repeat(2)[2:]
     X, held_out = train[windows, 2:].transpose(1, 2, 0), test[:, :1].transpose(1, 2, 0)
 
     def fit(solver):
         search = LogisticRegressionCV(
-            Cs=strengths, cv=2, solver=solver, class_weight="balanced", scoring="accuracy"
+            Cs=penalties, cv=2, solver=solver, class_weight="balanced", scoring="accuracy"
         )
         model = make_pipeline(
             StandardScaler(), OneVsRestClassifier(search) if solver == "liblinear" else search
@@ -82,44 +88,62 @@ def decode_thesis(path, keys):
     return md.decode(path, **THESIS | keys, workers=1)
 
 
-def thesis_rows(folder):
-    study = md.simulate(folder / "study.zarr", subjects=20, sfreq=500, times=(0.8, 5.0))
-    train, test, verbs = thesis_features(study)
-    per_fit = thesis_peer_seconds(train, test, verbs, STRENGTHS)
-    split = next((problem := problems_of(study, **THESIS)[0]).splits(problem.scheme.partition))
-    expected = [
-        slow.fit_fold(
-            "logistic",
-            STRENGTHS,
-            train[w, split.train],
-            verbs.repeat(2)[split.train],
-            test[[w]][:, split.test],
-            split.inner,
-        )
-        for w in (20, 70)
-    ]
-    decode_thesis(study, {"times": [0, 0.1], "permutations": 2})  # compiles
-    for count, targets in ((100, {"must": 1000, "goal": 5000}), (1000, {"must": 2500, "goal": 5000})):
-        ours, result = timed(lambda count=count: decode_thesis(study, {"permutations": count}))
-        found = result["decision"].isel(sample=split.test, time=[20, 70]).values.transpose(2, 0, 1)
-        error = max(map(slow.disagreement, found, expected))
-        yield ratio(
-            f"thesis, {count:,} permutations", per_fit * 191 * 32 * (count + 1), ours, error=error, **targets
-        )
-    few = {"times": [0, 0.25], "generalize": False}
+def permuted(count, _, **targets):
+    study, _, (train, test, verbs) = full_study()
+    keys = THESIS | {"permutations": count}
+    ours, result = decoding(study, keys, times=[0, 0.1])
+    design, labels = design_of(study, keys), verbs.repeat(2)
+    split, errors = next(design.splits(design.scheme.partition)), []
+    for window in (20, 70):
+        expected = fit_split("logistic", PENALTIES, split, train[window], test[window], labels)
+        errors.append(slow.disagreement(result["decision"].values[split.test, :, window], expected))
+    null = result["null"].values[:, 0, 70, 80]
+    errors.append(null_error(null, "logistic", PENALTIES, design, train[70], test[80], "rank_accuracy", [-1]))
+    peer = thesis_peer_seconds(train, test, verbs, PENALTIES) * 191 * 32 * (count + 1)
+    yield ratio(f"thesis, {count:,} permutations", peer, ours, error=max(errors), **targets)
+
+
+def size(_):
+    study, few = full_study()[0], {"times": [0, 0.25], "generalize": False}
     plain, folds = (
-        timed(lambda own=own: decode_thesis(study, few | {"subject_folds": own}))[0] for own in (False, True)
+        decoding(study, THESIS | few | {"subject_folds": wanted}, times=[0, 0.1])[0]
+        for wanted in (False, True)
     )
     yield Row("thesis with subject folds, in plain runs", folds / plain, must=21, at_most=True)
     memory = peak_gib(decode_thesis, study.path, {"permutations": 10})
     yield Row("thesis, memory of driver and worker together", memory, "GiB", must=2, at_most=True)
-    yield job_row(folder, thesis_peer_seconds(train, test, verbs, [0.001, 0.1, 10]))
 
 
-def job_row(folder, per_fit):
+def job(_):
     """The whole shipped job on two cores. Of its 13 analyses, the peer is charged for one."""
-    command = [sys.executable, "-m", "megdask", "run", shutil.copy(JOB, folder), "--workers", "2"]
-    ours, _ = timed(lambda: subprocess.run(command, check=True, stdout=sys.stderr))
-    verb = md.open_results(folder / JOB.with_suffix(".zarr").name)["verb"]
+    study, _, features = full_study()
+    folder, per_fit = study.path.parent, thesis_peer_seconds(*features, [0.001, 0.1, 10])
+    command = [
+        sys.executable,
+        "-m",
+        "megdask",
+        "run",
+        shutil.copy(JOB, folder),
+        "--workers",
+        "2",
+        "--overwrite",
+    ]
+
+    def run():
+        output = folder / f"{os.getpid()}.zarr"  # another checkout has its own
+        subprocess.run([*command, "--out", output], cwd=folder, check=True, stdout=sys.stderr)
+        return output
+
+    first_window = THESIS | {"times": [0, 0.1], "permutations": 2}
+    ours, output = measured(run, lambda: md.decode(study, **first_window))
+    verb = md.open_results(output)["verb"]
     peer = per_fit * verb.sizes["time"] * 32 * (verb.sizes["permutation"] + 1) / 2
-    return ratio("the post-sentence job on two cores, against the peer's `verb` alone", peer, ours)
+    yield ratio("the post-sentence job on two cores, against the peer's `verb` alone", peer, ours)
+
+
+CASES = {
+    "100": partial(permuted, 100, must=1500, goal=5000),
+    "1000": partial(permuted, 1000, must=5000, goal=10_000),
+    "size": size,
+    "job": job,
+}
