@@ -10,7 +10,7 @@ import xarray as xr
 from megdask.errors import InputError
 from megdask.results.reading import Results
 from megdask.runtime.confirmation import plan_confirmation
-from megdask.runtime.driver import Where, check_job, plan_batch, run_batch, run_one
+from megdask.runtime.driver import Resources, check_job, plan_batch, run_batch, run_one
 from megdask.spec.base import Spec
 from megdask.spec.decode import DecodeSpec
 from megdask.spec.job import load_job
@@ -117,10 +117,10 @@ def _analyse(
 ) -> xr.Dataset:
     if keys.setdefault("kind", kind) != kind:
         raise InputError(f"md.{kind} cannot run 'kind: {keys['kind']}'. Call the function of that name.")
-    analysis, where = parse_analysis(kind if name is None else name, keys), Where(client, workers)
+    analysis, resources = parse_analysis(kind if name is None else name, keys), Resources(client, workers)
     try:
         with as_study(given, output if client is not None else None) as study:
-            return run_one(partial(plan_batch, [analysis], study, overwrite=overwrite), output, where)
+            return run_one(partial(plan_batch, [analysis], study, overwrite=overwrite), output, resources)
     except InputError as error:
         raise InputError(str(error).removeprefix(f"Analysis {analysis.name!r}: ")) from None
 
@@ -160,9 +160,9 @@ def run(
     >>> list(md.run({"study": "study.zarr", "analyses": {"verb": {"target": "verb"}}}))
     ['verb']
     """
-    where = Where(client, workers)
+    resources = Resources(client, workers)
     loaded = load_job(job, study, output, [only] if isinstance(only, str) else only)
-    return run_batch(check_job(loaded, overwrite), where)
+    return run_batch(check_job(loaded, overwrite), resources)
 
 
 def confirm(
@@ -207,11 +207,11 @@ def confirm(
     >>> md.confirm("explored.zarr", second, "confirmed.zarr")["decode"].attrs["confirms"]["unchanged"]
     True
     """
-    where = Where(client, workers)
+    resources = Resources(client, workers)
     estimators = estimator if isinstance(estimator, list) else [] if estimator is None else [estimator]
     with as_study(study, output if client is not None else None) as opened:
         batch = plan_confirmation(Results(results).only(only), opened, Path(output), overwrite, estimators)
-        return run_batch(batch, where)
+        return run_batch(batch, resources)
 
 
 def open_results(path: str | Path) -> Results:

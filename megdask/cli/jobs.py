@@ -164,7 +164,7 @@ def read_config(cluster: Path | None, workers: int | None) -> "ClusterSpec | Non
 def execute(batch: "Batch", config: "ClusterSpec | None", workers: int | None) -> None:
     """Run, and print the closing summary."""
     from megdask.cli.text import summary
-    from megdask.runtime.driver import Where, run_batch
+    from megdask.runtime.driver import Resources, run_batch
     from megdask.runtime.progress import duration
 
     def launch(schedule: "Schedule", folder: Path) -> AbstractContextManager:
@@ -177,7 +177,7 @@ def execute(batch: "Batch", config: "ClusterSpec | None", workers: int | None) -
 
     started = time.monotonic()
     try:
-        results = run_batch(batch, Where(workers=workers, launch=launch))
+        results = run_batch(batch, Resources(workers=workers, launch=launch))
     except KeyboardInterrupt:
         print("Interrupted. Finished work is kept; run again to continue.", file=sys.stderr)
         raise

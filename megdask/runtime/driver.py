@@ -39,6 +39,7 @@ TEND_SECONDS = 1.0
 PUBLISH_SECONDS = 5.0
 PUBLISH_SHARE = 0.02
 """Finished results are shown to plain xarray that often, unless it takes more than this share of time."""
+FAILURES_SHOWN = 10
 
 
 class RunError(RuntimeError):
@@ -46,7 +47,7 @@ class RunError(RuntimeError):
 
 
 @dataclass(frozen=True)
-class Where:
+class Resources:
     """A Dask `client`; else what `launch(schedule, folder)` starts, if anything; else `workers` threads."""
 
     client: Any = None
@@ -74,7 +75,7 @@ def check_job(job: Job, overwrite: bool = False) -> Batch:
     return batch
 
 
-def run_batch(batch: Batch, where: Where) -> Results:
+def run_batch(batch: Batch, resources: Resources) -> Results:
     """Compute what the store lacks."""
     with _explaining_full_disk(batch.root), locked(batch.root) as folder:
         batch.compare()
@@ -83,27 +84,27 @@ def run_batch(batch: Batch, where: Where) -> Results:
                 with Scratch(folder / "scratch", uuid.uuid4().hex) as scratch:
                     results = batch.lay_out(phase)
                     try:
-                        _work(results, scratch, where, monitor, partial(consolidate, batch.root))
+                        _work(results, scratch, resources, monitor, partial(consolidate, batch.root))
                     finally:
                         consolidate(batch.root)
                 # What is made from other results fits nothing, and is not worth a second wait in a queue.
-                where = replace(where, launch=None)
+                resources = replace(resources, launch=None)
     return Results(batch.root, [analysis.name for analysis in batch.analyses])
 
 
-def run_one(make: Callable[[Path], Batch], output: str | Path | None, where: Where) -> xr.Dataset:
+def run_one(make: Callable[[Path], Batch], output: str | Path | None, resources: Resources) -> xr.Dataset:
     """Run the batch of one analysis that `make(root)` plans. Without an output, nothing is kept to resume."""
     if output is not None:
-        (dataset,) = run_batch(make(Path(output).expanduser().absolute()), where).values()
+        (dataset,) = run_batch(make(Path(output).expanduser().absolute()), resources).values()
         return dataset
     folder = TemporaryFolder()
     batch = make(folder.path / "results")
-    batch.survey(where.workers or cores() if where.client is None else None)
+    batch.survey(resources.workers or cores() if resources.client is None else None)
     scratch = Scratch(folder.path / "scratch", "temporary", durable=False)
     with _explaining_full_disk(folder.path), Monitor(None) as monitor, scratch:
         for result in batch.results:
             result.create_variables()
-        _work(batch.results, scratch, where, monitor)
+        _work(batch.results, scratch, resources, monitor)
     return read_temporary(batch, folder)
 
 
@@ -118,13 +119,13 @@ def run_plan(
     """Run a plan that needs no study. Its `identity` must cover its data."""
     analyses = [Analysis(spec.kind, {}, (spec,))]
     make = partial(Batch, analyses, lambda *_, **__: plan, None, overwrite=overwrite)
-    return run_one(make, output, Where(client, workers))
+    return run_one(make, output, Resources(client, workers))
 
 
 def _work(
     results: Sequence[Result],
     scratch: Scratch,
-    where: Where,
+    resources: Resources,
     monitor: Monitor,
     publish: Callable[[], None] = lambda: None,
 ) -> None:
@@ -135,30 +136,34 @@ def _work(
         if not result.attrs["complete"] and not any(state.missing for state in result.stages):
             result.finish()
     if schedule.tasks:
-        with _executor(where, schedule, monitor) as (executor, tend):
+        with _executor(resources, schedule, monitor) as (executor, tend):
             _drive(schedule, executor, tend, monitor, publish)
     scratch.keep_only(())
     _raise_failures(schedule.failures, monitor)
 
 
 @contextmanager
-def _executor(where: Where, schedule: Schedule, monitor: Monitor) -> Iterator[tuple[Executor, Callable]]:
-    launch = where.launch(schedule, schedule.scratch.folder.parent) if where.launch else nullcontext()
+def _executor(
+    resources: Resources, schedule: Schedule, monitor: Monitor
+) -> Iterator[tuple[Executor, Callable]]:
+    launch = resources.launch(schedule, schedule.scratch.folder.parent) if resources.launch else nullcontext()
     with launch as cluster:
-        client = cluster.client if cluster else where.client
+        client = cluster.client if cluster else resources.client
         if cluster:
             monitor.announce(cluster.dashboard, cluster.tunnel)
         elif client is not None:
             monitor.status["dashboard"] = client.dashboard_link or None
         executor = (
-            _threads(where, schedule, monitor) if client is None else Dask(client, schedule.scratch.staging)
+            _threads(resources, schedule, monitor)
+            if client is None
+            else Dask(client, schedule.scratch.staging)
         )
         with closing(executor), monitor.metering(executor):
             yield executor, cluster.tend if cluster else lambda _: None
 
 
-def _threads(where: Where, schedule: Schedule, monitor: Monitor) -> Threads:
-    wanted = where.workers or cores()
+def _threads(resources: Resources, schedule: Schedule, monitor: Monitor) -> Threads:
+    wanted = resources.workers or cores()
     workers = fitting_workers(wanted, task_bytes(schedule.results), threads=True)
     if workers < wanted:
         monitor.log(f"There is memory for {workers} of {wanted} workers.")
@@ -192,7 +197,9 @@ def _raise_failures(failures: Sequence[Failure], monitor: Monitor) -> None:
     for failure in failures:
         monitor.log(f"{failure}\n{''.join(traceback.format_exception(failure.error))}")
     if failures:
-        message = "\n".join(map(str, failures[:10])) + ("\n..." if len(failures) > 10 else "")
+        message = "\n".join(map(str, failures[:FAILURES_SHOWN])) + (
+            "\n..." if len(failures) > FAILURES_SHOWN else ""
+        )
         if all(isinstance(failure.error, InputError) for failure in failures):
             raise InputError(message)
         raise RunError(message) from failures[0].error

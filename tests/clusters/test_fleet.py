@@ -47,7 +47,7 @@ class Site:
 
     def work(self, job, idle=False, **running):
         self.jobs[job] = "RUNNING"
-        self.workers[job] = Worker(f"job{job}", idle, running, self.now)
+        self.workers[job] = Worker(f"job{job}", idle, running, self.now, "")
 
     def wait(self, seconds=1, remaining=100, unreachable=()):
         for _ in range(int(seconds)):

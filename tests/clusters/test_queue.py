@@ -114,7 +114,7 @@ def test_a_command_that_hangs_or_times_out_is_tried_again_with_growing_pauses(co
     monkeypatch.setattr(queue, "COMMAND_SECONDS", 1)
     monkeypatch.setattr(queue, "PAUSES", (1, 2, 4, 8, 16, 32))
     monkeypatch.setattr(queue, "time", type("Time", (), {"sleep": pauses.append}))
-    command("squeue", "exec sleep 60", *[TIMED_OUT] * 3, say("71 PENDING None"))
+    command("squeue", "exec sleep 60", *[TIMED_OUT] * 2, "echo No nodes yet; exit 1", say("71 PENDING None"))
     assert list(persist(Queue("slurm", "m-1").states)) == ["71"]
     assert pauses[:4] == [1, 2, 4, 8]
     command("squeue", TIMED_OUT)
@@ -137,7 +137,7 @@ def test_cancel_fails_and_keeps_the_record_until_the_queue_shows_the_job_gone(co
     with pytest.raises(ClusterError, match="m-1 may still be in the queue"):
         driver.cancel(folder.parent)
     assert (folder / name).exists()
-    command("squeue", *[say("71 RUNNING None")] * 3, say("71 CANCELLED None"))
+    command("squeue", *[say("71 RUNNING None")] * 4, say("71 CANCELLED None"))
     assert driver.cancel(folder.parent)
     assert not (folder / name).exists()
 

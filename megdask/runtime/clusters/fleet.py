@@ -50,6 +50,7 @@ class Fleet:
     interrupted: Counter[str] = field(default_factory=Counter)
     submissions: int = 0
     failed_submissions: int = 0
+    refusals: int = 0
     failed_rounds: int = 0
     has_worked: bool = False
     may_have_strays: bool = False
@@ -173,12 +174,13 @@ class Fleet:
                 self.jobs[name] = Job(self.submit(name), self.clock())
             except ClusterError as error:
                 return self._submission_failed(error)
-            self.failed_submissions = 0
+            self.failed_submissions = self.refusals = 0
             self._poll_soon()
             log.info("Submitted job %s.", self.jobs[name].id)
 
     def _submission_failed(self, error: ClusterError) -> None:
         self.failed_submissions += 1
+        self.refusals = 0 if isinstance(error, Outage) else self.refusals + 1
         self.next_submission = self.clock() + _pause(PAUSES, self.failed_submissions)
         if isinstance(error, Outage):  # the job may be in the queue all the same
             self.may_have_strays = True
@@ -187,7 +189,7 @@ class Fleet:
         elif self.jobs:  # a limit on the number of jobs: work with those there are
             self.next_submission = self.clock() + LIMIT_PAUSE_SECONDS
             log.warning("Going on with %d jobs. %s", len(self.jobs), error)
-        elif self.failed_submissions >= TRIES:
+        elif self.refusals >= TRIES:
             refusal = f"The batch system refuses the worker job. {error}"
             if not self.has_worked:
                 raise InputError(refusal) from None

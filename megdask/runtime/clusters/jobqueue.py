@@ -110,9 +110,13 @@ class Jobs:
         """A queue with a new name, once the batch system answers and has no objection to a worker job."""
         name = f"{self.config.job_name}-{secrets.token_hex(3)}"
         queue = Queue(self.config.kind, name, self.setting("cancel_command_extra") or [])
+
+        def try_out() -> None:
+            queue.states()
+            queue.rehearse(self.example())
+
         try:
-            persist(queue.states)
-            persist(lambda: queue.rehearse(self.example()))
+            persist(try_out)
         except Outage as error:
             raise Outage(f"The batch system does not answer, and nothing was submitted. {error}") from None
         except ClusterError as error:

@@ -110,6 +110,8 @@ class Queue:
         except ClusterError:
             if self.living():
                 raise
+        if self.living():
+            time.sleep(PAUSES[0])  # some systems cancel in the background
         if left := self.living():
             raise Outage(f"The queue still lists the cancelled jobs {listing(left)}.")
 
@@ -144,13 +146,16 @@ class Queue:
 
 def persist(action: Callable[[], T]) -> T:
     """Try a command again with growing pauses: for two minutes during an outage, and briefly otherwise."""
+    in_outage = False
     for tries, pause in enumerate(PAUSES, 1):
         try:
             return action()
         except ClusterError as error:
-            if isinstance(error, NoBatchSystem) or (tries >= TRIES and not isinstance(error, Outage)):
+            # A controller that has just come back refuses jobs until it has heard from its nodes.
+            in_outage |= isinstance(error, Outage)
+            if isinstance(error, NoBatchSystem) or (tries >= TRIES and not in_outage):
                 raise
-            if tries >= TRIES:
-                log.warning("%s Trying again in %d s.", error, pause)
+            if in_outage:
+                log.warning("%s Trying again in %d s.", str(error).rstrip(".") + ".", pause)
         time.sleep(pause)
     return action()

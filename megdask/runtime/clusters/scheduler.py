@@ -1,5 +1,6 @@
 """The Dask scheduler in the driver's process: mutual TLS, a dashboard on loopback, and the report."""
 
+import asyncio
 import getpass
 import logging
 import os
@@ -8,6 +9,7 @@ import socket
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +17,7 @@ from urllib.parse import urlsplit
 
 import dask
 from distributed import Client, Scheduler, SpecCluster
+from distributed.protocol.pickle import dumps
 from distributed.scheduler import WorkerState
 
 from megdask.runtime.clusters.keys import CERTIFICATE, KEY, new_keys
@@ -25,7 +28,7 @@ LOGIN_HOST = "MEGDASK_LOGIN_HOST"
 """Variable in which a submitted driver learns the machine that its user logs in to."""
 WORKER_TTL = "30 minutes"
 """A user's estimator may hold the GIL, and so silence its worker, for longer than Dask's 5 minutes."""
-REPORT_SECONDS = 60
+REPORT_SECONDS = 20
 REPORT_SILENCE_SECONDS = 10
 _DASK = {
     # At Dask's own pace, watching itself costs each process some percent of a core.
@@ -78,6 +81,7 @@ class Worker(NamedTuple):
     idle: bool
     running: dict[str, float]
     heartbeat: float
+    nanny: str
 
 
 def workers(client: Client) -> dict[str, Worker]:
@@ -91,7 +95,21 @@ def workers(client: Client) -> dict[str, Worker]:
 
 def _describe(state: WorkerState) -> Worker:
     running = {str(task.key): seconds for task, seconds in state.executing.items()}
-    return Worker(str(state.name).partition("-")[0], not state.processing, running, state.last_seen)
+    job = str(state.name).partition("-")[0]
+    return Worker(job, not state.processing, running, state.last_seen, state.nanny or state.address)
+
+
+def ask_to_list(client: Client, address: str, folder: str, seconds: float) -> Future[bool]:
+    """Whether the nanny or worker at `address` can list a folder within `seconds`."""
+
+    async def ask() -> bool:
+        server = client.cluster.scheduler.rpc(address)
+        answer = await asyncio.wait_for(
+            server.run(function=dumps(os.listdir), args=dumps((folder,))), seconds
+        )
+        return answer["status"] == "OK"
+
+    return asyncio.run_coroutine_threadsafe(ask(), client.cluster.loop.asyncio_loop)
 
 
 def dismiss(client: Client, addresses: Sequence[str]) -> None:

@@ -1,10 +1,10 @@
 """Look after the worker jobs from a thread, so that no worker waits while a batch command is slow."""
 
-import asyncio
-import os
+import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -20,6 +20,16 @@ CALLS_PER_SECOND = 20
 UNANSWERED_SECONDS = 40.0
 
 
+@dataclass
+class Line:
+    """The calls on one job."""
+
+    nanny: str
+    call: Future | None = None
+    next_call: float = 0.0
+    answered: float = math.inf
+
+
 class RollCall:
     """Finds jobs that are suspended, cut off or without their mount, by asking each to list a folder.
 
@@ -30,30 +40,26 @@ class RollCall:
 
     def __init__(self, client: Client, folder: Path) -> None:
         self._client, self._folder, self._clock = client, str(folder), AttendedClock()
-        self._calls: dict[str, Future] = {}
-        self._next_call: dict[str, float] = {}
-        self._answered: dict[str, float] = {}
+        self._lines: dict[str, Line] = {}
 
-    def unreachable(self, workers: Mapping[str, Worker]) -> set[str]:
+    def unreachable(self, jobs: Collection[str], workers: Mapping[str, Worker]) -> set[str]:
         """Call about once a second, from a thread that itself needs the shared folder."""
-        now, addresses = self._clock.tick(), {worker.job: address for address, worker in workers.items()}
-        pause = max(CALL_SECONDS, len(addresses) / CALLS_PER_SECOND)
-        self._answered = {job: time for job, time in self._answered.items() if job in addresses}
-        for job, address in addresses.items():
-            if job in self._calls and self._calls[job].done():
-                if not self._calls.pop(job).exception():
-                    self._answered[job] = now
-                self._next_call[job] = now + pause
-            elif job not in self._calls and now >= self._next_call.get(job, 0.0):
-                self._calls[job] = self._call(address)
-        return {job for job, time in self._answered.items() if now - time > pause + UNANSWERED_SECONDS}
+        for worker in workers.values():
+            self._lines.setdefault(worker.job, Line(worker.nanny)).nanny = worker.nanny
+        # A line outlasts its job's workers, which the scheduler drops when their connections time out.
+        self._lines = {job: line for job, line in self._lines.items() if job in jobs}
+        now, pause = self._clock.tick(), max(CALL_SECONDS, len(self._lines) / CALLS_PER_SECOND)
+        for line in self._lines.values():
+            self._attend(line, now, pause)
+        return {job for job, line in self._lines.items() if now - line.answered > pause + UNANSWERED_SECONDS}
 
-    def _call(self, address: str) -> Future:
-        async def ask() -> None:
-            listing = self._client.run(os.listdir, self._folder, workers=[address], nanny=True)
-            await asyncio.wait_for(listing, UNANSWERED_SECONDS)
-
-        return asyncio.run_coroutine_threadsafe(ask(), self._client.loop.asyncio_loop)  # type: ignore[union-attr]
+    def _attend(self, line: Line, now: float, pause: float) -> None:
+        if line.call and line.call.done():
+            if not line.call.exception() and line.call.result():
+                line.answered = now
+            line.call, line.next_call = None, now + pause
+        elif not line.call and now >= line.next_call:
+            line.call = scheduler.ask_to_list(self._client, line.nanny, self._folder, UNANSWERED_SECONDS)
 
 
 class Supervisor:
@@ -63,6 +69,7 @@ class Supervisor:
         self._fleet, self._client, self._roll_call = fleet, client, RollCall(client, folder)
         self._remaining = 0
         self._unreachable: set[str] = set()
+        self._active: set[str] = set()
         self._fault: BaseException | None = None
         self._news, self._over = threading.Event(), False
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -80,7 +87,7 @@ class Supervisor:
         if self._fault:
             raise self._fault
         self._remaining = remaining
-        self._unreachable = self._roll_call.unreachable(scheduler.workers(self._client))
+        self._unreachable = self._roll_call.unreachable(self._active, scheduler.workers(self._client))
         self._news.set()
 
     def _work(self) -> None:
@@ -89,9 +96,8 @@ class Supervisor:
                 self._news.clear()
                 workers = scheduler.workers(self._client)
                 self._fleet.tend(self._remaining, workers, self._unreachable)
-                active = self._fleet.active
-                scheduler.dismiss(
-                    self._client, [key for key, worker in workers.items() if worker.job not in active]
-                )
+                self._active = set(self._fleet.active)
+                given_up = [address for address, worker in workers.items() if worker.job not in self._active]
+                scheduler.dismiss(self._client, given_up)
         except BaseException as error:
             self._fault = error
