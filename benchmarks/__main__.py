@@ -15,6 +15,7 @@ SUITES = (
     "tiny",
     "things",
     "signals",
+    "encode",
     "rsa",
     "contrast",
     "sequence",

@@ -21,6 +21,7 @@ _HOMES = {
     "decode": "api",
     "pattern_evoked": "results.evoked",
     "predict": "analyses.decode.predict",
+    "encode": "api",
     "rsa": "api",
     "sequence": "api",
     "state_table": "analyses.sequence.table",

@@ -13,6 +13,7 @@ from megdask.runtime.confirmation import plan_confirmation
 from megdask.runtime.driver import Resources, check_job, plan_batch, run_batch, run_one
 from megdask.spec.base import Spec
 from megdask.spec.decode import DecodeSpec
+from megdask.spec.encode import EncodeSpec
 from megdask.spec.job import load_job
 from megdask.spec.rsa import RsaSpec
 from megdask.spec.sequence import SequenceSpec
@@ -61,6 +62,26 @@ def decode(study: Any, **keys: Any) -> xr.Dataset:
     ('metric', 'subject', 'time')
     """
     return _analyse("decode", study, **keys)
+
+
+@takes_keys(EncodeSpec, _RunKeys)
+def encode(study: Any, **keys: Any) -> xr.Dataset:
+    """Predict each channel and window from features of the stimuli, by ridge regression.
+
+    Parameters
+    ----------
+    study : Study, path, mne.Epochs, or mapping of subject to mne.Epochs
+        The recordings.
+    **keys
+
+    Examples
+    --------
+    >>> import megdask as md
+    >>> study = md.simulate("study.zarr", subjects=2, repetitions=2, sensors=12, sfreq=10)
+    >>> md.encode(study, predictors={"verb": "verb"}, times=[0, 1]).score.dims
+    ('metric', 'subject', 'channel', 'time')
+    """
+    return _analyse("encode", study, **keys)
 
 
 @takes_keys(RsaSpec, _RunKeys)

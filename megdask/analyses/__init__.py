@@ -20,6 +20,10 @@ def plan_analysis(spec: Any, study: Study, results: Mapping[str, xr.Dataset] | N
             from megdask.analyses.decode import planning as decode
 
             return decode.plan(spec, study)
+        case "encode":
+            from megdask.analyses.encode import planning as encode
+
+            return encode.plan(spec, study)
         case "rsa":
             from megdask.analyses.rsa import planning as rsa
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from megdask.design.scheme import TRAIN_ONLY, UNUSED, Partition, Scheme
 from megdask.numerics.pace import paced
+from megdask.numerics.resampling import dealt_folds
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,11 @@ class Design:
 
     def _inner(self, partition: Partition, train: np.ndarray, fold: int) -> np.ndarray:
         return partition.inner_of(self.scheme.units[self.train.items[train]], fold)
+
+    def inner_folds_of_all(self, count: int) -> np.ndarray:
+        """Each training sample's inner fold, for one fit to them all."""
+        scheme = self.scheme
+        return dealt_folds(scheme.classes, scheme.partition.folds, count)[scheme.units[self.train.items]]
 
     def between(self, first: int, second: int) -> Self:
         """The design of two classes alone, on the same folds."""

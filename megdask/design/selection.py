@@ -42,6 +42,12 @@ def numbers(table: pd.DataFrame, name: str) -> np.ndarray:
     return values
 
 
+def is_numeric(tables: Iterable[pd.DataFrame], name: str) -> bool:
+    """A few words among numbers are more likely a slip than categories, and `numbers` then names one."""
+    given = pd.concat([column(table, name) for table in tables]).dropna()
+    return bool(pd.to_numeric(given, errors="coerce").notna().mean() > 0.5)
+
+
 def _complete(table: pd.DataFrame, name: str) -> pd.Series:
     values = column(table, name)
     if values.isna().any():

@@ -3,6 +3,7 @@
 from megdask.figures.contrasts import bayes_factors, covariate, difference
 from megdask.figures.cortex import cortex
 from megdask.figures.courses import time_course
+from megdask.figures.encoding import unique_shares
 from megdask.figures.folds import subject_folds
 from megdask.figures.frequencies import time_frequency
 from megdask.figures.maps import generalization, region_map
@@ -32,4 +33,5 @@ __all__ = [
     "time_course",
     "time_frequency",
     "transitions",
+    "unique_shares",
 ]

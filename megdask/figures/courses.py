@@ -15,6 +15,7 @@ from megdask.figures.edges import shade_times
 from megdask.figures.scores import (
     cells,
     courses,
+    first_metric,
     is_comparable,
     only,
     other_dims,
@@ -171,6 +172,8 @@ def _chance(ax: Axes, line: xr.Dataset, among: int) -> dict[str, Any]:
 
 def _ceiling(ax: Axes, result: xr.Dataset) -> dict[str, Any]:
     """It bounds a plain correlation, and not a partial one."""
+    if "noise_ceiling" in result:
+        return _encoding_ceiling(ax, result)
     if "ceiling_lower" not in result or spec_of(result).get("partial"):
         return {}
     result = unpadded(result[["ceiling_lower", "ceiling_upper"]], "ceiling_lower")
@@ -179,6 +182,14 @@ def _ceiling(ax: Axes, result: xr.Dataset) -> dict[str, Any]:
     low, high = (only(result[f"ceiling_{side}"], "time") for side in ("lower", "upper"))
     shade: dict[str, Any] = {"color": "#E6C875", "alpha": 0.45, "linewidth": 0}
     return {"noise ceiling": ax.fill_between(low.time, low, high, **shade)}
+
+
+def _encoding_ceiling(ax: Axes, result: xr.Dataset) -> dict[str, Any]:
+    ceiling = first_metric(result).noise_ceiling
+    ceiling = ceiling.mean("subject") if "subject" in ceiling.dims else ceiling
+    if ceiling.size > result.sizes["time"] or ceiling.isnull().all():
+        return {}
+    return {"noise ceiling": ax.plot(result.time, only(ceiling, "time"), color="#C9A227", linewidth=1)[0]}
 
 
 def _halves(ax: Axes, result: xr.Dataset, styles: list[dict]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from megdask.design.assembly import Assembly, Pooling
-from megdask.design.selection import column, numbers, texts
+from megdask.design.selection import is_numeric, numbers, texts
 from megdask.errors import InputError, counted, listing
 from megdask.numerics.confounds import ConfoundFit
 from megdask.numerics.pooling import mean_matrix
@@ -76,9 +76,7 @@ def find_confounds(
 def _regressors(name: str, tables: list[pd.DataFrame]) -> tuple[np.ndarray, str]:
     """(trial, regressor), and how the column was read."""
     labels = np.concatenate([texts(table, name) for table in tables])
-    given = pd.concat([column(table, name) for table in tables]).drop_duplicates()
-    # A few words among numbers are more likely a slip than categories, and `numbers` then names one.
-    if pd.to_numeric(given, errors="coerce").notna().mean() > 0.5:
+    if is_numeric(tables, name):
         values = np.concatenate([numbers(table, name) for table in tables])
         return ((values - values.mean()) / (values.std() or 1))[:, None], "numeric"
     categories = np.unique(labels)

@@ -67,7 +67,7 @@ class Workload:
             inner_folds=partition.inner_folds if steps > 1 else 0,
             steps=steps,
             penalty=decoder.model.penalties[-1],
-            classes=max(decoder.classes, 1),
+            classes=problem.outputs(decoder.classes),
             metrics=decoder.metrics,
             chain=problem.chain,
             shares_folds=problem.design.scheme.shares_folds,

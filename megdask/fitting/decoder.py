@@ -16,12 +16,12 @@ from megdask.fitting.grams import FromGrams
 from megdask.fitting.problem import Problem
 from megdask.fitting.supply import FoldSupply, FromChain, FromSamples
 from megdask.numerics.fold import Fold
-from megdask.numerics.metrics import Truth
 from megdask.numerics.models.contract import Model
 from megdask.numerics.models.table import MODELS
 from megdask.numerics.pace import paced
 from megdask.numerics.stacked.stack import is_tiny
-from megdask.numerics.training import Inner, Training
+from megdask.numerics.training import Inner, Training, VectorTraining
+from megdask.numerics.truth import Truth
 from megdask.plan.stages import Region, Workspace
 from megdask.spec.decode import ModelSpec
 
@@ -96,7 +96,7 @@ class Decoder:
             self.grams or self.generalize or isinstance(problem.train, StackedFeatures)
         )
         suited = shared_splits and by_samples and load_model(self.model).stacked is not None
-        return suited and is_tiny(samples, features, self.classes, self.permuted)
+        return suited and problem.vectors is None and is_tiny(samples, features, self.classes, self.permuted)
 
     def supply(self, problem: Problem, workspace: Workspace, cell: Region) -> FoldSupply:
         """Leaving a subject out needs its features, which stored Gram matrices have summed away."""
@@ -122,6 +122,8 @@ class Decoder:
             truth = Truth.pooled(
                 test_labels.take(lanes, 1), problem.design.test.weights, self.classes, self.contrast
             )
+            if not self.classes:
+                truth = replace(truth, stimuli=problem.design.test.cases, vectors=problem.vectors)
             yield Round(
                 repeat,
                 lanes,
@@ -132,6 +134,8 @@ class Decoder:
     def training(self, problem: Problem, labels: np.ndarray, inner: Inner) -> Training:
         """What all windows share about one training set."""
         model = problem.chain.model(load_model(self.model), problem.train)
+        if problem.vectors is not None:
+            return VectorTraining(model, self.model.penalties, labels, problem.vectors, inner)
         return Training(model, self.model.penalties, labels, self.classes, inner)
 
     def _steps(
@@ -139,14 +143,11 @@ class Decoder:
     ) -> Iterator[Step]:
         weights = supply.problem.design.train.weights
         for split, lanes in self._splits(supply.problem, partition, labels):
+            training_labels = labels[split.train].take(lanes, 1)
             training = self.training(
-                supply.problem, labels[split.train].take(lanes, 1), Inner(split.inner, weights[split.train])
+                supply.problem, training_labels, Inner(split.inner, weights[split.train])
             )
-            held_out = truth.part(split.test, lanes)
-            if not self.classes:
-                stimuli = len(np.unique(supply.problem.design.test.cases[split.test]))
-                training_mean = labels[split.train].take(lanes, 1).mean(0)
-                held_out = replace(held_out, stimuli=stimuli, training_mean=training_mean)
+            held_out = truth.part(split.test, lanes, training_labels)
             for window, fold in enumerate(paced(supply.folds(split, exact), supply.windows)):
                 yield Step(window, split, fold, training, held_out, lanes)
 

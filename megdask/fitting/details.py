@@ -7,7 +7,8 @@ import numpy as np
 from megdask.fitting.decoder import Decoder, Round, Step
 from megdask.fitting.scores import Scores
 from megdask.fitting.supply import FoldSupply
-from megdask.numerics.metrics import METRICS, Truth, per_class
+from megdask.numerics.metrics import METRICS, per_class
+from megdask.numerics.truth import Truth
 from megdask.plan.stages import Region
 
 
@@ -23,7 +24,7 @@ class Details:
         repeats, splits = design.scheme.repeats, design.scheme.partition.folds.max() + 1
         test_times = [cell["test_time"].stop - cell["test_time"].start] if supply.generalize else []
         shapes = {
-            "decision": (repeats, len(design.test.rows), max(decoder.classes, 1), windows),
+            "decision": (repeats, len(design.test.rows), supply.problem.outputs(decoder.classes), windows),
             "selected": (repeats, splits, windows),
             "fold_score": (repeats, len(decoder.metrics), splits, windows, *test_times),
         }

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
+
 from megdask.design.assembly import Assembly, Pooling
 from megdask.design.design import Design
 from megdask.design.gathering import Side
@@ -13,20 +15,37 @@ from megdask.features.measure import measure
 from megdask.features.places import Space
 from megdask.features.reader import Features, Reader
 from megdask.fitting.confounds import Confounds
-from megdask.fitting.transforms import chain_of
+from megdask.numerics.truth import targets_of
 from megdask.plan.stages import Preparation
-from megdask.spec.decode import DecodeSpec
+from megdask.spec.signal import SignalKeys
 from megdask.study.store import Subject
 
 
 @dataclass(frozen=True)
 class Problem:
-    """`train` and `test` are one object where both sides have the same samples."""
+    """`train` and `test` are one object where both sides have the same samples.
+
+    Where there are `vectors`, the design's labels name their rows.
+    """
 
     design: Design
     train: Features
     test: Features
     chain: Chain = field(default_factory=Chain)
+    vectors: np.ndarray | None = None
+
+    def with_vectors(self, table: np.ndarray) -> Self:
+        """It keeps just the rows that its labels name, so that it does not depend on other subjects."""
+        design = self.design
+        present = design.presence >> np.arange(len(design.labels))[:, None] & 1 > 0
+        used = np.unique(design.labels[present]).astype(int)
+        labels = np.where(present, np.searchsorted(used, design.labels), 0)
+        vectors = table if len(used) == len(table) else table[used]
+        return replace(self, design=replace(design, labels=labels), vectors=vectors)
+
+    def outputs(self, classes: int) -> int:
+        """How many values a sample's decision has: one for each class, or for each part of its target."""
+        return max(classes, 1) if self.vectors is None else self.vectors.shape[1]
 
     def at(self, place: str | None, frequency: int | None = None) -> Self:
         """The problem in one ROI or searchlight, and at one frequency."""
@@ -53,13 +72,15 @@ class Problem:
 
 def pose(
     assemblies: Sequence[Assembly],
-    spec: DecodeSpec,
+    spec: SignalKeys,
     subjects: Mapping[str, Subject],
     sides: Sequence[Side],
     spaces: Mapping[str, Space],
     confounds: Confounds | None,
+    chain: Chain,
+    vectors: np.ndarray | None = None,
 ) -> list[tuple[Problem, list[Preparation]]]:
-    """Each assembly's problem, and the preparations that it reads."""
+    """Each assembly's problem, and the preparations that it reads. Labels may name rows of `vectors`."""
     measured: dict[int, tuple[list[Preparation], Reader]] = {}  # across subjects, assemblies share poolings
 
     def reader(pooling: Pooling) -> Reader:
@@ -80,12 +101,15 @@ def pose(
         train = test = features(tuple(map(reader, assembly.train)), train_rows, members=design.members())
         if design.test is not design.train:
             test = features(tuple(map(reader, assembly.test)), test_rows)
-        if confounds:
-            for regressors in train.confounds():
-                confounds.check_against(design.labellings(None)[0][:, 0], regressors, assembly.name)
+        posed = Problem(design, train, test, chain)
+        posed = posed if vectors is None else posed.with_vectors(vectors)
+        for regressors in train.confounds():
+            assert confounds is not None
+            target = targets_of(posed.design.labellings(None)[0], posed.vectors)
+            confounds.check_against(target[:, 0] if vectors is None else target, regressors, assembly.name)
         read = {
             each.key: each for part in (*assembly.train, *assembly.test) for each in measured[id(part)][0]
         }
-        return Problem(design, train, test, chain_of(spec)), list(read.values())
+        return posed, list(read.values())
 
     return [problem(assembly) for assembly in assemblies]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from megdask.fitting.supply import FoldSupply
-from megdask.numerics.metrics import Metric, Tally, Truth
+from megdask.numerics.metrics import Metric, Tally
+from megdask.numerics.truth import Truth
 
 
 class Scores:

@@ -1,70 +1,13 @@
 """Scores as sums over folds, for all test times and labellings at once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
-from megdask.numerics.classes import class_totals
-from megdask.numerics.models.contract import one_vs_rest
+from megdask.numerics import matching, regression
 from megdask.numerics.ranking import confusions, rank_credit, rank_sums
-
-FEWEST_FOR_R = 4  # stimuli in each fold
-_ROUNDING = 1e-12  # a variance below this share of the mean square
-
-
-@dataclass(frozen=True)
-class Truth:
-    """Held-out rows. `labels` is (row, labelling); `weights` sum to 1 over all folds' rows.
-
-    One fold of a regression also has its number of `stimuli`, and each labelling's `training_mean`.
-    """
-
-    labels: np.ndarray
-    weights: np.ndarray
-    classes: int
-    class_weights: np.ndarray
-    contrast: np.ndarray | None = None
-    stimuli: int = 0
-    training_mean: np.ndarray | float = 0.0
-
-    @classmethod
-    def pooled(
-        cls, labels: np.ndarray, weights: np.ndarray, classes: int, contrast: np.ndarray | None = None
-    ) -> Self:
-        """All rows that are scored together."""
-        weights = weights / weights.sum()
-        return cls(labels, weights, classes, class_totals(labels, weights, classes), contrast)
-
-    def part(self, rows: np.ndarray, lanes: np.ndarray) -> Self:
-        """One fold's rows, under some of the labellings."""
-        labels, totals = self.labels[rows].take(lanes, 1), self.class_weights.take(lanes, 1)
-        return replace(self, labels=labels, weights=self.weights[rows], class_weights=totals)
-
-    def alone(self) -> Self:
-        """One fold's rows, scored without the other folds."""
-        alone = self.pooled(self.labels, self.weights, self.classes, self.contrast)
-        return replace(alone, stimuli=self.stimuli, training_mean=self.training_mean)
-
-    @cached_property
-    def plain(self) -> np.ndarray:
-        """(row, labelling) weights."""
-        return np.repeat(self.weights[:, None].astype(np.float32), self.labels.shape[1], axis=1)
-
-    @cached_property
-    def balanced(self) -> np.ndarray:
-        """(row, labelling) weights under which each class counts equally."""
-        class_weight = np.take_along_axis(self.class_weights, self.labels, axis=0)
-        return (self.weights[:, None] / class_weight / (self.class_weights > 0).sum(0)).astype(np.float32)
-
-    @cached_property
-    def auc_shares(self) -> np.ndarray:
-        """AUC = 1/2 + sum_ij positive_i w_j sign(d_i - d_j) / (2 W+ W-), averaged over the outputs."""
-        positive = one_vs_rest(self.labels, self.classes) * self.weights[:, None, None]
-        pairs = positive.sum(0) * (self.weights.sum() - positive.sum(0))
-        return positive / np.where(pairs > 1e-15, 2 * pairs * positive.shape[1], np.inf)
+from megdask.numerics.truth import Truth
 
 
 @dataclass(frozen=True)
@@ -136,57 +79,32 @@ def _unrelated_f1(choices: np.ndarray, truth: Truth) -> np.ndarray:
     return _f1(np.stack([_unrelated_hits(choices, truth), choices]), truth)
 
 
-def _moments(predicted: np.ndarray, truth: Truth) -> np.ndarray:
-    return np.stack([truth.weights @ terms for terms in (predicted, predicted**2, predicted * truth.labels)])
-
-
-def _variance(truth: Truth) -> np.ndarray:
-    """NaN where the labels are constant, as in a fold of one stimulus."""
-    variance = truth.weights @ (truth.labels - truth.weights @ truth.labels) ** 2
-    return np.where(np.ptp(truth.labels, axis=0) > 0, variance, np.nan)
-
-
-def _correlation(moments: np.ndarray, truth: Truth) -> np.ndarray:
-    mean, square, product = moments
-    variance = square - mean**2
-    spread = np.sqrt(np.where(variance > _ROUNDING * square, variance, np.inf) * _variance(truth))
-    return (product - mean * (truth.weights @ truth.labels)) / spread
-
-
-def _r_sums(decisions: np.ndarray, truth: Truth) -> np.ndarray:
-    """The fold's moments, its own correlation (NaN if it has too few stimuli or one value), and a count."""
-    deviations = decisions[:, :, 0].astype(np.float64) - np.float32(truth.training_mean)
-    moments, share = _moments(deviations, truth), truth.weights.sum()
-    within = _correlation(moments / share, replace(truth, weights=truth.weights / share))
-    within = within if truth.stimuli >= FEWEST_FOR_R else np.full_like(within, np.nan)
-    return np.stack([*moments, within, np.ones_like(within)])
-
-
-def _r(total: np.ndarray, truth: Truth) -> np.ndarray:
-    """The mean over folds; where one has no correlation, that of all predictions less their training mean.
-
-    With the means left in, a weak model would predict the opposite of each fold's mean.
-    """
-    moments, (within, folds) = total[:3], total[3:]
-    return np.where(np.isnan(within), _correlation(moments, truth), within / folds)
-
-
-def _prediction_sums(decisions: np.ndarray, truth: Truth) -> np.ndarray:
-    predicted = decisions[:, :, 0].astype(np.float64)
-    return np.stack([truth.weights @ predicted, truth.weights @ predicted**2])
-
-
-def _unrelated_r2(total: np.ndarray, truth: Truth) -> np.ndarray:
-    (mean, square), target_mean = total, truth.weights @ truth.labels
-    return -(square - 2 * mean * target_mean + target_mean**2) / _variance(truth)
-
-
-def _squared_error(decisions: np.ndarray, truth: Truth) -> np.ndarray:
-    return truth.weights @ (decisions[:, :, 0] - truth.labels) ** 2
-
-
 def _shares(total: np.ndarray, truth: Truth) -> np.ndarray:
     return total / np.where(truth.class_weights > 0, truth.class_weights, np.nan)[:, None, None]
+
+
+def _ratio(total: np.ndarray, _: Truth) -> np.ndarray:
+    return total[0] / np.where(total[1] > 0, total[1], np.nan)
+
+
+def _by_part(add: Callable, chance: Callable[[int], float] | Metric | None, finish: Callable) -> Metric:
+    """A metric of numbers, which for vectors is the mean over the parts that vary."""
+
+    def add_parts(decisions: np.ndarray, truth: Truth) -> np.ndarray:
+        if truth.vectors is None:
+            return add(decisions, truth)
+        sums = add(decisions.reshape(*decisions.shape[:2], 1, -1), truth.by_part)
+        return sums.reshape(*sums.shape[:-1], *decisions.shape[2:]).swapaxes(-2, -3)
+
+    def finish_parts(total: np.ndarray, truth: Truth) -> np.ndarray:
+        if truth.vectors is None:
+            return finish(total, truth)
+        parts, times, lanes = total.shape[-3:]
+        scores = finish(total.swapaxes(-2, -3).reshape(*total.shape[:-3], times, -1), truth.by_part)
+        scores = scores.reshape(times, parts, lanes)
+        return _ratio(np.stack([np.nansum(scores, axis=1), np.isfinite(scores).sum(axis=1)]), truth)
+
+    return Metric(add_parts, chance, finish_parts)
 
 
 METRICS = {
@@ -203,12 +121,13 @@ METRICS = {
     "auc": Metric(_auc, lambda _: 0.5, lambda total, _: 0.5 + total[0] / total[1]),
     "f1": Metric(_f1_counts, Metric(_choices, finish=_unrelated_f1), _f1),
     "binding": Metric(_binding, lambda _: 0.5),
-    "r": Metric(_r_sums, lambda _: 0.0, _r),
-    "r2": Metric(
-        _squared_error,
-        Metric(_prediction_sums, finish=_unrelated_r2),
-        lambda total, truth: 1 - total / _variance(truth),
+    "r": _by_part(regression.r_sums, lambda _: 0.0, regression.r),
+    "r2": _by_part(
+        regression.squared_error, _by_part(regression.moments, None, regression.unrelated_r2), regression.r2
     ),
+    "two_vs_two": Metric(matching.two_vs_two, lambda _: 0.5, _ratio),
+    "retrieval": Metric(matching.retrieval, lambda _: 0.5, _ratio),
+    "angular": Metric(matching.angular, Metric(matching.unrelated_angular)),
     "confusion": Metric(
         lambda d, truth: confusions(d, truth.labels, truth.weights, truth.classes),
         Metric(_choices, finish=lambda choices, truth: np.stack([choices] * truth.classes)),

@@ -7,6 +7,7 @@ axes, with squares s, a target's weights are z / (s + penalty), where z holds it
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ _NEAR = 1e-4  # squares that differ by less than this share count as equal
 _TIE = 1e-6  # of a target's variance
 _ROWS = 2048  # of the table in float64 at once
 _KEPT_BYTES = 300e6
+_FEW_AXES = 32
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,13 @@ class Grid:
         sets = columns.max() + 1
         candidates = itertools.product(penalties, repeat=sets) if banded else ([p] * sets for p in penalties)
         return cls(np.array(list(candidates), float), columns)
+
+    def without(self, left_out: int) -> Self:
+        """The grid of the other sets."""
+        penalties = np.delete(self.penalties, left_out, axis=1)
+        firsts = np.sort(np.unique(penalties, axis=0, return_index=True)[1])
+        columns = self.columns[self.columns != left_out]
+        return type(self)(penalties[firsts], columns - (columns > left_out))
 
     def bands(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Candidates with equal ratios share their axes. Gives their columns' scales, and their numbers."""
@@ -66,6 +75,23 @@ class Counted(NamedTuple):
         return self.rows.tobytes() + self.weights.astype(np.float32).tobytes()
 
 
+class Sums:
+    """Some samples' targets, summed by row only where that is cheaper than using each sample."""
+
+    def __init__(self, samples: Counted, targets: np.ndarray) -> None:
+        self._samples, self._targets = samples, targets
+
+    @cached_property
+    def _by_row(self) -> np.ndarray:
+        return self._samples.summing @ self._targets
+
+    def products(self, coordinates: np.ndarray, targets: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """(row, axis) -> (axis, target)"""
+        if coordinates.shape[1] <= _FEW_AXES:
+            return ((self._samples.summing.T @ coordinates).T @ self._targets)[:, targets]
+        return coordinates.T @ self._by_row[:, targets]
+
+
 def _pieces(count: int) -> list[slice]:
     return [slice(start, start + _ROWS) for start in range(0, count, _ROWS)]
 
@@ -90,7 +116,7 @@ class Axes:
     """The principal axes of some samples' scaled predictors. `train` has their rows' coordinates."""
 
     def __init__(self, table: np.ndarray, scale: np.ndarray, samples: Counted) -> None:
-        self._table, self.mean = table, _mean(table, samples)
+        self._table, self.mean, self.count = table, _mean(table, samples), samples.weights.sum()
         roots = np.sqrt(samples.weights)[:, None]
         if wide := len(samples.rows) <= table.shape[1]:
             weighted = (table[samples.rows] - self.mean) * scale * roots
@@ -115,6 +141,16 @@ class Axes:
         return found
 
 
+def explained(table: np.ndarray, targets: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """What least squares on the table gives for each row's targets, fitted to some weighted `rows`."""
+    samples = Counted.of(rows, weights)
+    axes, mean = Axes(table, _inverse_deviation(table, samples), samples), _mean(targets, samples)
+    products = axes.train.T @ ((targets[samples.rows] - mean) * samples.weights[:, None])
+    return (mean + axes.coordinates(np.arange(len(table))) @ (products / axes.squares[:, None])).astype(
+        targets.dtype
+    )
+
+
 class Validation:
     """The squared error on an inner fold, for all penalties at the cost of one.
 
@@ -124,7 +160,8 @@ class Validation:
     """
 
     def __init__(self, axes: Axes, held_out: Counted, penalties: np.ndarray) -> None:
-        squares, self._train = axes.squares, axes.train
+        squares = axes.squares
+        self._train = np.column_stack([axes.train, np.full(len(axes.train), 1 / axes.count, np.float32)])
         self._held_out = axes.coordinates(held_out.rows)
         self._totals = held_out.weights.astype(np.float32) @ self._held_out
         weighted = self._held_out * np.sqrt(held_out.weights, dtype=np.float32)[:, None]
@@ -137,11 +174,11 @@ class Validation:
         self._near = (gram * near)[np.ix_(self._tied, self._tied)]
         self._shrinking = (1 / (squares + penalties[:, None])).astype(np.float32)
 
-    def errors(self, train_sums: np.ndarray, train_mean: np.ndarray, held_out_sums: np.ndarray) -> np.ndarray:
+    def errors(self, train: Sums, held_out: Sums) -> np.ndarray:
         """(penalty, target), less what all penalties share."""
-        z = self._train.T @ train_sums
+        z, train_mean = np.split(train.products(self._train), [-1])
         linear = self._far @ z
-        linear -= self._held_out.T @ held_out_sums
+        linear -= held_out.products(self._held_out)
         linear *= z
         square = self._diagonal * z
         square[self._tied] += self._near @ z[self._tied]
@@ -185,14 +222,14 @@ class MultiRidge:
         if key != self._key:
             self._key, self._scale, self._kept = key, _inverse_deviation(self._table, train), {}
         chosen = self._choose(splits, targets) if splits else np.zeros(targets.shape[1], int)
-        sums = train.summing @ targets
+        sums = Sums(train, targets)
         predictions = np.empty((len(test_rows), targets.shape[1]), np.float32)
         slopes = np.empty((self._table.shape[1], targets.shape[1])) if weights else None
         for band, (_, candidates) in enumerate(self._bands):
             if (inside := np.isin(chosen, candidates)).any():
                 which = slice(None) if inside.all() else inside
                 axes = self._axes(band, train)
-                coefficients = axes.train.T @ sums[:, which]
+                coefficients = sums.products(axes.train, which)
                 penalties = self._grid.penalties[chosen[which], 0].astype(np.float32)
                 coefficients /= axes.squares.astype(np.float32)[:, None] + penalties
                 predictions[:, which] = axes.coordinates(test_rows) @ coefficients
@@ -215,11 +252,10 @@ class MultiRidge:
         """Each target's best candidate; of tied ones, the first."""
         errors = np.zeros((len(self._grid.penalties), targets.shape[1]))
         for split, (train, held_out) in enumerate(splits):
-            train_sums, held_out_sums = train.summing @ targets, held_out.summing @ targets
-            train_mean = np.full(len(train_sums), 1 / train.weights.sum(), np.float32) @ train_sums
+            sums = Sums(train, targets), Sums(held_out, targets)
             for band, (_, candidates) in enumerate(self._bands):
                 validation = self._validation(band, split, train, held_out)
-                errors[candidates] += validation.errors(train_sums, train_mean, held_out_sums)
+                errors[candidates] += validation.errors(*sums)
                 del validation  # a large one must go before the next is made
         return (errors <= errors.min(axis=0) + _TIE).argmax(axis=0)
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from megdask.numerics.classes import class_totals
 from megdask.numerics.fold import Fold
-from megdask.numerics.metrics import METRICS, Truth
+from megdask.numerics.metrics import METRICS
 from megdask.numerics.models.contract import Model
 from megdask.numerics.ranking import rank_credit
 from megdask.numerics.stacked.stack import Stack
+from megdask.numerics.truth import Truth, targets_of
 
 _TIE = 1e-6  # relative
 
@@ -64,6 +65,20 @@ class Training:
         if self._classes > 2 and self.absent.any():
             decisions[:, :, self.absent] = -np.inf
         return decisions
+
+
+class VectorTraining(Training):
+    """Labels name rows of `vectors`. Each part is a regression with its own search, and an output."""
+
+    def __init__(
+        self, model: Model, penalties: Sequence[float], labels: np.ndarray, vectors: np.ndarray, inner: Inner
+    ) -> None:
+        super().__init__(model, penalties, targets_of(labels, vectors), 0, inner)
+        self._parts = vectors.shape[1]
+
+    def fit(self, fold: Fold | Stack) -> tuple[np.ndarray, np.ndarray]:
+        decisions, penalties = super().fit(fold)
+        return decisions.reshape(len(decisions), self._parts, -1), penalties.reshape(self._parts, -1)
 
 
 class _Search:

@@ -79,6 +79,7 @@ AXES = {
         Axis("n_states", "States", family=True, separate=True, cut=1),
         Axis("centre", "Searchlight centre", family=True, neighbours="listed", separate=True, cut=1),
         Axis("channel", "Channel", family=True, neighbours="listed"),
+        Axis("source", "Source", family=True),
         Axis("frequency", "Frequency", family=True, neighbours="in order", separate=True, cut=1),
         Axis("time", "Time (s)", family=True, neighbours="in order", cut=2),
         Axis("test_time", "Test time (s)", family=True, neighbours="in order", cut=5),

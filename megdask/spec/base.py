@@ -18,6 +18,7 @@ from pydantic import (
 from megdask.errors import InputError, counted, listing, unknown
 
 NULLS = ("null", "Null", "NULL", "~", "")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 _WANTED = {
     "list": "a list, as in [a, b]",
     "tuple": "a list, as in [a, b]",

@@ -4,16 +4,39 @@ import hashlib
 from typing import Annotated, Any, Literal, Self
 
 import cloudpickle
-from pydantic import Field, PositiveInt, field_serializer, model_serializer, model_validator
+from pydantic import (
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from megdask.spec.analysis import Names, Times
-from megdask.spec.base import OneOrMore, Spec
+from megdask.spec.base import NULLS, OneOrMore, Spec
 from megdask.spec.design import CrossValidatedSpec, Word
 from megdask.spec.signal import Components, SignalKeys
+from megdask.spec.vector import Vector
 from megdask.spec.where import Where
 
-Metric = Literal["rank_accuracy", "accuracy", "balanced_accuracy", "auc", "f1", "binding", "r", "r2"]
-Strengths = Annotated[list[Annotated[float, Field(ge=1e-20, le=1e20)]], OneOrMore, Field(min_length=1)]
+Metric = Literal[
+    "rank_accuracy",
+    "accuracy",
+    "balanced_accuracy",
+    "auc",
+    "f1",
+    "binding",
+    "r",
+    "r2",
+    "two_vs_two",
+    "retrieval",
+    "angular",
+]
+_OF_NUMBERS = ("r", "r2", "two_vs_two", "retrieval", "angular")
+Penalties = Annotated[list[Annotated[float, Field(ge=1e-20, le=1e20)]], OneOrMore, Field(min_length=1)]
 
 # Model name -> the key that tunes it.
 PARAMETERS = {
@@ -32,9 +55,9 @@ class ModelSpec(Spec):
 
     name: Literal["logistic", "logistic_l1", "svm", "svm_l1", "ridge", "lda", "naive_bayes"] = "logistic"
     """Which model."""
-    C: Strengths = [1.0]
+    C: Penalties = [1.0]
     """Inverse penalty of the logistic and SVM models. A list is searched by nested cross-validation."""
-    alpha: Strengths = [1.0]
+    alpha: Penalties = [1.0]
     """Penalty of `ridge`. A list is searched."""
     shrinkage: Annotated[float, Field(ge=0, le=1)] | None = None
     """Shrinkage of `lda`; by default Ledoit-Wolf."""
@@ -103,8 +126,10 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
 
     kind: Literal["decode"] = "decode"
     """`decode`, the default."""
-    target: str | None = None
-    """Column to decode. Required, unless there are `words`."""
+    target: str | Vector | None = None
+    """Column to decode; or a vector: a list of numeric columns, or these keys. Required without `words`."""
+    circular: PositiveFloat | None = None
+    """The period of an angular target, such as 360."""
     words: Annotated[list[Word], Field(min_length=1)] | None = None
     """`[{onset, label}, ...]`: single words as samples, in place of `target`."""
     classes: Annotated[list[str], Field(min_length=2)] | None = None
@@ -124,9 +149,9 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
     components: Components | None = None
     """A number of principal components, or under 1 their share of the variance. For `csp`, its 4 filters."""
     model: ModelSpec = ModelSpec()
-    """The model."""
+    """The model; for a vector or an angle, by default `ridge`."""
     metrics: Annotated[list[Metric], OneOrMore, Field(min_length=1)] = ["rank_accuracy"]
-    """What to score. `r` and `r2` make it a regression."""
+    """What to score. `r` and `r2` make it a regression. A vector takes `r`, and an angle `angular`."""
     contrast: str | None = None
     """For `binding`: column with the label that the true one should outrank."""
     pairwise: bool = False
@@ -148,7 +173,48 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
 
     @property
     def regression(self) -> bool:
-        return self.metrics[0] in ("r", "r2")
+        return self.metrics[0] in _OF_NUMBERS
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether the target is a vector, or an angle's cosine and sine."""
+        return isinstance(self.target, Vector) or self.circular is not None
+
+    @field_validator("target", mode="wrap")
+    @classmethod
+    def _column_or_vector(cls, given: Any, validate: Any, info: ValidationInfo) -> Any:
+        """Validated as a union, a fault in a vector would be told as that of a column's name."""
+        return Vector.model_validate(given, context=info.context) if _is_vector(given) else validate(given)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_parts(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        angle = str(given.get("circular")) not in (*NULLS, "None")
+        if not (angle or _is_vector(given.get("target"))):
+            return given
+        model = given.get("model", {})
+        model = {"name": "ridge"} | model if isinstance(model, dict) else model
+        return {"metrics": ["angular" if angle else "r"]} | given | {"model": model}
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        vector, matching = isinstance(self.target, Vector), {"two_vs_two", "retrieval"} & set(self.metrics)
+        _refuse(
+            self.circular and not isinstance(self.target, str), "'circular' needs one column as 'target'."
+        )
+        _refuse(
+            self.has_parts and not self.regression,
+            "A vector or an angle has no classes. Score it by 'r', 'two_vs_two', 'retrieval' or 'angular'.",
+        )
+        _refuse(matching and not vector, "'two_vs_two' and 'retrieval' need a vector as 'target'.")
+        _refuse("angular" in self.metrics and not self.circular, "'angular' needs the period in 'circular'.")
+        _refuse(
+            self.has_parts and (self.weights or (self.test and self.test.target)),
+            "A vector or an angle takes neither 'weights' nor 'test.target'; remove that key.",
+        )
+        return self
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
@@ -175,7 +241,7 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
         )
         _refuse(len(set(self.metrics)) < len(self.metrics), "A metric is listed twice; remove one.")
         _refuse(
-            any((metric in ("r", "r2")) != self.regression for metric in self.metrics),
+            any((metric in _OF_NUMBERS) != self.regression for metric in self.metrics),
             "'r' and 'r2' score a regression, the other metrics a classifier; use two analyses.",
         )
         _refuse(
@@ -224,6 +290,10 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
             "'rois' and 'searchlight'.",
         )
         return self
+
+
+def _is_vector(target: Any) -> bool:
+    return not isinstance(target, str | int | float | None)
 
 
 def _refuse(fault: object, message: str) -> None:

@@ -8,10 +8,9 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from megdask.errors import unknown
 from megdask.spec.analysis import AnalysisSpec, Names
-from megdask.spec.base import JobPath, Spec
+from megdask.spec.base import TABLE_SUFFIXES, JobPath, Spec
 from megdask.spec.signal import SignalKeys
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 MAX_MODELS = 200
 
 

@@ -16,11 +16,13 @@ from megdask.spec.analysis import AnalysisSpec
 from megdask.spec.base import Spec
 from megdask.spec.contrast import ContrastSpec
 from megdask.spec.decode import DecodeSpec
+from megdask.spec.encode import EncodeSpec
 from megdask.spec.rsa import RsaSpec
 from megdask.spec.sequence import SequenceSpec
 
 KINDS: dict[str, Any] = {
     "decode": DecodeSpec,
+    "encode": EncodeSpec,
     "rsa": RsaSpec,
     "sequence": SequenceSpec,
     "contrast": ContrastSpec,

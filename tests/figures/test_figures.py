@@ -80,6 +80,8 @@ DRAWINGS = {
     "cortex": lambda r, s, **k: figures.cortex(r["verb regions"], LABELS, time=0.3, **k),
     "cortex overlaid": lambda r, s, **k: figures.cortex(regions(r), LABELS, time=[0, 1], threshold=0.9, **k),
     "scalp": lambda r, s, **k: figures.scalp(r["searchlight"], [0.1, 0.3], **k),
+    "scalp of an encoding": lambda r, s, **k: figures.scalp(r["encoding"], **k),
+    "unique_shares": lambda r, s, **k: figures.unique_shares(r["encoding"], **k),
     "source_map": lambda r, s, **k: figures.source_map(on_sources(r["searchlight"]), **k),
     "region_map": lambda r, s, **k: figures.region_map(r["verb regions"], **k),
     "region_map of a sweep": lambda r, s, **k: figures.region_map(r["sweep"], **k),

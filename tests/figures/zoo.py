@@ -36,6 +36,12 @@ def zoo(folder):
         "verb regions": joined | tested | {"rois": "aparc"},
         "voice regions": joined | {"rois": "aparc", "target": "voice"},
         "searchlight": joined | tested | {"searchlight": {"neighbours": 3}, "times": [0.1, 0.3]},
+        "encoding": {
+            "kind": "encode",
+            "predictors": {"$x$": "verb", "<b>": "voice"},
+            "unique": True,
+            "times": [0, 0.8],
+        },
         "pairs": joined | {"pairwise": True},
         "cross": joined | {"generalize": True, "test": {"times": [0, 0.6]}},
         "sweep": apart

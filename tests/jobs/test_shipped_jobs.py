@@ -150,6 +150,17 @@ def rsa(run, _):
             assert scores(result).score.max("time").idxmax("model").item() == "syntax"
 
 
+@checks("confirmation_encoding")
+def encoding(run, design):
+    effects = [effect("length", (0.2, 0.6), "last_word_onset"), effect("verb", (1.2, 1.7), "last_word_onset")]
+    results = run(brief(design), effects, times=(0, 2.1), sfreq=20, subjects=1, sensors=6)
+    for result in results.values():
+        unique = result.unique.max([dim for dim in result.unique.dims if dim not in ("predictor", "time")])
+        length, meaning = unique.idxmax("time").sel(predictor=["length", "meaning"]).values
+        assert 0.2 <= length <= 0.6 and 1.2 <= meaning <= 1.7
+        assert result.unique_significant.sel(predictor="meaning", time=meaning).any()
+
+
 @checks("sentence_models")
 def sentence_models(run, _):
     effects = [effect(f"class{n + 1}", (n / 2, n / 2 + 0.45), code="class") for n in range(5)]

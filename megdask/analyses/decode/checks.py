@@ -69,7 +69,7 @@ def check_folds(assembly: Assembly, spec: DecodeSpec, classes: list[str]) -> Non
     """Each training fold needs every class, and for AUC so does each test fold."""
     design = assembly.design
     train, test = (labels[:, 0] for labels in design.labellings(None))
-    if spec.regression and (np.ptp(train) == 0 or np.ptp(test) == 0):
+    if spec.regression and not spec.has_parts and (np.ptp(train) == 0 or np.ptp(test) == 0):
         raise InputError(f"{spec.target!r} is constant in {assembly.name}. Widen 'where' or change 'target'.")
     for _, _, partition in design.scheme.partitions(None):
         train_folds, test_folds = design.folds(partition)

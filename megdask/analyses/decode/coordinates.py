@@ -11,6 +11,7 @@ import xarray as xr
 from megdask.design.assembly import Assembly, Layout
 from megdask.design.gathering import Side
 from megdask.design.segments import Segments
+from megdask.design.vector_tables import VectorTable
 from megdask.features.places import Space
 from megdask.features.signals import SIGNALS
 from megdask.numerics.metrics import METRICS, Metric
@@ -84,6 +85,16 @@ def samples(spec: DecodeSpec, layout: Layout, classes: list[str]) -> Coordinates
     }
     coords = {name: variable.isel(single, missing_dims="ignore") for name, variable in coords.items()}
     return coords | {"sample": np.arange(length)}
+
+
+def with_parts(coords: Coordinates, vectors: VectorTable) -> Coordinates:
+    """A vector's parts take the place of the classes, and `truth` has each, unless that is very large."""
+    named: Coordinates = {"label": np.array(vectors.names)}
+    if (rows := coords.get("truth")) is None or rows.size * len(vectors.names) > _MOST_DETAILS:
+        return {name: value for name, value in coords.items() if name != "truth"} | named
+    values = np.vstack([vectors.table, np.full(len(vectors.names), np.nan)]).astype(np.float32)
+    truth = values[np.nan_to_num(rows.values, nan=-1).astype(int)]
+    return coords | named | {"truth": xr.Variable((*rows.dims, "label"), truth)}
 
 
 def splits(assemblies: list[Assembly]) -> Coordinates:
@@ -173,7 +184,7 @@ def variables(spec: DecodeSpec, labels: xr.Dataset) -> dict[str, Variable]:
     }
     for name in _too_large(spec, found, labels):
         del found[name]
-    if details and len(spec.model.penalties) > 1:
+    if details and len(spec.model.penalties) > 1 and not spec.has_parts:
         meaning = f"The {PARAMETERS[spec.model.name]} that the nested search chose in each fold."
         found["selected"] = Variable((*cell, *repeat, "split", "time"), meaning, "float64")
     return found

@@ -11,7 +11,6 @@ from megdask.fitting.decoder import Decoder
 from megdask.fitting.problem import Problem
 from megdask.numerics.fold import TestRows
 from megdask.numerics.metrics import per_class
-from megdask.numerics.resampling import dealt_folds
 from megdask.numerics.training import Inner
 from megdask.plan.stages import Region, Workspace
 
@@ -26,9 +25,7 @@ def _models(
     decoder: Decoder, problem: Problem, workspace: Workspace, windows: slice
 ) -> Iterator[tuple[np.ndarray, Decide]]:
     """Each window's (sample, feature) values, and the model of them all."""
-    scheme, samples = problem.design.scheme, problem.design.train
-    folds = dealt_folds(scheme.classes, scheme.partition.folds, decoder.model.inner_folds)
-    inner = Inner(folds[scheme.units[samples.items]], samples.weights)
+    inner = Inner(problem.design.inner_folds_of_all(decoder.model.inner_folds), problem.design.train.weights)
     training = decoder.training(problem, problem.design.labellings(None)[0], inner)
     chained = ChainedFolds(problem.chain, problem.train, problem.train, workspace, windows)
     every = np.arange(problem.train.samples)
@@ -46,7 +43,8 @@ def _pattern(values: np.ndarray, decide: Decide, regression: bool) -> np.ndarray
     decisions = decide(values)
     decisions -= decisions.mean(0)
     if regression:  # per standard deviation of the prediction, so that the target's unit drops out
-        decisions /= decisions.std(ddof=1) or 1
+        deviations = decisions.std(0, ddof=1)
+        decisions /= np.where(deviations > 0, deviations, 1)
     return decisions.T @ (values - values.mean(0)) / (len(values) - 1)
 
 

@@ -12,9 +12,10 @@ import xarray as xr
 from megdask.analyses.decode import coordinates
 from megdask.analyses.decode.checks import check_folds, check_model, check_windows, contrast_classes
 from megdask.analyses.decode.patterns import WholeFit
-from megdask.analyses.decode.subjects import measured, options_of
+from megdask.analyses.decode.subjects import measured, options_of, target_vectors
 from megdask.design.assembly import Assembly, assemble
 from megdask.design.gathering import Side, gather
+from megdask.design.vector_tables import words_as_stimuli
 from megdask.features.frequencies import edge_coordinates, frequency_coordinates
 from megdask.features.ingredients import find_reuse
 from megdask.features.measure import check_signal
@@ -27,7 +28,8 @@ from megdask.fitting.decoder import Decoder
 from megdask.fitting.grams import store_grams
 from megdask.fitting.problem import pose
 from megdask.fitting.rehearsal import first_window, rehearse
-from megdask.fitting.transforms import check_chain, check_sizes
+from megdask.fitting.transforms import chain_of, check_chain, check_sizes
+from megdask.fitting.vectors import check_vectors
 from megdask.inference.stages import inference_stages
 from megdask.numerics.metrics import METRICS
 from megdask.plan.axes import cut_order, separate_dims
@@ -35,6 +37,7 @@ from megdask.plan.cells import CellByCell, CellsTogether
 from megdask.plan.reuse import Revision
 from megdask.plan.stages import Cost, Plan, Preparation, Stage, Variable
 from megdask.spec.decode import DecodeSpec
+from megdask.spec.vector import Vector
 from megdask.study.store import Study
 
 _DETAILS = ("decision", "confusion", "selected")
@@ -49,7 +52,10 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     """Check a decoding against a study, and lay out its work."""
     check_model(spec)
     notes: list[str] = []
-    options = options_of(spec)
+    if isinstance(spec.target, Vector):
+        spec = spec.model_copy(update=words_as_stimuli(spec, [spec.target], study, notes))
+    vectors = target_vectors(spec, study)
+    options = options_of(spec, vectors)
     segments, sides = gather(options, study, notes)
     classes = segments.names.classes
     check_windows(spec, study, sides)
@@ -63,7 +69,10 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     for assembly in assemblies:
         check_folds(assembly, spec, classes)
     confounds = find_confounds(spec.confounds, study, assemblies, notes)
-    posed = pose(assemblies, spec, subjects, sides, spaces, confounds)
+    chain, table = chain_of(spec), vectors.table if vectors else None
+    posed = pose(assemblies, spec, subjects, sides, spaces, confounds, chain, table)
+    for assembly, (problem, _) in zip(assemblies, posed, strict=True) if vectors else ():
+        check_vectors(problem, spec.metrics, assembly.name, "target")
     frequencies = frequency_coordinates(spec)
     decoder = Decoder(
         model=spec.model,
@@ -80,13 +89,14 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     check_sizes(spec, decoder.training_features(), notes)
     if spec.model.estimator is not None:
         short = [first_window(side) for side in sides]
-        rehearse(decoder, pose(assemblies, spec, subjects, short, spaces, confounds))
+        rehearse(decoder, pose(assemblies, spec, subjects, short, spaces, confounds, chain, table))
     coords = (
         coordinates.axes(spec, classes, sides, layout) | layout.coords | places.coordinates() | frequencies
     )
     coords |= edge_coordinates(spec, study, [side.windows for side in sides], spec.generalize)
     if not spec.pairwise and len(sides[0].times) == len(sides[-1].times):
         coords |= coordinates.samples(spec, layout, classes)
+    coords = coordinates.with_parts(coords, vectors) if vectors else coords
     coords |= coordinates.splits(assemblies)
     channels, columns = coordinates.channels(study, spaces) if spec.patterns or spec.weights else ({}, [])
     labels = xr.Dataset(coords=coords | channels, attrs=layout.attrs | {"notes": list(dict.fromkeys(notes))})

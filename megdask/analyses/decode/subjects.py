@@ -8,11 +8,14 @@ import numpy as np
 from megdask.design.across import labels_subjects
 from megdask.design.options import Options, Target
 from megdask.design.segments import Segments
+from megdask.design.selection import stimulus_column
+from megdask.design.vector_tables import AngleTable, VectorTable
 from megdask.errors import InputError
 from megdask.features.across import check_no_copies, recentred, shared_features
 from megdask.features.places import Places, Space
 from megdask.features.spaces import select_features
 from megdask.spec.decode import DecodeSpec
+from megdask.spec.vector import Vector
 from megdask.study.store import Study, Subject
 
 
@@ -24,12 +27,12 @@ class Measured(NamedTuple):
     spaces: dict[str, Space]
 
 
-def options_of(spec: DecodeSpec) -> Options:
+def options_of(spec: DecodeSpec, vectors: VectorTable | None = None) -> Options:
     test = spec.test and spec.model_copy(update=spec.test.model_dump())
     return Options(
         spec=spec,
-        target=_target(spec),
-        test=(test, _target(test)) if test else None,
+        target=_target(spec, vectors),
+        test=(test, _target(test, vectors)) if test else None,
         subjects=spec.subjects,
         inner_folds=spec.model.inner_folds if len(spec.model.penalties) > 1 else 1,
         average_groups=spec.average_groups,
@@ -37,8 +40,16 @@ def options_of(spec: DecodeSpec) -> Options:
     )
 
 
-def _target(spec: DecodeSpec) -> Target:
-    return Target(spec.target, spec.words, spec.regression, spec.classes, spec.contrast)
+def _target(spec: DecodeSpec, vectors: VectorTable | None) -> Target:
+    column = spec.target if isinstance(spec.target, str) else None
+    return Target(column, spec.words, spec.regression, spec.classes, spec.contrast, vectors)
+
+
+def target_vectors(spec: DecodeSpec, study: Study) -> VectorTable | None:
+    """What reads the target, if it has several parts."""
+    if isinstance(spec.target, Vector):
+        return VectorTable([spec.target], stimulus_column(spec, study), numeric=True)
+    return AngleTable(str(spec.target), spec.circular) if spec.circular else None
 
 
 def measured(spec: DecodeSpec, study: Study, segments: Segments, notes: list[str]) -> Measured:

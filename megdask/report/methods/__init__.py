@@ -9,6 +9,7 @@ from megdask.report.keys import stored_spec
 from megdask.report.materials import data, listed
 from megdask.report.methods.contrast import contrast
 from megdask.report.methods.decoding import decoding
+from megdask.report.methods.encoding import encoding
 from megdask.report.methods.rsa import rsa
 from megdask.report.methods.sequence import sequence
 from megdask.report.methods.signals import signal
@@ -16,6 +17,7 @@ from megdask.report.methods.statistics import statistics
 
 _SENTENCES: dict[str, tuple[Callable[..., Iterator[str]], ...]] = {
     "decode": (decoding, statistics),
+    "encode": (encoding, statistics),
     "rsa": (rsa, statistics),
     "contrast": (contrast,),
     "sequence": (sequence, statistics),

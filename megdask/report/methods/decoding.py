@@ -9,6 +9,8 @@ from megdask.figures.scores import metric_name
 from megdask.report.materials import listed, trials_where
 from megdask.report.methods.signals import chain
 from megdask.spec.decode import PARAMETERS, DecodeSpec, ModelSpec
+from megdask.spec.design import CrossValidatedSpec
+from megdask.spec.vector import Vector
 
 _MODELS = {
     "logistic": "L2-penalised logistic regression ({scheme}balanced classes)",
@@ -28,6 +30,10 @@ _SUBJECTS = {
 
 def decoding(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
     target = spec.target or f"single words ({listed(word.label for word in spec.words or ())})"
+    if isinstance(target, Vector):
+        target = f"each part of a vector ({described_vector(target)})"
+    elif spec.circular:
+        target = f"the cosine and sine of {target} (period {spec.circular:g})"
     classes = _classes(result)
     pairs, several = " for each pair of classes" * spec.pairwise, len(classes) > 2 and not spec.pairwise
     yield f"We decoded {target}{pairs} with {_model(spec.model, several)}."
@@ -57,6 +63,14 @@ def decoding(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
         yield "The filters' patterns come from one fit on all samples."
     elif spec.patterns:
         yield "Activation patterns follow Haufe et al. (2014), from one fit on all samples."
+
+
+def described_vector(vector: Vector) -> str:
+    if vector.words and vector.vectors:
+        return f"the mean word vector of {listed(vector.words)} in {vector.vectors.name}"
+    if vector.columns or vector.categories:
+        return listed([*(vector.columns or ()), *(vector.categories or ())], most=12)
+    return f"the table {vector.table.name}" if vector.table else "a table of the stimuli"
 
 
 def _classes(result: xr.Dataset) -> list[str]:
@@ -100,19 +114,22 @@ def _held_out_across(spec: DecodeSpec, result: xr.Dataset) -> str:
 
 
 def _validation(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
-    cv = spec.cv
     if spec.test:
         yield _test_side(spec, result)
-    folds = int(result.fold.max()) + 1 if "fold" in result.coords else cv.folds
-    if spec.subjects == "across":
-        yield _held_out_across(spec, result)
-    elif spec.test and (folds == 1 or "fold" not in result.coords):
+    if spec.test and ("fold" not in result.coords or result.fold.max() == 0):
         yield "No stimulus was in both the training and the test data of a model."
-    elif cv.leave_one_out or cv.column:
+    else:
+        yield from folds_used(spec, result, "" if spec.regression else "stratified ")
+
+
+def folds_used(spec: CrossValidatedSpec, result: xr.Dataset, how: str = "") -> Iterator[str]:
+    cv = spec.cv
+    folds = int(result.fold.max()) + 1 if "fold" in result.coords else result.sizes.get("split", cv.folds)
+    if cv.leave_one_out or cv.column:
         unit = f"value of {cv.column}" if cv.column else "stimulus"
         yield f"Cross-validation left out one {unit} at a time."
     else:
         repeats = f", redrawn {cv.repeats} times" * (cv.repeats > 1)
-        yield f"Cross-validation used {folds or 'up to 5'} stratified folds{repeats}."
+        yield f"Cross-validation used {folds or 'up to 5'} {how}folds{repeats}."
     if spec.blocks not in ("auto", None):
         yield f"Trials with one value of {spec.blocks} stayed together."

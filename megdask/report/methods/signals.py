@@ -48,16 +48,20 @@ def _numbers(values: tuple[float, ...]) -> str:
     return listed(f"{value:.4g}" for value in values)
 
 
+def confounds_removed(confounds: list[str] | None) -> Iterator[str]:
+    if confounds:
+        yield (
+            f"Each feature was regressed on {listed(confounds)} in the training data, and that fit was "
+            "subtracted from the training and the test data."
+        )
+
+
 def chain(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
     """What a decoding fits in each training fold, in its order."""
     filters = SIGNALS[spec.signal].components
     if filters:
         yield f"Each fold kept the best {counted(int(spec.components or filters), 'filter')}."
-    if spec.confounds:
-        yield (
-            f"Each feature was regressed on {listed(spec.confounds)} in the training data, and that fit was "
-            "subtracted from the training and the test data."
-        )
+    yield from confounds_removed(spec.confounds)
     if result.attrs.get("unscaled_epochs"):
         yield "The model was given unscaled windows, as trials by channels by samples."
         return

@@ -1,0 +1,1 @@
+"""Encoding models: ridge from sets of predictors to the signal."""

@@ -1,0 +1,149 @@
+"""Each trial's vector of numbers, as a row of one table that holds every distinct vector once."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from megdask.design.options import Vectors
+from megdask.design.selection import column, is_numeric, numbers, stimulus_column, texts
+from megdask.errors import InputError
+from megdask.features.stimuli import Stimuli, in_order, read_features
+from megdask.spec.design import CrossValidatedSpec
+from megdask.spec.vector import Vector
+from megdask.study.store import Study
+
+_MOST_CATEGORIES = 5000
+
+
+class _Piece(NamedTuple):
+    """Some of the parts: a (row, part) table of their own, and each trial's row in it."""
+
+    table: np.ndarray
+    names: list[str]
+    rows: np.ndarray
+
+
+class VectorTable:
+    """Reads some sets of numbers for `Target.vectors`, and then has them side by side.
+
+    `table` is (row, part), and each part has its name and the number of its set.
+    """
+
+    table: np.ndarray
+    names: list[str]
+    sets: np.ndarray
+
+    def __init__(self, sets: Sequence[Vector], stimulus: str | None, numeric: bool = False) -> None:
+        """With `numeric`, a column is never taken for categories unasked."""
+        self._sets, self._stimulus, self._numeric = sets, stimulus, numeric
+
+    def __call__(self, trials: pd.DataFrame) -> Vectors:
+        by_set = self._read([table for _, table in trials.groupby(_runs(trials["subject"]))])
+        pieces = [piece for of_set in by_set for piece in of_set]
+        distinct, rows = np.unique([piece.rows for piece in pieces], axis=1, return_inverse=True)
+        parts = (piece.table[taken] for piece, taken in zip(pieces, distinct, strict=True))
+        widths = [sum(len(piece.names) for piece in of_set) for of_set in by_set]
+        self.table = pieces[0].table if len(pieces) == 1 else np.hstack(list(parts))
+        self.names = [name for piece in pieces for name in piece.names]
+        self.sets = np.repeat(np.arange(len(widths)), widths)
+        return Vectors(np.hsplit(self.table, np.cumsum(widths)[:-1]), rows.ravel())
+
+    def _read(self, trials: list[pd.DataFrame]) -> list[list[_Piece]]:
+        return [_pieces(vector, trials, self._stimulus, self._numeric) for vector in self._sets]
+
+
+class AngleTable(VectorTable):
+    """The cosine and the sine of a column of angles."""
+
+    def __init__(self, name: str, period: float) -> None:
+        self._name, self._period = name, period
+
+    def _read(self, trials: list[pd.DataFrame]) -> list[list[_Piece]]:
+        angles = _numbers(self._name, trials)
+        if not self._period / 20 < np.ptp(angles.table) < 3 * self._period:
+            raise InputError(
+                f"The values of {self._name!r} span {np.ptp(angles.table):g}, which does not suit 'circular: "
+                f"{self._period:g}'. Give the period in their unit: 360 for degrees, 180 for orientations, "
+                "6.2832 for radians."
+            )
+        radians = 2 * np.pi * angles.table / self._period
+        return [[_Piece(np.hstack([np.cos(radians), np.sin(radians)]), ["cos", "sin"], angles.rows)]]
+
+
+def _runs(subjects: pd.Series) -> np.ndarray:
+    """Numbers each subject's rows on each side."""
+    return (subjects != subjects.shift()).cumsum().to_numpy()
+
+
+def words_as_stimuli(
+    spec: CrossValidatedSpec, sets: Sequence[Vector], study: Study, notes: list[str]
+) -> Mapping[str, str]:
+    """The key that keeps a word out of its own training set, where no column names the stimuli."""
+    columns = {name for vector in sets for name in vector.words or ()}
+    if spec.stimulus != "auto" or stimulus_column(spec, study) or len(columns) != 1:
+        return {}
+    (name,) = columns
+    notes.append(f"No column names the stimuli, so trials with one {name!r} count as one stimulus.")
+    return {"stimulus": name}
+
+
+def _pieces(vector: Vector, trials: list[pd.DataFrame], stimulus: str | None, numeric: bool) -> list[_Piece]:
+    if vector.words:
+        return [_word_vectors(vector, trials)]
+    if vector.table or vector.frame is not None:
+        return [_from_table(vector, trials, stimulus)]
+    pieces = [
+        (_numbers if numeric or is_numeric(trials, name) else _categories)(name, trials)
+        for name in vector.columns or ()
+    ]
+    return pieces + [_categories(name, trials) for name in vector.categories or ()]
+
+
+def _numbers(name: str, trials: list[pd.DataFrame]) -> _Piece:
+    distinct, rows = np.unique(
+        np.concatenate([numbers(table, name) for table in trials]), return_inverse=True
+    )
+    return _Piece(distinct[:, None], [name], rows)
+
+
+def _categories(name: str, trials: list[pd.DataFrame]) -> _Piece:
+    labels = np.concatenate([texts(table, name) for table in trials])
+    categories = in_order(labels)
+    if len(categories) > _MOST_CATEGORIES:
+        raise InputError(
+            f"The column {name!r} has {len(categories):,} categories; the limit is {_MOST_CATEGORIES:,}. "
+            "Name a coarser one."
+        )
+    names = [f"{name}={category}" for category in categories]
+    return _Piece(np.eye(len(categories)), names, categories.get_indexer(labels))
+
+
+def _from_table(vector: Vector, trials: list[pd.DataFrame], stimulus: str | None) -> _Piece:
+    if stimulus is None:
+        raise InputError(
+            "A table has a row for each stimulus. Name the column that holds them in 'stimulus'."
+        )
+    if isinstance(vector.frame, str):
+        raise InputError(
+            "This analysis took a DataFrame, which a store does not hold. Give its table as a file."
+        )
+    source = vector.table
+    if source is None:
+        source = vector.frame if "stimulus" in vector.frame else vector.frame.reset_index(names="stimulus")
+    labels = np.concatenate([texts(table, stimulus) for table in trials])
+    features = read_features(source, in_order(labels))
+    return _Piece(features.to_numpy(), list(map(str, features.columns)), features.index.get_indexer(labels))
+
+
+def _word_vectors(vector: Vector, trials: list[pd.DataFrame]) -> _Piece:
+    assert vector.words and vector.vectors
+    words = pd.concat(
+        [pd.DataFrame({name: column(table, name) for name in vector.words}) for table in trials]
+    )
+    phrases = words.fillna("").astype(str).agg(" ".join, axis=1).to_numpy()
+    stimuli = Stimuli(in_order(phrases), words.set_axis(phrases)[~pd.Index(phrases).duplicated()])
+    table = stimuli.word_vectors(vector.words, vector.vectors)
+    names = [f"{'+'.join(vector.words)} {number}" for number in range(1, table.shape[1] + 1)]
+    return _Piece(table, names, stimuli.labels.get_indexer(phrases))
