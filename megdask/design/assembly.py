@@ -60,14 +60,14 @@ class Layout:
     attrs
         `null`, in words; `shared_stimuli`; and `shared_permutations`. Subjects who share the first but not
         the second have no valid group test.
-    coords
-        `trials_per_class`: the mean number on the training side, by subject where there are `subjects`.
+    variables
+        `training_trials`, by subject where there are `subjects`.
     """
 
     assemblies: list[Assembly]
     subjects: list[str]
     attrs: dict[str, Any]
-    coords: dict[str, Any]
+    variables: dict[str, Any]
     revisions: tuple[Revision, ...]
 
 
@@ -193,6 +193,7 @@ def _trial_counts(parts: Sequence[Labelled], subjects: list[str], options: Optio
             if len(labels := subject.label[subject.side == 0]):
                 classes = len(np.unique(labels)) if options.target.has_classes else 1
                 counts[subject.subject_name()] = len(labels) / classes
+    described = {"long_name": "Trials per class and subject on the training side, on average."}
     if not subjects:
-        return {"trials_per_class": np.mean(list(counts.values()))}
-    return {"trials_per_class": ("subject", np.array([counts.get(name, np.nan) for name in subjects]))}
+        return {"training_trials": ((), np.mean(list(counts.values())), described)}
+    return {"training_trials": ("subject", [counts.get(name, np.nan) for name in subjects], described)}

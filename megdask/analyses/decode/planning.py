@@ -90,16 +90,16 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     if spec.model.estimator is not None:
         short = [first_window(side) for side in sides]
         rehearse(decoder, pose(assemblies, spec, subjects, short, spaces, confounds, chain, table))
-    coords = (
-        coordinates.axes(spec, classes, sides, layout) | layout.coords | places.coordinates() | frequencies
-    )
+    coords = coordinates.axes(spec, classes, sides, layout) | places.coordinates() | frequencies
     coords |= edge_coordinates(spec, study, [side.windows for side in sides], spec.generalize)
     if not spec.pairwise and len(sides[0].times) == len(sides[-1].times):
         coords |= coordinates.samples(spec, layout, classes)
     coords = coordinates.with_parts(coords, vectors) if vectors else coords
     coords |= coordinates.splits(assemblies)
     channels, columns = coordinates.channels(study, spaces) if spec.patterns or spec.weights else ({}, [])
-    labels = xr.Dataset(coords=coords | channels, attrs=layout.attrs | {"notes": list(dict.fromkeys(notes))})
+    labels = xr.Dataset(
+        layout.variables, coords | channels, layout.attrs | {"notes": list(dict.fromkeys(notes))}
+    )
     labels.attrs |= {"unscaled_epochs": True} if decoder.problems[0].chain.epochs else {}
     variables = coordinates.variables(spec, labels)
     inputs = tuple({own.key: own for _, preparations in posed for own in preparations}.values())
