@@ -89,6 +89,8 @@ def _confirmation(confirms: Mapping[str, Any] | None) -> Iterator[str]:
 
 def _peak(row: Mapping[Any, Any]) -> str:
     text = f"{row['peak']:.4f}" if pd.isna(row["time"]) else f"peak {row['peak']:.4f} at {row['time']:.3f} s"
+    if not pd.isna(row.get("low")):
+        text += f", interval {row['low']:.4f} to {row['high']:.4f}"
     if not pd.isna(row.get("test_time")):
         text += f", tested at {row['test_time']:.3f} s"
     if not pd.isna(row["chance"]):

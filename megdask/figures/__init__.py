@@ -8,6 +8,7 @@ from megdask.figures.folds import subject_folds
 from megdask.figures.frequencies import time_frequency
 from megdask.figures.maps import generalization, region_map
 from megdask.figures.matrices import confusion, connectivity, rdm, states, transitions
+from megdask.figures.regression import regression
 from megdask.figures.searchlights import scalp, source_map
 from megdask.figures.sensors import patterns
 from megdask.figures.sweeps import sweep
@@ -25,6 +26,7 @@ __all__ = [
     "patterns",
     "rdm",
     "region_map",
+    "regression",
     "scalp",
     "source_map",
     "states",

@@ -63,8 +63,9 @@ def time_course(
     subjects : bool
         Draw each subject behind one or two group lines.
     band : "sem", "ci" or None
-        Around a mean over subjects, its standard error or its 95% confidence interval. A contrast has its
-        own interval. Under `subjects: across` there is none, since those scores are not independent.
+        Around a mean over subjects, its standard error or its 95% confidence interval. A contrast, and
+        an RSA with `intervals`, draw theirs. Under `subjects: across` there is none, since those scores are
+        not independent.
     colours : colour, list of colours, or mapping of a line's name to its colour, optional
     ax : matplotlib.axes.Axes, optional
 
@@ -131,6 +132,8 @@ def _band(ax: Axes, line: Line, band: str, colour: Any) -> dict[str, Any]:
     view, spec = line.view, spec_of(line.view)
     if is_contrast(view):
         name, low, high = f"{100 * spec['confidence']:g}% confidence interval", view.low, view.high
+    elif "low" in view and view.low.notnull().any():
+        name, low, high = "95% interval over subjects and stimuli", view.low, view.high
     elif line.subjects is None or spec.get("subjects") == "across":
         return {}
     else:

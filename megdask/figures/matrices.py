@@ -103,6 +103,8 @@ def _distances(result: xr.Dataset, model: str | None) -> tuple[xr.DataArray, str
     if "mean_rdm" in result:
         stored = variable(result, "mean_rdm", "an RSA")
         return (stored, name) if stored.notnull().any() else _distances(result.drop_vars("mean_rdm"), None)
+    if result.attrs.get("kind") == "rsa":
+        need(result, "rdm", "'subject_rdms: true'")
     return scores(without_null(result), any_diagonal).score, score_name(result)
 
 

@@ -47,6 +47,11 @@ _SHARES = (
     "retrieval",
 )
 _CORRELATIONS = ("r", "angular", "spearman", "pearson", "kendall", "tau_a", "rho_a")
+_MEASURE_NAMES = {
+    "unique": "Unique R²",
+    "regression": "Held-out correlation",
+    "weight": "Standardised weight",
+}
 _RANGES = {**dict.fromkeys(_SHARES, (0, 1)), **dict.fromkeys(_CORRELATIONS, (-1, 1)), "r2": (-np.inf, 1)}
 _UNITS = {"frequency": "Hz"}
 
@@ -159,8 +164,8 @@ def score_name(result: xr.Dataset, partial: bool = True) -> str:
     spec, name = spec_of(result), metric_name(metric_key(result))
     if is_contrast(result) and spec.get("covariate"):
         return f"Correlation with {literal(result.attrs['covariate'], 24)}"
-    if result.attrs.get("measure") == "unique":
-        return "Unique R²"
+    if result.attrs.get("measure") in _MEASURE_NAMES:
+        return _MEASURE_NAMES[result.attrs["measure"]]
     if is_contrast(result) and len(result.attrs["sides"]) == 1 and not spec.get("groups"):
         return f"{name[0].upper()}{name[1:]} less chance"
     if _is_difference(result):
@@ -198,6 +203,8 @@ def time_name(result: xr.Dataset, side: str = "") -> str:
 
 def is_comparable(view: xr.Dataset) -> bool:
     """Whether `null` and `chance` are on the scale of `score`. Partial RSA tests another statistic."""
+    if view.attrs.get("measure") == "regression":
+        return True
     return not spec_of(view).get("partial", view.attrs.get("kind") == "rsa")
 
 

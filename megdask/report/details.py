@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from megdask import figures
+from megdask.figures.courses import MAX_LINES
 from megdask.figures.scores import other_dims
 from megdask.report.plates import Plate, Plates, any_significant, best, best_place, of_group, outlined, plate
 from megdask.results.curves import has_diagonal, with_scores
@@ -55,9 +56,14 @@ def _time_frequency(result: xr.Dataset, onsets: Mapping[str, float]) -> Iterator
 def _rsa(result: xr.Dataset, _onsets: Mapping[str, float]) -> Iterator[Plate]:
     result, where = best_place(result)
     if not result.attrs.get("combination"):
-        yield plate(figures.rdm, f"The recordings' mean RDM at the highest correlation{where}.", result)
+        if "rdm" in result or "mean_rdm" in result:
+            yield plate(figures.rdm, f"The recordings' mean RDM at the highest correlation{where}.", result)
         for model in result.model.values[:_MODELS]:
             yield plate(figures.rdm, f"The RDM of the model {model}.", result, model=model)
+    if "standard_weight" in result and "time" in result.dims and result.sizes["model"] <= MAX_LINES:
+        yield plate(
+            figures.regression, f"Each model's weight in the regression{where}.", result, weights=True
+        )
     if "time_similarity" in result:
         yield plate(figures.generalization, f"How alike the RDMs of two windows are{where}.", result)
 

@@ -22,9 +22,12 @@ _DETAILED = 4
 """So many combinations of a sweep get figures of their own."""
 _ROWS = 80
 """So many rows of colours can be named."""
-_SUMMARISED = re.compile(r"(\w+_)?(score|chance|significant|p_\w+|difference|unique|low|high)|ceiling_\w+")
+_SUMMARISED = re.compile(
+    r"(\w+_)?(score|chance|significant|p_\w+|difference|regression|unique|low|high)|ceiling_\w+"
+)
 _MEASURES = {
     "difference": "Contrasts over time: one model's score less another's.",
+    "regression": "How well the models' weighted sum predicts the distances of held-out stimuli.",
     "unique": "What each set of predictors explains beyond the others, over time.",
 }
 

@@ -63,6 +63,7 @@ def _figures(row: Mapping[Any, Any]) -> dict[str, str | None]:
     timed = not pd.isna(row["time"])
     return {
         "peak" if timed else "score": _number(row["peak"], ".3f"),
+        "interval": None if pd.isna(row.get("low")) else f"{row['low']:.3f} to {row['high']:.3f}",
         "at (s)": _number(row["time"], ".3f"),
         "tested at (s)": _number(row.get("test_time"), ".3f"),
         "interval": f"{row['low']:.3f} to {row['high']:.3f}" if "low" in row else None,

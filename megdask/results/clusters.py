@@ -68,7 +68,7 @@ def unneeded_nulls(results: Results, name: str) -> tuple[str, ...]:
         (group / "p_cluster").exists() and not (group / "cluster_mass").exists()
         for group in results.groups(name)
     )
-    return () if lacks_masses else ("null", "difference_null", "unique_null")
+    return () if lacks_masses else ("null", "difference_null", "regression_null", "unique_null")
 
 
 def _why_untested(view: xr.Dataset) -> str:

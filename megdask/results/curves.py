@@ -62,6 +62,7 @@ def measures(result: xr.Dataset) -> list[xr.Dataset]:
         return [with_scores(result)]
     result = of_selected_subjects(result)
     further = [contrasts(result)] if "subject_difference" in result else []
+    further += [regression_scores(result)] if "regression" in result else []
     further += [prefixed(result, "unique")] if "unique" in result else []
     return further if further and "score" not in result else [with_scores(result), *further]
 
@@ -81,6 +82,24 @@ def prefixed(result: xr.Dataset, name: str) -> xr.Dataset:
     return _renamed(result, names | {"score": name}).assign_attrs(measure=name)
 
 
+def regression_scores(result: xr.Dataset) -> xr.Dataset:
+    """An RSA's held-out correlations, as the scores of one model named `regression`."""
+    result = _with_regression(result, "regression")
+    return prefixed(result, "regression").expand_dims(model=["regression"])
+
+
+def regression_weights(result: xr.Dataset) -> xr.Dataset:
+    """An RSA's standardised weights, as a result whose scores they are."""
+    view = _renamed(_with_regression(result, "standard_weight"), {"score": "standard_weight"})
+    return view.assign_attrs(measure="weight")
+
+
+def _with_regression(result: xr.Dataset, name: str) -> xr.Dataset:
+    result = of_selected_subjects(result) if isinstance(result, xr.Dataset) else result
+    need(result, name, "an RSA with 'regression: true'")
+    return result
+
+
 def score_view(part: xr.Dataset, group: bool = True) -> xr.Dataset:
     """`score` of one combination, with whichever it has of its `chance`, `null`, corrected `p` and clusters.
 
@@ -93,7 +112,8 @@ def score_view(part: xr.Dataset, group: bool = True) -> xr.Dataset:
     if not group or view.score.sizes.get("subject", 1) == 1:
         return view[[name for name in names if name in view]]
     mean = subject_mean(view[[name for name in _AVERAGED if name in view]])
-    return mean.assign({name: view[f"group_{name}"] for name in (*_TESTS, "null") if f"group_{name}" in view})
+    of_group = (*_TESTS, "null", "low", "high")
+    return mean.assign({name: view[f"group_{name}"] for name in of_group if f"group_{name}" in view})
 
 
 def score_views(results: OneOrNamed, group: bool) -> Iterator[tuple[dict[str, Any], xr.Dataset]]:

@@ -14,7 +14,7 @@ DROPPED = "dropped_with_subjects"
 """The attribute that lists the variables that a selection of subjects has lost."""
 _OF_THE_GROUP = re.compile(r"(\w+_)?(group_\w+|wilcoxon_p|prevalence)|difference\w*|ceiling_\w+|mean_rdm")
 _OF_EACH_SUBJECT = ("rdm", "pattern", "weight", "intercept", "subject_difference")
-_OF_NO_SUBJECT = ("model_rdm", "model_correlation", "seconds")
+_OF_NO_SUBJECT = ("model_rdm", "model_correlation", "fold", "seconds")
 _ROUNDING = 1e-5
 
 
@@ -25,6 +25,7 @@ def of_selected_subjects(result: xr.Dataset) -> xr.Dataset:
     names = list(map(str, result.data_vars))
     if _pools_subjects(result):
         stale = [name for name in names if name not in (*_OF_EACH_SUBJECT, *_OF_NO_SUBJECT)]
+        stale += ["weight"] if "standard_weight" in stale else []  # an RSA's is of the mean RDM
     else:
         stale = [name for name in names if _OF_THE_GROUP.fullmatch(name)]
     return result.drop_vars(stale).assign_attrs({DROPPED: [*result.attrs.get(DROPPED, []), *stale]})

@@ -46,8 +46,8 @@ def peaks(result: OneOrNamed, group: bool = True) -> pd.DataFrame:
         `time`, its `test_time` where that is another, and `chance` and the corrected `p` there; whether the
         peak is `significant` (None without a test); and `spans`, the first and last window centre of each
         significant run. Of tied peaks, the middle of the longest run is taken. A contrast peaks where it is
-        largest in a tested direction, and adds its `low`, `high` and `bayes_factor` there. Unfinished time
-        courses are left out.
+        largest in a tested direction, and adds its `low`, `high` and `bayes_factor` there; an RSA with
+        `intervals` adds `low` and `high`. Unfinished time courses are left out.
 
     Examples
     --------

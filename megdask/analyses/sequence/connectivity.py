@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from megdask.analyses.sequence.cells import Arrays, cell_stage
+from megdask.analyses.sequence.stages import Arrays, cell_stage
 from megdask.analyses.sequence.words import Prepared, Words
 from megdask.plan.stages import Cost, Region, Stage, Variable, Workspace
 from megdask.spec.sequence import SequenceSpec
@@ -15,7 +15,7 @@ _VARIABLES = {
     "xcorr": Variable(_MATRIX, "Pearson correlation between channels in the sentence's mean."),
     "cgp": Variable(_MATRIX, "The causal graph process's A, between channels of unit variance."),
     "cgp_coefficients": Variable((*_WORD, "power"), "The coefficient of each power of A in the second lag."),
-    "cgp_converged": Variable(_WORD, "1 where the solver reached a stationary point, else 0."),
+    "cgp_converged": Variable(_WORD, "1 where the solver has reached a stationary point."),
 }
 
 

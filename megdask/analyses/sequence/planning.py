@@ -5,7 +5,8 @@ import pandas as pd
 import xarray as xr
 
 from megdask.analyses.sequence.connectivity import connectivity_stages
-from megdask.analyses.sequence.sentences import Truth, choose_trials, read_truth
+from megdask.analyses.sequence.sentences import choose_trials, read_annotations
+from megdask.analyses.sequence.stages import EXPECTED
 from megdask.analyses.sequence.supervised import supervised_stages
 from megdask.analyses.sequence.unsupervised import state_cells, unsupervised_stages
 from megdask.analyses.sequence.words import prepare_words
@@ -20,7 +21,7 @@ from megdask.study.store import Study
 
 def plan(spec: SequenceSpec, study: Study) -> Plan:
     sentences, train_trials, test_trials, notes = choose_trials(spec, study)
-    truth, states = read_truth(spec, train_trials, sentences)
+    annotations, states = read_annotations(spec, train_trials, sentences)
     _, spaces = select_features(spec, [study.subjects[name] for name in train_trials])
     train, test = (
         [
@@ -29,21 +30,21 @@ def plan(spec: SequenceSpec, study: Study) -> Plan:
         ]
         for side in (train_trials, test_trials)
     )
-    own = [study.subjects[name].channels.index[space.channels] for name, space in spaces.items()]
-    channels = pd.Index(np.concatenate(own)).unique()
+    good = [study.subjects[name].channels.index[space.channels] for name, space in spaces.items()]
+    channels = pd.Index(np.concatenate(good)).unique()
     labels = _labels(spec, list(train_trials), sentences, states, channels).assign_attrs(notes=notes)
-    if truth.states is None:
-        stages = unsupervised_stages(spec, truth, train)
+    if annotations.states is None:
+        stages = unsupervised_stages(spec, annotations, train)
     else:
-        labels = labels.assign(_known_states(spec, truth.states, len(states)))
-        stages = supervised_stages(spec, truth, len(states), train, test)
+        labels = labels.assign(_known_states(spec, annotations.states, len(states)))
+        stages = supervised_stages(spec, annotations, len(states), train, test)
     stages += connectivity_stages(
-        spec, train, test, [channels.get_indexer(names) for names in own], len(channels)
+        spec, train, test, [channels.get_indexer(names) for names in good], len(channels)
     )
-    stages += inference_stages(spec, labels, ("metric", *state_cells(spec)), _nominal(spec, truth))
+    stages += inference_stages(spec, labels, ("metric", *state_cells(spec)), EXPECTED)
     fitted = [([side.words for side in sides], ()) for sides in zip(train, test, strict=True)]
     padded = ("to_channel", "from_channel")
-    reuse = find_reuse(spec, study, spaces, fitted, truth, separate=True, padded=padded)
+    reuse = find_reuse(spec, study, spaces, fitted, annotations, separate=True, padded=padded)
     return Plan(labels, tuple(stages), reuse=reuse)
 
 
@@ -82,9 +83,3 @@ def _known_states(spec: SequenceSpec, states: np.ndarray, n_states: int) -> dict
         "initial": (("to_state",), chain.initial),
         "transition": (("from_state", "to_state"), chain.transition),
     }
-
-
-def _nominal(spec: SequenceSpec, truth: Truth) -> xr.DataArray:
-    """Always giving the largest class earns its share."""
-    largest = None if truth.classes is None else np.bincount(truth.classes).max() / len(truth.classes)
-    return xr.DataArray([largest if metric == "accuracy" else 0.5 for metric in spec.metrics], dims="metric")

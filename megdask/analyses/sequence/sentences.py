@@ -18,7 +18,7 @@ SENTENCE = "_sentence"
 
 
 @dataclass(frozen=True)
-class Truth:
+class Annotations:
     """Per sentence, as numbers: its class, its partner, its words' states, and its group for shuffling."""
 
     classes: np.ndarray | None
@@ -115,7 +115,7 @@ def of_sentences(tables: Tables, names: pd.Index, column: str) -> np.ndarray:
     return values[names].to_numpy(str)
 
 
-def read_truth(spec: SequenceSpec, tables: Tables, names: pd.Index) -> tuple[Truth, np.ndarray]:
+def read_annotations(spec: SequenceSpec, tables: Tables, names: pd.Index) -> tuple[Annotations, np.ndarray]:
     """What is known of the sentences, and the labels of the states."""
     classes = _classes(of_sentences(tables, names, spec.target), spec.target) if spec.target else None
     partners = _partners(of_sentences(tables, names, spec.pairs), names, spec.pairs) if spec.pairs else None
@@ -130,13 +130,13 @@ def read_truth(spec: SequenceSpec, tables: Tables, names: pd.Index) -> tuple[Tru
             raise InputError(
                 f"'state_columns' must hold 2 to {MAX_STATES} states, but hold {listing(labels)}."
             )
-        return Truth(classes, partners, states, groups), labels
+        return Annotations(classes, partners, states, groups), labels
     most, words = max(spec.state_counts), len(names) * len(spec.word_onsets)
     if most > words:
         raise InputError(
             f"{most} states are more than the {words} words of the {len(names)} sentences. Lower 'n_states'."
         )
-    return Truth(classes, partners, None, groups), np.arange(most)
+    return Annotations(classes, partners, None, groups), np.arange(most)
 
 
 def _classes(values: np.ndarray, column: str) -> np.ndarray:

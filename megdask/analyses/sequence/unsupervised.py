@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from megdask.analyses.sequence.cells import Arrays, cell_stage, null_variables, score_variables
-from megdask.analyses.sequence.sentences import Truth, pair_rank
+from megdask.analyses.sequence.sentences import Annotations, pair_rank
+from megdask.analyses.sequence.stages import Arrays, cell_stage, chance_stage, null_variables, score_variables
 from megdask.analyses.sequence.words import Observations, Prepared, standardise
 from megdask.features.reduce import content_key
 from megdask.numerics.sequence.scores import cluster_accuracy, cluster_sentences, mean_rank
@@ -34,7 +34,7 @@ _OF_A_FIT = {
 @dataclass(frozen=True)
 class _Restarts:
     spec: SequenceSpec
-    truth: Truth
+    annotations: Annotations
     words: tuple[Observations, ...]
 
     def fit(self, workspace: Workspace, cell: Region) -> Arrays:
@@ -64,44 +64,54 @@ class _Restarts:
         best = int(np.isclose(likelihoods, likelihoods.max(), rtol=1e-7, atol=0).argmax())
         chosen = {**cell, "restart": slice(best, best + 1)}
         arrays = {name: workspace.read(f"restart_{name}", chosen)[(0,) * len(chosen)] for name in _OF_A_FIT}
-        if self.truth.classes is not None:
+        if self.annotations.classes is not None:
             arrays["cluster"] = cluster_sentences(
-                arrays["state"], self.truth.classes.max() + 1, self.spec.seed % 2**32
+                arrays["state"], self.annotations.classes.max() + 1, self.spec.seed % 2**32
             )
-        if self.truth.partners is not None:
-            arrays["mean_rank"] = mean_rank(arrays["state"], self.truth.partners)
-        return arrays | {"best_restart": best, "score": self._scores(arrays, [self.truth])[0]}
+        if self.annotations.partners is not None:
+            arrays["mean_rank"] = mean_rank(arrays["state"], self.annotations.partners)
+        return arrays | {"best_restart": best, "score": self._scores(arrays, [self.annotations])[0]}
 
     def permute(self, workspace: Workspace, cell: Region) -> Arrays:
         """States and clusters never saw a label, so they stay as they are."""
         arrays = {name: workspace.read(name, {"subject": cell["subject"]})[0] for name in _scored(self.spec)}
-        truths = self.truth.permuted(self.spec.seed, cell["permutation"])
+        shuffled = self.annotations.permuted(self.spec.seed, cell["permutation"])
         models = arrays["state"].shape[:-2]
-        null = [self._scores({name: a[i] for name, a in arrays.items()}, truths) for i in np.ndindex(models)]
-        return {"null": np.stack(null, axis=-1).reshape(len(truths), -1, *models)}
+        null = [
+            self._scores({name: a[i] for name, a in arrays.items()}, shuffled) for i in np.ndindex(models)
+        ]
+        return {"null": np.stack(null, axis=-1).reshape(len(shuffled), -1, *models)}
 
-    def _scores(self, arrays: Arrays, truths: list[Truth]) -> np.ndarray:
-        """(truth, metric)"""
+    def score_shuffled(self, workspace: Workspace, cell: Region, shuffles: slice) -> np.ndarray:
+        arrays = {name: workspace.read(name, cell)[(0,) * len(cell)] for name in _scored(self.spec)}
+        return self._scores(arrays, self.annotations.permuted(self.spec.seed, shuffles))
+
+    def _scores(self, arrays: Arrays, shuffled: list[Annotations]) -> np.ndarray:
+        """(annotations, metric)"""
         scores = []
         if self.spec.target:
-            scores.append(cluster_accuracy(arrays["cluster"], np.array([truth.classes for truth in truths])))
+            scores.append(
+                cluster_accuracy(
+                    arrays["cluster"], np.array([annotations.classes for annotations in shuffled])
+                )
+            )
         if self.spec.pairs:
-            ranks = mean_rank(arrays["state"], np.array([truth.partners for truth in truths]))
+            ranks = mean_rank(arrays["state"], np.array([annotations.partners for annotations in shuffled]))
             scores.append(pair_rank(ranks, len(arrays["state"])))
         return np.column_stack(scores)
 
 
-def unsupervised_stages(spec: SequenceSpec, truth: Truth, train: list[Prepared]) -> list[Stage]:
-    """The stages "fit", "score" and "permute", from each subject's words."""
+def unsupervised_stages(spec: SequenceSpec, annotations: Annotations, train: list[Prepared]) -> list[Stage]:
+    """The stages "fit", "score", and "permute" or "chance", from each subject's words."""
     preparations, words = zip(*(standardise(spec.features, side, side) for side in train), strict=True)
-    work, cells = _Restarts(spec, truth, words), state_cells(spec)
+    work, cells = _Restarts(spec, annotations, words), state_cells(spec)
     values = max(side.words * side.features for side in words)
     sweeps = min(spec.iterations, 3 if spec.model == "mixture" else 8)
     cost = Cost(0.02 + sweeps * values * (3e-10 + 5e-11 * np.mean(spec.state_counts)), 4 * values)
     restarts = _fit_variables("restart_", (*cells, "restart"))
     inputs = (*preparations, *map(_summary, preparations, words))
     fits = len(words) * len(spec.state_counts) * spec.restarts
-    scoring = Cost(0.05, 50 * len(truth.groups) ** 2)
+    scoring = Cost(0.05, 50 * len(annotations.groups) ** 2)
     stages = [
         cell_stage("fit", restarts, work.fit, (*cells, "restart"), cost, inputs=inputs, fits=fits),
         cell_stage("score", _best_variables(spec, cells), work.score, cells, scoring, reads=tuple(restarts)),
@@ -109,6 +119,8 @@ def unsupervised_stages(spec: SequenceSpec, truth: Truth, train: list[Prepared])
     if spec.permutations:
         cost, null = Cost(3e-5 + 1e-5 * len(spec.state_counts), scoring.memory), null_variables(cells)
         stages.append(cell_stage("permute", null, work.permute, ("subject",), cost, reads=_scored(spec)))
+    else:
+        stages.append(chance_stage(work.score_shuffled, cells, len(annotations.groups), _scored(spec)))
     return stages
 
 

@@ -1,6 +1,5 @@
 """From one subject's trials to the features of its words, as scratch files that analyses share."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -154,8 +153,9 @@ def _write_connectivity(
         )
         arrays = {"matrix": matrix, "coefficients": coefficients, "converged": converged}
         if not all(converged):
-            warnings.warn(
-                "Some CGP fits did not converge; see `cgp_converged`, and raise 'sparsity'.", stacklevel=1
+            raise InputError(
+                f"The CGP of word {word + 1} did not converge with 'sparsity: {sparsity:g}', as happens with "
+                "few samples for many connections. Raise 'sparsity', or use fewer 'channels'."
             )
     with path.open("wb") as file:
         np.savez(file, **arrays)

@@ -43,15 +43,15 @@ def _nearest_geometry(model: np.ndarray) -> np.ndarray:
     return squared_distances(((axes * variances.clip(0)) @ axes.T)[None])
 
 
-def other_curves(models: np.ndarray, geometries: np.ndarray, tested: int) -> np.ndarray | None:
+def other_curves(models: np.ndarray, geometries: np.ndarray, index: int) -> np.ndarray | None:
     """An orthonormal basis of what the other models can add to squared distances, beside main effects.
 
     A model may stand for the distances or for their squares; the cube, if there is room, allows for bends.
     None where these would fill half of the space or leave nothing of the tested model: there is no test.
     """
-    others = np.delete(np.arange(len(models)), tested)
+    others = np.delete(np.arange(len(models)), index)
     curves = [curve for other in others for curve in (models[other], models[other] ** 2, geometries[other])]
-    model = without_main_effects(unit(models[tested]))
+    model = without_main_effects(unit(models[index]))
     for cubes in (models[others] ** 3, ()):
         basis = orthonormal(np.array([without_main_effects(unit(curve)) for curve in (*curves, *cubes)]))
         if 2 * len(basis) < free_distances(len(model)) and unit_residuals(model, basis).any():
@@ -62,4 +62,4 @@ def other_curves(models: np.ndarray, geometries: np.ndarray, tested: int) -> np.
 def untestable(models: np.ndarray) -> np.ndarray:
     """Which models have no test given the others."""
     geometries = nearest_geometries(models)
-    return np.array([other_curves(models, geometries, tested) is None for tested in range(len(models))])
+    return np.array([other_curves(models, geometries, index) is None for index in range(len(models))])

@@ -64,12 +64,12 @@ def partial_null(rdms: np.ndarray, models: np.ndarray, permutations: np.ndarray)
 
 def _whitened_batches(rdms: np.ndarray, models: np.ndarray) -> Iterator[tuple[int, slice, Whitened]]:
     geometries = nearest_geometries(models)
-    for tested, model in enumerate(models):
-        if (curves := other_curves(models, geometries, tested)) is None:
+    for index, model in enumerate(models):
+        if (curves := other_curves(models, geometries, index)) is None:
             continue
         step = 1 + BATCH // (2 * len(model) * (len(curves) + 2))
         for batch in (slice(start, start + step) for start in range(0, len(rdms), step)):
-            yield tested, batch, _whiten(unit(rdms[batch]), unit(model), curves)
+            yield index, batch, _whiten(unit(rdms[batch]), unit(model), curves)
 
 
 def _whiten(rdms: np.ndarray, model: np.ndarray, curves: np.ndarray) -> Whitened:

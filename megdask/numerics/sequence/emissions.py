@@ -63,14 +63,14 @@ def held_out_density(train: np.ndarray, test: np.ndarray, members: np.ndarray, f
     `members` is (sentence, word, state), one-hot. A state that no other sentence has gets density zero.
     """
     sentences, words, states = members.shape
-    own, weights = members.astype(float32), members.reshape(-1, states).astype(float32)
-    counts = weights.sum(axis=0) - own.sum(axis=1)
+    by_sentence, weights = members.astype(float32), members.reshape(-1, states).astype(float32)
+    counts = weights.sum(axis=0) - by_sentence.sum(axis=1)
     total = np.zeros(members.shape)
     for start in range(0, train.shape[1], RUN):
         first, second = _sums(train, start, weights)
         for sentence in range(sentences):
             rows = slice(sentence * words, (sentence + 1) * words)
-            mean, square = _sums(train[rows], start, own[sentence])
+            mean, square = _sums(train[rows], start, by_sentence[sentence])
             _mean_of_rest(first, mean, counts[sentence])
             _mean_of_rest(second, square, counts[sentence])
             _add_density(test[rows], start, mean, _variance(mean, square, floor), total[sentence])

@@ -17,7 +17,10 @@ _SCALES = {
 
 def rsa(spec: RsaSpec, result: xr.Dataset) -> Iterator[str]:
     yield f"RDMs held the {spec.distance} distance between stimuli."
-    yield _SCALES[spec.scale]
+    if spec.signal == "power" and spec.scale != "none":
+        yield "In each window, the mean log power of each channel type was subtracted."
+    if spec.signal == "amplitude" or spec.scale == "whiten":
+        yield _SCALES[spec.scale]
     whose = "The mean RDM over subjects" if spec.subjects == "average" else "Each subject's RDM"
     given = ", each given the others (partial correlation)" * spec.partial
     method = metric_name(spec.compare)
@@ -27,7 +30,21 @@ def rsa(spec: RsaSpec, result: xr.Dataset) -> Iterator[str]:
     elif "ceiling_lower" in result:
         yield "The noise ceiling compares each subject with the mean of the others, and with that of all."
     if spec.partial and spec.permutations:
-        yield "The p-values refer to unranked residual distances, not to the plotted correlation."
+        linear = "crossnobis" if spec.distance == "crossnobis" else "squared Euclidean"
+        yield (
+            f"The p-values refer not to the plotted correlation but to the {linear} distances that the other "
+            "models leave unexplained, whitened by the geometry that they explain."
+        )
+    if spec.regression:
+        yield (
+            "The models were also weighted by least squares, and their sum was scored by its Pearson "
+            "correlation among held-out stimuli."
+        )
+    if spec.intervals:
+        yield (
+            f"Confidence intervals (95%) come from {spec.resamples:,} bootstrap samples of subjects and "
+            "stimuli, with the correction of Schütt et al. (2023)."
+        )
     if spec.contrasts and spec.permutations:
         pairs = listed(" less ".join(pair) for pair in spec.contrasts)
         yield f"The mean difference over subjects of {pairs} was tested by flipping the subjects' signs."

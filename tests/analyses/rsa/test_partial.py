@@ -1,6 +1,5 @@
 """The test of each model given the others. MEGDASK_NOISE_TESTS runs the whole grid of signals."""
 
-import itertools
 import os
 
 import numpy as np
@@ -16,22 +15,25 @@ from tests.references.rsa import points_of
 
 KEYS = {"models": SENTENCE_MODELS, "noise_ceiling": False, "permutations": 199, "partial": True}
 DISTANCES = ["correlation", "crossnobis"]
-CASES = [("correlation", 0, "length"), ("correlation", 10, "bag_of_words"), ("crossnobis", 2, "syntax")]
+CASES = [("correlation", 10), ("crossnobis", 2)]
 if "MEGDASK_NOISE_TESTS" in os.environ:
-    CASES = [(distance, 0, "length") for distance in DISTANCES]
-    CASES += itertools.product(DISTANCES, [0.25, 0.7, 2, 10], SENTENCE_MODELS)
+    CASES = [(distance, size) for size in (10, 2, 0.7, 0.25, 0) for distance in DISTANCES]
 
 
-@pytest.mark.parametrize(("distance", "size", "carrier"), CASES)
-def test_level_beside_a_model_that_carries_the_signal(tmp_path, geometries, distance, size, carrier):
-    study = recorded(tmp_path, 2, size * points_of(geometries.sel(model=carrier)), correlated=True)
-    result = rsa(study, **KEYS, distance=distance)
-    others = [model for model in SENTENCE_MODELS if model != carrier or not size]
-    for model in others:
-        assert_holds_level(result.p.sel(model=model), f"{distance}, {size} x {carrier}: {model}", at_least=0)
-    power = (result.p.sel(model=carrier) <= 0.05).mean().item()
-    print(f"{distance}, {size} x {carrier}: power {power:.1%}")
-    assert power > (0.9 if size > 0.5 else 0.1 if size else 0.005)
+@pytest.mark.parametrize(("distance", "size"), CASES)
+def test_level_beside_a_model_that_carries_the_signal(tmp_path, geometries, distance, size):
+    """Each model carries the signal in turn, and is tested while each of the three others does."""
+    p = {}
+    for seed, carrier in enumerate(SENTENCE_MODELS):
+        points = size * points_of(geometries.sel(model=carrier))
+        study = recorded(tmp_path, 2, points, samples=-(-TESTS // 3), correlated=True, seed=seed)
+        p[carrier] = rsa(study, **KEYS, distance=distance).p
+    for model in SENTENCE_MODELS:
+        beside = np.array([p[carrier].sel(model=model) for carrier in SENTENCE_MODELS if carrier != model])
+        power, worst = (p[model].sel(model=model) <= 0.05).mean().item(), (beside <= 0.05).mean(1).max()
+        name = f"{distance}, size {size}, {model} (worst carrier {worst:.1%}, power {power:.1%})"
+        assert_holds_level(beside, name, at_least=0 if size else 0.01)
+        assert power > (0.9 if size > 0.5 else 0.1) or not size
 
 
 @pytest.mark.parametrize("distance", DISTANCES)

@@ -145,3 +145,30 @@ def test_coverage_over_new_subjects_and_stimuli(average, size):
     assert_holds_level(np.where(missed, 0, 1), f"misses, average {average}, size {size}", at_least=0)
     print(f"above 0: {above:.1%}; error over true spread: {np.mean(errors) / np.std(scores):.2f}")
     assert np.mean(errors) < 2.5 * np.std(scores) and (above > 0.3 if size else above <= 0.025)
+
+
+@pytest.mark.parametrize(("subjects", "prefix"), [("average", ""), ("separate", "group_")])
+def test_peaks_figures_and_the_report(sentences, tmp_path, subjects, prefix):
+    keys = {"regression": True, "intervals": True, "resamples": 20, "permutations": 19, "subjects": subjects}
+    output = tmp_path / "results.zarr"
+    result = md.rsa(sentences, **KEYS, **keys, times=[0.3, 0.6], output=output)
+    peaks = md.peaks(result).set_index("model")
+    held_out = result["regression_group_score" if prefix else "regression"]
+    assert peaks.loc["regression", "peak"] == pytest.approx(held_out.max().item())
+    at_peak = result.sel(model="syntax", time=peaks.loc["syntax", "time"])
+    assert_allclose(
+        peaks.loc["syntax", ["low", "high"]].tolist(), [at_peak[f"{prefix}low"], at_peak[f"{prefix}high"]]
+    )
+    band = next(
+        c for c in md.figures.time_course(result.sel(model="syntax")).collections if c.get_gid() == "band"
+    )
+    assert band.get_paths()[0].vertices[:, 1].min() == pytest.approx(
+        result[f"{prefix}low"].sel(model="syntax").min()
+    )
+    assert_allclose(md.figures.regression(result).lines[0].get_ydata(), held_out, atol=1e-6)
+    if prefix:
+        page = md.report(output, tmp_path / "report.html").read_text()
+        assert all(words in page for words in ("held-out stimuli", "bootstrap", "weight in the regression"))
+    else:
+        with pytest.raises(md.InputError, match="all subjects together"):
+            md.figures.regression(result.sel(subject=["01"]), weights=True)

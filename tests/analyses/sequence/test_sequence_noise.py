@@ -32,3 +32,20 @@ def test_unsupervised_tests_hold_their_level(noise, model):
         assert_holds_level(own.p.sel(n_states=6), f"{model} {metric} p", at_least=0.01)
         assert_holds_level(own.p_max.min("n_states"), f"{model} {metric} p_max", at_least=0.01)
     assert np.allclose(result.group_chance.sel(metric="pair_rank"), 0.5, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        SUPERVISED,
+        SUPERVISED | {"model": "mixture"},
+        {"n_states": [6], "restarts": 1, "iterations": 4, "target": "voice"},
+    ],
+    ids=["hmm", "mixture", "clusters"],
+)
+def test_chance_without_permutations_is_what_noise_scores(noise, keys):
+    result = run(noise, **keys, where={"subject": list(noise.subjects)[: SUBJECTS // 4]})
+    excess = (result.score - result.chance).values
+    print(f"\nnoise scores {result.score.mean():.3f}; chance is {result.chance.mean():.3f}")
+    assert abs(excess.mean()) < 3 * excess.std() / np.sqrt(excess.size)
+    assert (result.chance.mean() > 0.54) == ("n_states" in keys)

@@ -158,10 +158,10 @@ def test_a_network_that_differs_by_voice_shows_in_cgp_and_not_in_the_samples(tmp
     assert run(study, **keys, features="raw").score.item() < 0.8
 
 
-def test_cgp_that_does_not_converge_is_reported(study, monkeypatch):
+def test_cgp_that_does_not_converge_fails_by_name(study, monkeypatch):
     monkeypatch.setattr("megdask.numerics.sequence.cgp.MAX_STEPS", 1)
-    with pytest.warns(UserWarning, match="did not converge"):
-        assert run(study, **SUPERVISED, features="cgp").cgp_converged.mean() < 0.5
+    with pytest.raises(md.InputError, match=r"did not converge.*Raise 'sparsity'"):
+        run(study, **SUPERVISED, features="cgp")
 
 
 def test_unequal_repetitions_are_evened_out_and_reported(tmp_path, data):
