@@ -4,8 +4,7 @@ The peer has its data in memory, and NumPy scales and windows them. It is timed 
 of its RDMs, comparisons and permutations, and multiplied up. megdask's time includes reading the study.
 """
 
-import tempfile
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,42 +12,31 @@ from rsatoolbox.data import Dataset
 from rsatoolbox.rdm import RDMs, calc_rdm, compare
 
 import megdask as md
-from benchmarks.harness import Row, peak_gib, ratio, timed
+from benchmarks.harness import Row, measured, peak_gib, ratio, timed
+from megdask.numerics.resampling import shuffles
+from megdask.numerics.streams import Stream
 from tests.analyses.rsa.designs import SENTENCE_MODELS
 from tests.references import rsa as slow
 
 SUBJECTS, WINDOWS, WIDTH, SPLITS, PERMUTATIONS = 20, 191, 10, 126, 10_000
 RECORDING = {"times": (0, 1.99), "rejection": 0, "effects": [{"column": "voice", "times": [0.5, 1.5]}]}
+THINGS = {"THINGS-MEG": (1854, 14, 272), "THINGS-EEG2": (1654, 40, 63), "THINGS-EEG2 test": (200, 80, 63)}
 KEYS = {"window": {"width": 0.1, "stride": 0.01}, "workers": 1}
 
 
-def rows():
-    with tempfile.TemporaryDirectory() as folder:
-        yield from speed_rows(md.simulate(Path(folder) / "study.zarr", subjects=SUBJECTS, **RECORDING))
-    with tempfile.TemporaryDirectory() as folder:
-        yield memory_row(Path(folder) / "study.zarr")
-
-
-def speed_rows(study):
+def speed(folder):
+    study = md.simulate(folder / "study.zarr", subjects=SUBJECTS, **RECORDING)
     keys = KEYS | {"models": SENTENCE_MODELS}
-    md.rsa(study, **keys, times=[0, 0.1], permutations=2)  # compiles
-    plain, bare = timed(lambda: md.rsa(study, **keys, noise_ceiling=False), 3)
-    full, result = timed(lambda: md.rsa(study, **keys, permutations=PERMUTATIONS), 2)
+    warm_up = partial(md.rsa, study, **keys, times=[0, 0.1], permutations=2)
+    plain, bare = measured(partial(md.rsa, study, **keys, noise_ceiling=False), warm_up)
+    full, result = measured(partial(md.rsa, study, **keys, permutations=PERMUTATIONS), warm_up)
     peer_plain, peer_more = peer_seconds(study.subjects["01"], result)
     subjects = [first_window(subject) for subject in study.subjects.values()]
-    yield ratio(
-        "RSA, 126 splits and 10,000 permutations",
-        peer_plain + peer_more,
-        full,
-        must=100,
-        goal=300,
-        error=max(score_error(result, subjects), ceiling_error(result, subjects)),
-        tolerance=1e-5,
-    )
-    error = score_error(bare, subjects)
-    yield ratio(
-        "RSA, no ceiling or permutations", peer_plain, plain, must=3, goal=10, error=error, tolerance=1e-5
-    )
+    error = max(score_error(result, subjects), ceiling_error(result, subjects), null_error(result))
+    name = "RSA, 126 splits and 10,000 permutations"
+    yield ratio(name, peer_plain + peer_more, full, must=150, goal=500, error=error, tolerance=1e-5)
+    name, error = "RSA, no ceiling or permutations", score_error(bare, subjects)
+    yield ratio(name, peer_plain, plain, must=3, goal=10, error=error, tolerance=1e-5)
 
 
 def peer_seconds(subject, result):
@@ -100,15 +88,52 @@ def ceiling_error(result, subjects):
     return abs(expected - [found.ceiling_lower, found.ceiling_upper, found.score_half]).max()
 
 
-def memory_row(path):
-    """A task holds the trials of one subject at a time, and takes fewer windows where there are more."""
+def null_error(result):
+    """Of every model and window, under a fresh sample of the permutations."""
+    errors = []
+    for index in np.random.default_rng().choice(PERMUTATIONS, 20, replace=False).tolist():
+        (order,) = shuffles(np.zeros(32, int), (0, Stream.RSA_PERMUTATIONS), range(index, index + 1))
+        models = np.array([slow.permuted(model, order) for model in result.model_rdm.values])
+        errors.append(
+            abs(result.null[index].values - compare(models, result.mean_rdm.values, "spearman")).max()
+        )
+    return max(errors)
+
+
+def memory(folder):
+    """A task takes fewer windows where there are more stimuli."""
+    path = folder / "study.zarr"
     rng = np.random.default_rng(0)
     design = pd.DataFrame({"stimulus": np.arange(320), "voice": np.arange(320) % 2, "size": rng.random(320)})
     md.simulate(path, design=design, subjects=2, **RECORDING)
     detail = "2 subjects, 10 repetitions, 191 windows, 126 splits, 1,000 permutations; the whole process"
-    return Row("RSA memory, 320 stimuli", peak_gib(many_stimuli, path), "GiB", 2, at_most=True, detail=detail)
+    yield Row("RSA memory, 320 stimuli", peak_gib(many_stimuli, path), "GiB", 2, at_most=True, detail=detail)
 
 
 def many_stimuli(path):
     models = {"voice": "voice", "size": "size"}
     md.rsa(path, **KEYS, models=models, permutations=1000, output=path.with_name("results.zarr"))
+
+
+def things(folder):
+    """The shapes of one subject of THINGS-MEG and of THINGS-EEG2, with default keys and a few windows."""
+    rng = np.random.default_rng()
+    for name, (stimuli, repetitions, channels) in THINGS.items():
+        shown = rng.permutation(np.arange(stimuli).repeat(repetitions))
+        features = rng.normal(size=(stimuli, 2))
+        trials = {"stimulus": shown, "category": shown % 27, "size": features[shown, 0]}
+        data = rng.standard_normal((len(shown), channels, 2), np.float32)
+        data += (features @ rng.normal(size=(2, channels)) / 10)[shown, :, None]
+        path = md.ingest({"01": md.from_array(data, trials, 100)}, folder / name / "study.zarr").path
+        seconds, peak = timed(partial(peak_gib, default_keys, path))
+        detail = f"{stimuli:,} stimuli x {repetitions} x {channels} channels, 2 windows, 100 permutations: {seconds:.0f} s"
+        yield Row(f"RSA memory, {name}", peak, "GiB", 2, at_most=True, detail=detail)
+
+
+def default_keys(path):
+    models = {"category": {"columns": "category", "metric": "hamming"}, "size": "size"}
+    result = md.rsa(path, models=models, permutations=100, workers=1, output=path.with_name("results.zarr"))
+    assert (result.ceiling_lower > 0).all() and (result.p.sel(model="size") < 0.05).all()
+
+
+CASES = {"speed": speed, "memory": memory, "things": things}

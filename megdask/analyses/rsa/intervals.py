@@ -66,7 +66,8 @@ class _Bootstrap:
         centre = score(rdms.mean(0), models) if self.average else score(rdms, models).mean(1)
         freedom = (min(subjects, stimuli) if subjects > 1 else stimuli) - 1
         reach = error * t.ppf((1 + COVERAGE) / 2, freedom)
-        arrays = {"standard_error": error, "low": centre - reach, "high": centre + reach}
+        low, high = np.clip([centre - reach, centre + reach], -1, 1)
+        arrays = {"standard_error": error, "low": low, "high": high}
         return {self.prefix + name: values for name, values in arrays.items()}
 
     def cost(self, block: Mapping[str, int], rdms: int) -> Cost:

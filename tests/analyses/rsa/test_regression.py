@@ -100,7 +100,7 @@ def test_intervals_equal_rsatoolbox_on_the_same_resamples(monkeypatch, method, s
     reach = np.ptp(expected.get_ci(0.95)) / expected.get_sem() * error
     assert_allclose(
         [found.group_low, found.group_high],
-        found.group_score.values + np.outer([-0.5, 0.5], reach),
+        np.clip(found.group_score.values + np.outer([-0.5, 0.5], reach), -1, 1),
         atol=1e-5,
     )
 
