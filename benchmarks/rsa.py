@@ -126,7 +126,7 @@ def things(folder):
         data += (features @ rng.normal(size=(2, channels)) / 10)[shown, :, None]
         path = md.ingest({"01": md.from_array(data, trials, 100)}, folder / name / "study.zarr").path
         seconds, peak = timed(partial(peak_gib, default_keys, path))
-        detail = f"{stimuli:,} stimuli x {repetitions} x {channels} channels, 2 windows, 100 permutations: {seconds:.0f} s"
+        detail = f"{len(shown):,} trials x {channels} channels, 2 windows, 100 permutations: {seconds:.0f} s"
         yield Row(f"RSA memory, {name}", peak, "GiB", 2, at_most=True, detail=detail)
 
 

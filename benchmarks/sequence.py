@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 import megdask as md
-from benchmarks.harness import Row, peak_gib, ratio, timed
+from benchmarks.harness import Row, measured, peak_gib, ratio, timed
 from megdask.analyses.sequence.planning import plan
 from megdask.numerics.sequence.unsupervised import em_step, gibbs_sweeps
 from megdask.spec.sequence import SequenceSpec
@@ -90,7 +90,7 @@ def sweep_rows(x):
 def analysis_row(study, x):
     """`md.sequence` starts from the 480 trials. The peer gets the features, and is timed on 2 restarts."""
     peer = GaussianMixture(STATES, covariance_type="diag", reg_covar=FLOOR, n_init=2, random_state=0)
-    ours, result = timed(partial(md.sequence, study, **KEYS, restarts=RESTARTS, workers=1), 2)
+    ours, result = measured(partial(md.sequence, study, **KEYS, restarts=RESTARTS, workers=1))
     exact = x.astype(float)
     reference = mixture_from(exact, result.state.values, STATES, FLOOR, init_params="random_from_data").fit(
         exact

@@ -89,15 +89,13 @@ def _confirmation(confirms: Mapping[str, Any] | None) -> Iterator[str]:
 
 def _peak(row: Mapping[Any, Any]) -> str:
     text = f"{row['peak']:.4f}" if pd.isna(row["time"]) else f"peak {row['peak']:.4f} at {row['time']:.3f} s"
-    if not pd.isna(row.get("low")):
-        text += f", interval {row['low']:.4f} to {row['high']:.4f}"
     if not pd.isna(row.get("test_time")):
         text += f", tested at {row['test_time']:.3f} s"
     if not pd.isna(row["chance"]):
         p = "" if pd.isna(row["p"]) else f", corrected p {row['p']:.3g}"
         beside = (
             f"interval {row['low']:.3f} to {row['high']:.3f}"
-            if "low" in row
+            if not pd.isna(row.get("low"))
             else f"chance {row['chance']:.3f}"
         )
         text += f" ({beside}{p})"

@@ -60,14 +60,13 @@ def _labels(part: xr.Dataset, labels: dict[Any, Any]) -> dict[str, Any]:
 
 
 def _figures(row: Mapping[Any, Any]) -> dict[str, str | None]:
-    timed = not pd.isna(row["time"])
+    timed, has_interval = not pd.isna(row["time"]), not pd.isna(row.get("low"))
     return {
         "peak" if timed else "score": _number(row["peak"], ".3f"),
-        "interval": None if pd.isna(row.get("low")) else f"{row['low']:.3f} to {row['high']:.3f}",
         "at (s)": _number(row["time"], ".3f"),
         "tested at (s)": _number(row.get("test_time"), ".3f"),
-        "interval": f"{row['low']:.3f} to {row['high']:.3f}" if "low" in row else None,
-        "chance": None if "low" in row else _number(row["chance"], ".3f"),
+        "interval": f"{row['low']:.3f} to {row['high']:.3f}" if has_interval else None,
+        "chance": None if has_interval else _number(row["chance"], ".3f"),
         "corrected p": _number(row["p"], ".3g"),
         "Bayes factor": _number(row.get("bayes_factor"), ".3g"),
         "significant (s)" if timed else "significant": _significant(row),

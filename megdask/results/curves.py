@@ -14,7 +14,7 @@ from megdask.results.sweeps import combinations, spec_of, unpadded
 OneOrNamed = xr.Dataset | Mapping[str, xr.Dataset]
 
 _AVERAGED = ("score", "chance", "null", "partial_statistic")
-_OF_A_CONTRAST = ("low", "high", "bayes_factor")
+_INTERVAL = ("low", "high")
 _TESTS = ("p", "significant", "p_cluster", "cluster_mass")
 
 
@@ -106,13 +106,13 @@ def score_view(part: xr.Dataset, group: bool = True) -> xr.Dataset:
     With `group`, several subjects are averaged. The group's test comes along only if all of them are there.
     """
     part = with_scores(part)
-    kept = (*_AVERAGED, *_TESTS, *(_OF_A_CONTRAST if is_contrast(part) else ()))
+    kept = (*_AVERAGED, *_TESTS, *_INTERVAL, "bayes_factor")
     names = {name: name for name in kept} | {"p": f"p_{spec_of(part).get('correction')}"}
     view = unpadded(_renamed(part, names | {f"group_{new}": f"group_{old}" for new, old in names.items()}))
     if not group or view.score.sizes.get("subject", 1) == 1:
         return view[[name for name in names if name in view]]
     mean = subject_mean(view[[name for name in _AVERAGED if name in view]])
-    of_group = (*_TESTS, "null", "low", "high")
+    of_group = (*_TESTS, "null", *_INTERVAL)
     return mean.assign({name: view[f"group_{name}"] for name in of_group if f"group_{name}" in view})
 
 
