@@ -8,8 +8,10 @@ import xarray as xr
 
 ALL = "all"
 """The label of a combination that lacks a dimension of names."""
-OWN_KEYS = "combination_keys"
+COMBINATION_KEYS = "combination_keys"
 """The attribute that lists, for each combination, the keys of its spec that not all share."""
+COMBINATION_FLAGS = "combination_flags"
+"""The attribute that lists, for each combination, its true-or-false attributes that not all share."""
 _STACKED = "_combination"
 
 
@@ -108,7 +110,17 @@ def _attrs(sweep: Mapping[str, list], datasets: Sequence[xr.Dataset]) -> dict[st
     specs, shared = [dataset.attrs.get("spec", {}) for dataset in datasets], attrs.get("spec", {})
     return attrs | {
         "sweep": dict(sweep),
-        OWN_KEYS: [{k: v for k, v in spec.items() if k not in shared or shared[k] != v} for spec in specs],
+        COMBINATION_KEYS: [
+            {k: v for k, v in spec.items() if k not in shared or shared[k] != v} for spec in specs
+        ],
+        COMBINATION_FLAGS: [
+            {
+                key: value
+                for key, value in dataset.attrs.items()
+                if isinstance(value, bool) and key not in attrs
+            }
+            for dataset in datasets
+        ],
         "complete": all(dataset.attrs.get("complete", True) for dataset in datasets),
         "notes": list(dict.fromkeys(note for dataset in datasets for note in dataset.attrs.get("notes", ()))),
         "seconds": sum(dataset.attrs.get("seconds", 0.0) for dataset in datasets),

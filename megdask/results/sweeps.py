@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from megdask.results.combine import ALL, OWN_KEYS, combine
+from megdask.results.combine import ALL, COMBINATION_FLAGS, COMBINATION_KEYS, combine
 
 SIDES_SWEEP = "sides_sweep"
 """The attribute that lists the dimensions that a contrast has from the sweep of its sides."""
@@ -30,15 +30,20 @@ def sweep_dims(result: xr.Dataset) -> list[str]:
 
 def spec_of(result: xr.Dataset) -> dict[str, Any]:
     """The keys of a result. Those that a sweep varies are known once one combination is selected."""
-    spec, names = result.attrs.get("spec", {}), _sweep_names(result)
-    if OWN_KEYS not in result.attrs or not all(n in result.coords and result[n].size == 1 for n in names):
-        return spec
+    return result.attrs.get("spec", {}) | _of_combination(result, COMBINATION_KEYS)
+
+
+def _of_combination(result: xr.Dataset, attribute: str) -> dict[str, Any]:
+    """The entry of the one selected combination, in an attribute that lists one for each."""
+    names = _sweep_names(result)
+    if attribute not in result.attrs or not all(n in result.coords and result[n].size == 1 for n in names):
+        return {}
     number = 0
     for name, values in zip(names, result.attrs["sweep"].values(), strict=True):
         if result[name].item() not in values:
-            return spec
+            return {}
         number = number * len(values) + values.index(result[name].item())
-    return spec | result.attrs[OWN_KEYS][number]
+    return result.attrs[attribute][number]
 
 
 def specs_of(result: xr.Dataset) -> list[dict[str, Any]]:
@@ -53,7 +58,12 @@ def combinations(result: xr.Dataset) -> Iterator[tuple[dict[str, Any], xr.Datase
         places = dict(zip(swept, index, strict=True))
         part = result.isel(places)
         values = {name: swept[name][place] for name, place in places.items()}
-        shared = {key: value for key, value in result.attrs.items() if key != OWN_KEYS}
+        shared = {
+            key: value
+            for key, value in result.attrs.items()
+            if key not in (COMBINATION_KEYS, COMBINATION_FLAGS)
+        }
+        shared = _of_combination(part, COMBINATION_FLAGS) | shared
         part.attrs = shared | {"spec": spec_of(part)} | ({"combination": values} if values else {})
         yield values, part.drop_vars(list(swept))
 

@@ -156,10 +156,11 @@ def _places(old: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 def _vouched_chunks(group: Path) -> Mapping[tuple[int, ...], _Chunk]:
     """Checksum -> what its marker says. Chunks of equal content are alike in that too."""
-    markers = filter(None, map(read_json, group.glob("*/done*")))
+    markers = [read_json(path) for path in group.glob("*/done*")]
     return {
         tuple(found): _Chunk(marker["filled"], marker["seconds"])
         for marker in markers
+        if marker.keys() >= {"filled", "seconds", "chunks"}
         for found in marker["chunks"]
         if found
     }

@@ -22,7 +22,7 @@ BUDGET = 10.0
 """Seconds after which nothing further is begun. Compiling kernels comes on top."""
 _STAGE_PATIENCE, _PREPARATION_PATIENCE = 0.2, 1.5
 _LONGEST_TURN = 2.0
-_MOST_BYTES = 650e6
+_MOST_BYTES, _MOST_BYTES_OF_ONE_CELL = 500e6, 1.5e9
 
 
 class Untimed(Exception):
@@ -55,9 +55,7 @@ class Timer:
         stage, seconds = state.stage, None
         self._know(stage.inputs)
         piece: dict[str, int] | None = dict.fromkeys(block, 1)
-        while piece is not None and stage.cost(piece).memory <= max(
-            _MOST_BYTES, stage.cost(block).memory / 4
-        ):
+        while piece is not None and stage.cost(piece).memory <= _MOST_BYTES_OF_ONE_CELL:
             region = {
                 dim: slice(first[dim].start, first[dim].start + length) for dim, length in piece.items()
             }

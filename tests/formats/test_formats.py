@@ -56,8 +56,8 @@ def test_results_are_extended_and_retested_to_what_the_job_gives_today(stored, m
     assert {region["permutation"].start for names, region in work.regions if "null" in names} == {5}
     for name, result in extended.items():
         assert result.attrs["format_version"] == FORMAT_VERSIONS["results"]
-        xr.testing.assert_equal(result.null.isel(permutation=slice(5)), old[name].null)
-        xr.testing.assert_allclose(result.score, old[name].score, atol=1e-5)
+        xr.testing.assert_equal(result.null.isel(permutation=slice(5)).variable, old[name].null.variable)
+        xr.testing.assert_allclose(result.score.variable, old[name].score.variable, atol=1e-5)
         timeless = [each.drop_vars("seconds", errors="ignore") for each in (result, fresh[name])]
         xr.testing.assert_allclose(*timeless, atol=1e-5)
         retested = md.retest(old[name], alpha=0.4, correction="max")

@@ -6,6 +6,7 @@ import xarray as xr
 
 import megdask as md
 from megdask.results import reading
+from megdask.results.combine import combine
 from megdask.runtime import tasks
 from tests.runtime.test_reuse import recording
 
@@ -72,6 +73,12 @@ def test_a_null_on_disk_and_a_selection(study, result, monkeypatch):
     selection = result.sel(subject=KEPT, metric="rank_accuracy").transpose("time", ...)
     expected = md.retest(result, subjects=KEPT).sel(metric="rank_accuracy")
     np.testing.assert_array_equal(md.retest(selection).group_p_cluster, expected.group_p_cluster)
+
+
+def test_a_combination_without_a_group_test_gets_none(result):
+    untestable = result.assign_attrs(shared_stimuli=True, shared_permutations=False)
+    retested = md.retest(combine({"seed": [0, 1]}, [result, untestable]), alpha=0.1)
+    assert retested.group_p.sel(seed=0).notnull().all() and retested.group_p.sel(seed=1).isnull().all()
 
 
 def test_what_cannot_be_retested_is_refused(study, result):
