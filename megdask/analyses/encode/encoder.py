@@ -113,7 +113,8 @@ class Block:
         design, outputs = self._design, self._encoding.outputs
         models = [model_of(labelling) for labelling in labellings(design, which)]
         scores = np.zeros((len(models), len(metrics), len(outputs.members), self._windows))
-        for _, lanes, partition in design.scheme.partitions(which):
+        partitions, lanes_in_all = design.scheme.partitions(which), len(models) * design.scheme.repeats
+        for _, lanes, partition in paced(partitions, lanes_in_all, lambda drawn: len(drawn[1])):
             tallies, truths, common = {lane: Tallies(metrics, outputs) for lane in lanes}, [], None
             for split in design.splits(partition):
                 targets = Targets(self._folds, self._windows, split, design.test, common)

@@ -15,6 +15,7 @@ from megdask.numerics.classes import MANY_CLASSES, batches
 from megdask.numerics.fold import Fold
 from megdask.numerics.jit import kernel, part
 from megdask.numerics.margin.losses import derivatives, draw_by_curvature, next_step
+from megdask.numerics.pace import paced
 
 _TOLERANCE = 4e-4  # of the range of the training decisions, for two steps in a row
 _MOST_STEPS, _STEPS_PER_FACTOR = 80, 4
@@ -63,7 +64,7 @@ class Sketched:
         """(step, row, problem) decisions along each path of C, and the problems left unsolved."""
         (samples, size), problems = self._design.shape, positive.shape[1]
         solutions, unsolved = np.zeros((len(penalties), problems, size), _F), np.zeros(problems, bool)
-        for batch in batches(problems, max(samples, size**2 // 4), _ROOM):
+        for batch in paced(list(batches(problems, max(samples, size**2 // 4), _ROOM))):
             members = np.ascontiguousarray(positive[:, batch].T)
             w = np.zeros((len(members), size), _F)
             for step, penalty in enumerate(penalties[:, batch]):
