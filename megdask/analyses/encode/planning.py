@@ -78,10 +78,10 @@ def plan(spec: EncodeSpec, study: Study) -> Plan:
     encoder = Encoder(
         tuple(encodings), grid, tuple(spec.metrics), outputs.fitted_apart, outputs.dim, spec.model.inner_folds
     )
-    coords = _axes(spec, list(subjects), side.times, predictors.names) | layout.coords | outputs.coords
+    coords = _axes(spec, list(subjects), side.times, predictors.names) | outputs.coords
     coords |= frequency_coordinates(spec) | edge_coordinates(spec, study, [side.windows], False)
     labels = xr.Dataset(
-        coords=coords, attrs=layout.attrs | {"notes": list(dict.fromkeys([*notes, *places.notes]))}
+        layout.variables, coords, layout.attrs | {"notes": list(dict.fromkeys([*notes, *places.notes]))}
     )
     stages = fit_stages(
         spec, encoder, labels, tuple({each.key: each for some in inputs for each in some}.values())
