@@ -129,11 +129,8 @@ def _from_table(vector: Vector, trials: list[pd.DataFrame], stimulus: str | None
         raise InputError(
             "This analysis took a DataFrame, which a store does not hold. Give its table as a file."
         )
-    source = vector.table
-    if source is None:
-        source = vector.frame if "stimulus" in vector.frame else vector.frame.reset_index(names="stimulus")
     labels = np.concatenate([texts(table, stimulus) for table in trials])
-    features = read_features(source, in_order(labels))
+    features = read_features(vector.table or vector.frame, in_order(labels))
     return _Piece(features.to_numpy(), list(map(str, features.columns)), features.index.get_indexer(labels))
 
 

@@ -9,7 +9,10 @@ import pandas as pd
 
 from megdask.errors import InputError, listing, unknown
 from megdask.features.vectors import mean_vectors, read_vectors
+from megdask.study.cells import MAX_BYTES, WORKBOOKS
 from megdask.study.tables import Table, find_column, label, read_table
+
+_MOST_FEATURE_BYTES = 2**31
 
 
 @dataclass(frozen=True)
@@ -68,28 +71,62 @@ def in_order(labels: Iterable[str]) -> pd.Index:
 def read_stimuli(table: Table, labels: pd.Index) -> Stimuli:
     """These stimuli's rows of a table that names them in a column `stimulus`, or an unnamed first one."""
     frame = read_table(table, text=["stimulus", "index"])
+    names = _names_column(frame)
+    frame = frame.rename(columns={names: "stimulus"}).set_axis(frame[names].map(label).to_numpy())
+    _check_rows(frame, labels)
+    return Stimuli(labels, frame[frame.index.isin(labels)])
+
+
+def _names_column(frame: pd.DataFrame) -> str:
     names = find_column(frame.columns, "stimulus") or find_column(frame.columns, "index")
     if names is None:
         raise InputError(f"The table needs a column 'stimulus'; it has {listing(frame.columns)}.")
-    frame = frame.rename(columns={names: "stimulus"}).set_axis(frame[names].map(label).to_numpy())
+    return names
+
+
+def _check_rows(frame: pd.DataFrame, labels: pd.Index) -> None:
     if len(missing := labels.difference(frame.index)):
         raise InputError(
             f"The table has no row for the stimuli {listing(missing)}. Add them, or change 'where'."
         )
-    return Stimuli(labels, frame[frame.index.isin(labels)])
 
 
-def read_features(table: Table, labels: pd.Index) -> pd.DataFrame:
+def read_features(table: Path | pd.DataFrame, labels: pd.Index) -> pd.DataFrame:
     """Finite numbers, (stimulus, feature) in the order of `labels`, such as a network's activations."""
-    cells = read_stimuli(table, labels).table.drop(columns="stimulus")
-    if len(repeated := cells.index[cells.index.duplicated()]):
-        raise InputError(f"The table has more than one row for {listing(repeated.unique())}. Keep one.")
+    cells = table if isinstance(table, pd.DataFrame) else _feature_file(table)
+    if names := find_column(cells.columns, "stimulus"):
+        cells = cells.set_index(names)
+    cells = cells.set_axis(cells.index.map(label))
+    _check_rows(cells, labels)
+    if len(repeated := cells.index[cells.index.duplicated()].intersection(labels)):
+        raise InputError(f"The table has more than one row for {listing(repeated)}. Keep one.")
     if not len(cells.columns):
         raise InputError("The table has no features beside its column 'stimulus'. Check its separator.")
-    features = cells.apply(pd.to_numeric, errors="coerce").astype(float)
+    features = cells = cells if cells.index.equals(labels) else cells.loc[labels]
+    if any(dtype.kind != "f" for dtype in set(cells.dtypes)):
+        features = cells.apply(pd.to_numeric, errors="coerce").astype(float)
     for row, column in np.argwhere(~np.isfinite(features.to_numpy()))[:1]:
         raise InputError(
             f"The table must hold finite numbers, but stimulus {cells.index[row]!r} has "
             f"{str(cells.iat[row, column])!r} in the column {cells.columns[column]!r}. Correct or remove it."
         )
-    return features.loc[labels]
+    return features
+
+
+def _feature_file(path: Path) -> pd.DataFrame:
+    """Indexed by stimulus. A program wrote a very large file, so it is plain, with the stimuli first."""
+    if not path.is_file() or path.stat().st_size <= MAX_BYTES or path.suffix.lower() in WORKBOOKS:
+        frame = read_table(path, text=["stimulus", "index"])
+        return frame.set_index(_names_column(frame))
+    if path.stat().st_size > _MOST_FEATURE_BYTES:
+        raise InputError(f"{path} is larger than {_MOST_FEATURE_BYTES >> 30} GiB. Keep fewer features.")
+    try:
+        return pd.read_csv(
+            path,
+            sep="\t" if path.suffix.lower() == ".tsv" else ",",
+            index_col=0,
+            dtype={0: str},
+            keep_default_na=False,
+        )
+    except ValueError as error:
+        raise InputError(f"{path} is no plain CSV or TSV file ({error}). Write it again.") from None

@@ -98,7 +98,16 @@ def _draw_sensors(
         raise InputError("Too few sensors have a score at this time to draw a map. Is the run finished?")
     head.draw_head(ax, best[known], points[known], colours)
     ringed = points[np.unique(place_of[significant])]
-    ax.scatter(*ringed.T, 11, "white", edgecolors="black", linewidths=0.7, zorder=4, label="significant")
+    ax.scatter(
+        ringed[:, 0],
+        ringed[:, 1],
+        11,
+        "white",
+        edgecolors="black",
+        linewidths=0.7,
+        zorder=4,
+        label="significant",
+    )
 
 
 def source_map(

@@ -21,5 +21,5 @@ def check_vectors(problem: Problem, metrics: Sequence[str], whose: str, what: st
         if matching and len(np.unique(design.test.cases[split.test])) < 2:
             raise InputError(
                 f"{matching[0]!r} compares stimuli that were held out together, but a fold of {whose} has "
-                f"only one of its {len(np.unique(design.test.cases))}. Use fewer folds, each with two or more."
+                f"only one of its {len(np.unique(design.test.cases))}. Use fewer folds, of two or more."
             )

@@ -26,3 +26,10 @@ def test_faults_are_named(tmp_path, content, message):
     (tmp_path / "table.csv").write_text(content)
     with pytest.raises(md.InputError, match=message):
         read_features(tmp_path / "table.csv", LABELS)
+
+
+def test_a_very_large_table_gives_the_same_numbers(tmp_path, monkeypatch):
+    (tmp_path / "table.csv").write_text("stimulus,a,b\n07,1,2.5\nNA,3,4\n")
+    labels = pd.Index(["NA", "07"])
+    monkeypatch.setattr("megdask.features.stimuli.MAX_BYTES", 10)
+    assert read_features(tmp_path / "table.csv", labels).values.tolist() == [[3, 4], [1, 2.5]]

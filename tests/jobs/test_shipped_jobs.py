@@ -156,9 +156,11 @@ def encoding(run, design):
     results = run(brief(design), effects, times=(0, 2.1), sfreq=20, subjects=1, sensors=6)
     for result in results.values():
         unique = result.unique.max([dim for dim in result.unique.dims if dim not in ("predictor", "time")])
-        length, meaning = unique.idxmax("time").sel(predictor=["length", "meaning"]).values
-        assert 0.2 <= length <= 0.6 and 1.2 <= meaning <= 1.7
-        assert result.unique_significant.sel(predictor="meaning", time=meaning).any()
+        meaning = unique.sel(predictor="meaning")
+        assert 1.2 <= (peak := meaning.idxmax("time").item()) <= 1.7
+        assert result.unique_significant.sel(predictor="meaning", time=peak).any()
+        # The vectors tell a sentence's length too, but get no credit for it.
+        assert meaning.sel(time=slice(0.2, 0.6)).max() < meaning.max() / 3
 
 
 @checks("sentence_models")

@@ -41,6 +41,7 @@ from megdask.spec.vector import Vector
 from megdask.study.store import Study
 
 _DETAILS = ("decision", "confusion", "selected")
+_OF_ONE_FIT = ("pattern", "weight", "intercept")
 _ADDING_KEYS = ("patterns", "weights", "confusion", "subject_folds", "decisions")
 """They add variables, and change no other."""
 _PADDED = ("sample", "split", "channel")
@@ -108,7 +109,7 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     grams = _shared_grams(spec, decoder, workload, sizes, inputs)
     decoder = replace(decoder, grams=tuple(own.key for own in grams))
     stages = list(_fits(decoder, workload, variables, sizes, inputs, grams))
-    if writes := {name: variables[name] for name in ("pattern", "weight", "intercept") if name in variables}:
+    if writes := {name: variable for name, variable in variables.items() if name in _OF_ONE_FIT}:
         fit = WholeFit(decoder, columns, labels.sizes["channel"], tuple(writes), spec.window.average)
         cells = separate_dims(variables["score"].dims)
         cost = replace(workload, folds=1, repeats=1).cost

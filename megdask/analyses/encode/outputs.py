@@ -29,7 +29,7 @@ class OutputAxis:
     """
 
     dim: str | None
-    coords: Mapping[str, Any]
+    coords: dict[str, Any]
     by_subject: Sequence[Outputs]
     fitted_apart: Places = Places()  # noqa: RUF009
 

@@ -30,18 +30,13 @@ class Targets:
     ) -> None:
         for window, (train, test) in enumerate(folds.unscaled(split.train, split.test)):
             if window == 0:
-                self.train = np.empty((len(train), windows, train.shape[1]), np.float32)
-                raw_test, moments = (
-                    np.empty((len(test.raw), *self.train.shape[1:])),
-                    np.empty((2, *self.train.shape[1:])),
-                )
+                shape = windows, train.shape[1]
+                scores = np.empty((len(train), *shape), np.float32)
+                held_out, moments = np.empty((len(test.raw), *shape)), np.empty((2, *shape))
             fold = ScaledFold(train, np.arange(len(train)), test, exact=True)
-            self.train[:, window], raw_test[:, window] = fold.train, test.raw
+            scores[:, window], held_out[:, window] = fold.train, test.raw
             moments[:, window] = fold.mean, _inverse(fold.scale)
-        self.train, self._test = (
-            self.train.reshape(len(split.train), -1),
-            raw_test.reshape(len(split.test), -1),
-        )
+        self.train, self._test = scores.reshape(len(scores), -1), held_out.reshape(len(held_out), -1)
         self.scaling, self.windows = Scaling(*moments.reshape(2, -1)), windows
         self.common = common or Scaling(
             self.scaling.mean, np.where(self.scaling.deviation > 0, self.scaling.deviation, 1)
