@@ -1,19 +1,23 @@
 """The columns that `confounds` names, as numbers for each sample."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from megdask.design.assembly import Assembly, Pooling
-from megdask.design.selection import is_numeric, numbers, texts
+from megdask.design.codes import codes
+from megdask.design.selection import is_numeric, numbers, stimulus_column, texts
 from megdask.errors import InputError, counted, listing
 from megdask.numerics.confounds import ConfoundFit
 from megdask.numerics.pooling import mean_matrix
+from megdask.spec.analysis import AnalysisSpec
 from megdask.study.store import Study
 
 _MOST_CATEGORIES = 500
+_STRATUM_UNITS = 8  # stimuli or independent trials, on average
 _NOTHING_LEFT = 1e-9  # of the target's variance
 
 
@@ -71,6 +75,33 @@ def find_confounds(
     )
     notes.append(confounds.note)
     return confounds
+
+
+def find_strata(
+    names: Sequence[str] | None, spec: AnalysisSpec, study: Study
+) -> Callable[[pd.DataFrame], np.ndarray] | None:
+    """A design's `Options.strata`; None without confounds."""
+    return partial(confound_strata, names, stimulus_column(spec, study)) if names else None
+
+
+def confound_strata(names: Sequence[str], stimulus: str | None, table: pd.DataFrame) -> np.ndarray:
+    """Numbers all subjects' trials by their categories, and by their quantile of each numeric confound.
+
+    Labels that move within these strata keep their link to the confounds. Too many strata would keep the
+    labels in place, so the quantiles are as coarse, and the categories as few, as that takes.
+    """
+    subjects = table["subject"].to_numpy()
+    units = pd.Series(texts(table, stimulus) if stimulus else table.index).groupby(subjects).nunique()
+    most, strata = units.median() / _STRATUM_UNITS, np.zeros(len(table), int)
+    numeric = [name for name in names if is_numeric([table], name)]
+    for name in (name for name in names if name not in numeric):
+        finer = codes(strata, pd.factorize(texts(table, name))[0])
+        strata = finer if finer.max() < most else strata
+    for position, name in enumerate(numeric):
+        room = (most / (strata.max() + 1)) ** (1 / (len(numeric) - position))
+        ranks = pd.Series(numbers(table, name)).groupby(subjects).rank(pct=True).to_numpy()
+        strata = codes(strata, np.ceil(ranks * max(1, int(room))).astype(int))
+    return strata
 
 
 def _regressors(name: str, tables: list[pd.DataFrame]) -> tuple[np.ndarray, str]:

@@ -97,7 +97,7 @@ def check_sizes(spec: DecodeSpec, training: Iterable[Features], notes: list[str]
             f"{max(channels):,}. Use smaller 'rois', or 'components'."
         )
     if chain.components and chain.components > 1:
-        sizes = [min(features.size, len(features.rows)) for features in cells if features.size]
+        sizes = [min(features.size, features.samples) for features in cells if features.size]
         available = channels if signal.before_model else sizes
         _check_components(int(spec.components or min(chain.components, max(available))), available, notes)
 

@@ -125,7 +125,7 @@ def _comparisons(result: xr.Dataset, swept: bool) -> Iterator[Plate]:
 
 
 def _over_time(result: xr.Dataset, onsets: Mapping[str, float], what: str = "Scores over time.") -> Plate:
-    if "frequency" in result.dims and _lines(result) > _LINES:
+    if "frequency" in result.dims and "sweep" not in result.attrs and _lines(result) > _LINES:
         result, where = best(result, "frequency")
         what = f"{what.removesuffix('.')}{where}."
     places = [dim for dim in _line_dims(result) if axis(dim).neighbours == "listed"]

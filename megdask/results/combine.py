@@ -1,10 +1,13 @@
 """The combinations of a sweep as one Dataset, with a dimension per swept key."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
 import xarray as xr
+
+from megdask.plan.axes import axis
 
 ALL = "all"
 """The label of a combination that lacks a dimension of names."""
@@ -23,7 +26,7 @@ def combine(sweep: Mapping[str, list], datasets: Sequence[xr.Dataset]) -> xr.Dat
     labels = {f"sweep_{key}" if key in taken else key: _coordinate(values) for key, values in sweep.items()}
     shared = _shared_coords(datasets)
     parts = [dataset.drop_vars(shared).reset_coords() for dataset in datasets]
-    parts = _aligned(_same_dims([part.assign_coords(_rounded(part)) for part in parts]))
+    parts = _aligned(_same_dims(_named_alike([part.assign_coords(_rounded(part)) for part in parts])))
     shape = tuple(map(len, labels.values()))
     names = dict.fromkeys(name for part in parts for name in part.data_vars)
     variables = {name: _stack([part.variables.get(name) for part in parts], labels) for name in names}
@@ -53,8 +56,18 @@ def _shared_coords(datasets: Sequence[xr.Dataset]) -> list[Hashable]:
 
 def _rounded(dataset: xr.Dataset) -> dict[Hashable, xr.Variable]:
     """The same moment, reached by two strides, must be one label."""
-    floats = {name: axis.variable for name, axis in dataset.coords.items() if axis.dtype.kind == "f"}
-    return {name: axis.copy(data=axis.values.round(9)) for name, axis in floats.items()}
+    floats = {name: coord.variable for name, coord in dataset.coords.items() if coord.dtype.kind == "f"}
+    return {name: coord.copy(data=coord.values.round(9)) for name, coord in floats.items()}
+
+
+def _named_alike(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
+    """An axis that has names in some combination, as bands are, has its numbers as names in the others."""
+    named = {dim for part in parts for dim in part.indexes if part[dim].dtype.kind in "OU"}
+    numbered = [[dim for dim in named & set(part.indexes) if part[dim].dtype.kind == "f"] for part in parts]
+    return [
+        part.assign_coords({dim: [f"{label:g}" for label in part[dim].values] for dim in dims})
+        for part, dims in zip(parts, numbered, strict=True)
+    ]
 
 
 def _same_dims(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
@@ -80,7 +93,23 @@ def _with_dims(part: xr.Dataset, dims: Mapping[Hashable, Mapping[Hashable, Any]]
 
 
 def _aligned(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
-    return list(xr.align(*parts, join="outer", fill_value=_fills(parts), copy=False))
+    """Joining sorts names, which would give bands other neighbours."""
+    aligned = xr.align(*parts, join="outer", fill_value=_fills(parts), copy=False)
+    dims = {dim for part in parts for dim in part.indexes if part[dim].dtype.kind in "OU"}
+    orders = {dim: _in_order(dim, parts) for dim in dims if axis(dim).neighbours == "in order"}
+    return [part.sel({dim: order for dim, order in orders.items() if dim in part.dims}) for part in aligned]
+
+
+def _in_order(dim: Hashable, parts: Sequence[xr.Dataset]) -> list[str]:
+    """All labels, in the order of each combination; where those disagree, in the order of appearance."""
+    before: dict[str, list[str]] = {}
+    for labels in (part[dim].values.tolist() for part in parts if dim in part.dims):
+        for position, label in enumerate(labels):
+            before.setdefault(label, []).extend(labels[:position])
+    try:
+        return list(TopologicalSorter(before).static_order())
+    except CycleError:
+        return list(before)
 
 
 def _fills(parts: Sequence[xr.Dataset]) -> dict[Hashable, Any]:

@@ -22,7 +22,7 @@ from megdask.features.measure import check_signal
 from megdask.features.spaces import source_identity
 from megdask.features.windows import Windows
 from megdask.fitting import tasks
-from megdask.fitting.confounds import find_confounds
+from megdask.fitting.confounds import find_confounds, find_strata
 from megdask.fitting.costs import Workload
 from megdask.fitting.decoder import Decoder
 from megdask.fitting.grams import store_grams
@@ -56,7 +56,7 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     if isinstance(spec.target, Vector):
         spec = spec.model_copy(update=words_as_stimuli(spec, [spec.target], study, notes))
     vectors = target_vectors(spec, study)
-    options = options_of(spec, vectors)
+    options = replace(options_of(spec, vectors), strata=find_strata(spec.confounds, spec, study))
     segments, sides = gather(options, study, notes)
     classes = segments.names.classes
     check_windows(spec, study, sides)

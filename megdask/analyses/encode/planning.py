@@ -23,7 +23,7 @@ from megdask.features.ingredients import find_reuse
 from megdask.features.measure import check_signal
 from megdask.features.signals import SIGNALS
 from megdask.features.spaces import select_features, source_identity
-from megdask.fitting.confounds import find_confounds
+from megdask.fitting.confounds import find_confounds, find_strata
 from megdask.fitting.problem import pose
 from megdask.fitting.vectors import check_vectors
 from megdask.numerics.multiridge import Grid
@@ -44,7 +44,8 @@ def plan(spec: EncodeSpec, study: Study) -> Plan:
     spec = spec.model_copy(update=words_as_stimuli(spec, sets, study, notes))
     predictors = VectorTable(sets, stimulus_column(spec, study))
     inner_folds = spec.model.inner_folds if len(spec.model.penalties) > 1 else 1
-    options = Options(spec, Target(vectors=predictors), inner_folds=inner_folds)
+    strata = find_strata(spec.confounds, spec, study)
+    options = Options(spec, Target(vectors=predictors), inner_folds=inner_folds, strata=strata)
     segments, (side,) = gather(options, study, notes)
     check_signal(spec, study, [side.windows], notes)
     subjects = {name: study.subjects[name] for name in side.windows}

@@ -17,7 +17,7 @@ def encoding(spec: EncodeSpec, result: xr.Dataset) -> Iterator[str]:
     yield f"Ridge regression predicted each subject's signal, window by window, from {sets}."
     if spec.instances:
         yield f"Each stimulus's trials were averaged into {counted(spec.instances, 'instance')}."
-    yield from confounds_removed(spec.confounds)
+    yield from confounds_removed(spec.confounds, spec.permutations)
     yield "Predictors were z-scored from the training data alone."
     penalties = listed(f"{penalty:g}" for penalty in spec.model.alpha)
     if len(spec.model.penalties) == 1:

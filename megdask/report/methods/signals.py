@@ -48,12 +48,14 @@ def _numbers(values: tuple[float, ...]) -> str:
     return listed(f"{value:.4g}" for value in values)
 
 
-def confounds_removed(confounds: list[str] | None) -> Iterator[str]:
+def confounds_removed(confounds: list[str] | None, permutations: int) -> Iterator[str]:
     if confounds:
         yield (
             f"Each feature was regressed on {listed(confounds)} in the training data, and that fit was "
             "subtracted from the training and the test data."
         )
+    if confounds and permutations:
+        yield "Where labels were shuffled, they stayed within strata of the confounds."
 
 
 def chain(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
@@ -61,7 +63,7 @@ def chain(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
     filters = SIGNALS[spec.signal].components
     if filters:
         yield f"Each fold kept the best {counted(int(spec.components or filters), 'filter')}."
-    yield from confounds_removed(spec.confounds)
+    yield from confounds_removed(spec.confounds, spec.permutations)
     if result.attrs.get("unscaled_epochs"):
         yield "The model was given unscaled windows, as trials by channels by samples."
         return

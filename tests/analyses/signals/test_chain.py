@@ -15,6 +15,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 import megdask as md
+from megdask.fitting.confounds import confound_strata
 from megdask.numerics import projections
 from megdask.numerics.fold import Fold
 from tests.analyses.decode.designs import decoded, plan_of, problems_of, repeated, signal, study_of
@@ -202,6 +203,24 @@ def test_each_concatenated_subject_has_its_own_confounds_and_whitener(tmp_path):
     assert_decides_as(result.isel(time=0), expected)
     alone = decoded(study, **keys, where={"subject": "b"})["score"]
     np.testing.assert_allclose(result["subject_fold_score"].sel(left_out="a"), alone, atol=1e-6)
+
+
+def test_labels_are_shuffled_within_strata_of_the_confounds(recording):
+    study, _, table = recording
+    labels = problems_of(study, confounds=["length", "font"], permutations=50)[0].design.labellings(
+        range(50)
+    )[0]
+    long = table["length"].rank() > 30
+    for _, stratum in table.groupby([long, "font"]):
+        assert (np.sort(labels[stratum.index], axis=0) == np.sort(stratum["y"])[:, None]).all()
+    assert (labels != table[["y"]].to_numpy()).mean() > 0.25
+
+
+def test_many_confounds_leave_the_labels_room_to_move():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(200, 8)), columns=[*"abcdefgh"]).assign(subject="01")
+    table["item"] = [f"item {number % 100}" for number in range(200)]
+    assert 10 < len(np.unique(confound_strata([*"abcdefgh", "item"], None, table))) <= 25
 
 
 def test_the_audit_suggests_a_key_that_works(tmp_path):

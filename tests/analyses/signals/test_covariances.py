@@ -127,6 +127,19 @@ def test_subjects_and_bands_have_a_tangent_space_each_and_trials_are_averaged_as
     np.testing.assert_allclose(result["subject_fold_score"].sel(left_out="a"), without_a, atol=1e-6)
 
 
+@pytest.mark.parametrize("signal", ["covariance", "csp"])
+def test_across_subjects_everything_is_fitted_on_the_others(hard, signal):
+    study, good = hard[2]
+    result = decoded(study, signal=signal, subjects="across", window={"width": 1.2})
+    data = np.concatenate([np.delete(good["a"][0], 3, 1), good["b"][0]])
+    labels, (_, _, types, rank) = np.append(good["a"][1], good["b"][1]), good["b"]
+    subjects = np.repeat([0, 1], 42)
+    # Subject b lacks a direction, which the model that it trains cannot see in subject a either.
+    assert_decides_as(
+        result, held_out(then_logistic(*steps(signal, types, rank)), data, labels, subjects)[:42], subject="a"
+    )
+
+
 def test_csp_patterns_are_mnes(hard):
     study, good = hard[2]
     result = decoded(study, signal="csp", patterns=True, channels="eeg", **KEYS).isel(time=0, frequency=0)

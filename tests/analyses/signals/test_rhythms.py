@@ -16,6 +16,7 @@ from tests.references import signals
 SSVEP = {"target": "condition", "signal": "power", "frequencies": [10, 13, 15, 17, 21, 30], "cycles": 12}
 SSVEP |= {"times": [2, 3.995], "window": {"width": 2}, "metrics": "accuracy", "cv": {"column": "run"}}
 BY_RUN = [0.3715, 0.4236, 0.4236, 0.5382, 0.4792, 0.3958]
+ACROSS = [0.3125, 0.3958, 0.3507, 0.5486, 0.4896, 0.3229]
 SFREQ = 60
 TABLE = pd.DataFrame({"stimulus": range(48), "y": ["a", "b"] * 24})
 
@@ -30,6 +31,9 @@ def test_ssvep_gives_its_known_answer(real_data, tmp_path):
         md.decode(tmp_path / "study.zarr", **SSVEP, workers=1),
     ):
         np.testing.assert_allclose(result["score"].mean("subject").squeeze(), BY_RUN, atol=5e-5)
+    keys = {key: value for key, value in SSVEP.items() if key != "cv"}
+    across = md.decode(tmp_path / "study.zarr", **keys, subjects="across", workers=1)
+    np.testing.assert_allclose(across["score"].mean("subject").squeeze(), ACROSS, atol=5e-5)
 
 
 @pytest.fixture(scope="module")

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 import megdask as md
 from megdask.report.gallery import Gallery
 from megdask.report.methods import methods
+from megdask.results.sweeps import combinations
 
 matplotlib.use("Agg")
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::FutureWarning")
@@ -103,3 +104,13 @@ def test_signals_and_frequencies_are_swept(study):
     chosen = swept.sel({"signal": "covariance", "frequencies.alpha": "[9, 15]"})
     np.testing.assert_array_equal(chosen["score"], alone["score"])
     assert md.figures.time_frequency(chosen).get_yticklabels()[0].get_text() == "alpha 9 to 15"
+
+
+def test_a_sweep_of_bands_and_wavelets_keeps_each_ones_order(study):
+    bands = {"theta": [4, 8], "alpha": [9, 15], "beta": [20, 28]}
+    swept = md.decode(
+        study, **KEYS, signal="power", sweep={"frequencies": [[6, 12], bands, BANDS["frequencies"]]}
+    )
+    orders = [part["frequency"].values.tolist() for _, part in combinations(swept)]
+    assert orders == [["6", "12"], ["theta", "alpha", "beta"], ["alpha", "$beta$"]]
+    assert md.figures.time_course(swept).get_lines()
