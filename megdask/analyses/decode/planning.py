@@ -59,8 +59,8 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     options = replace(options_of(spec, vectors), strata=find_strata(spec.confounds, spec, study))
     segments, sides = gather(options, study, notes)
     classes = segments.names.classes
-    check_windows(spec, study, sides)
     check_signal(spec, study, [side.windows for side in sides], notes)
+    check_windows(spec, study, sides)
     check_chain(spec)
     subjects, places, spaces = measured(spec, study, segments, notes)
     notes += places.notes

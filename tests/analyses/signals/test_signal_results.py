@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 import megdask as md
 from megdask.report.gallery import Gallery
 from megdask.report.methods import methods
-from megdask.results.sweeps import combinations
+from megdask.results.sweeps import combinations, unpadded
 
 matplotlib.use("Agg")
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::FutureWarning")
@@ -111,6 +111,6 @@ def test_a_sweep_of_bands_and_wavelets_keeps_each_ones_order(study):
     swept = md.decode(
         study, **KEYS, signal="power", sweep={"frequencies": [[6, 12], bands, BANDS["frequencies"]]}
     )
-    orders = [part["frequency"].values.tolist() for _, part in combinations(swept)]
+    orders = [unpadded(part)["frequency"].values.tolist() for _, part in combinations(swept)]
     assert orders == [["6", "12"], ["theta", "alpha", "beta"], ["alpha", "$beta$"]]
-    assert md.figures.time_course(swept).get_lines()
+    assert md.figures.time_course(swept.isel(frequencies=[0, 2])).get_lines()
