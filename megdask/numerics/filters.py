@@ -93,7 +93,8 @@ class _Matrix:
         # What is left of a zero is rounding, whose products with teslas would be slow, subnormal numbers.
         matrix[np.abs(matrix) < 1e-12 * np.abs(matrix).max()] = 0
         to_offset, self._shape = respond(np.ones((1, length))), matrix.shape[:-1]
-        self._blocks, first = [], length
+        self._blocks: list[tuple[slice, int, np.ndarray]] = []
+        first = length
         for start in reversed(range(0, matrix.shape[2], _BLOCK_SAMPLES)):
             samples = slice(start, start + _BLOCK_SAMPLES)
             reached = np.flatnonzero(matrix[:, :, samples].any((0, 1, 2)))

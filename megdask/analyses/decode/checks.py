@@ -33,7 +33,8 @@ def check_model(spec: DecodeSpec) -> None:
 def check_windows(spec: DecodeSpec, study: Study, sides: list[Side]) -> None:
     rates = {name: study.subjects[name].sfreq for side in sides for name in side.windows}
     slowest, fastest = min(rates, key=rates.__getitem__), max(rates, key=rates.__getitem__)
-    by_sample = not spec.window.average or SIGNALS[spec.signal].matrices
+    wavelets = isinstance(spec.frequencies, list)  # their power grows with the sampling rate
+    by_sample = not spec.window.average or SIGNALS[spec.signal].matrices or wavelets
     one_rate = spec.subjects == "concatenate" or (spec.subjects == "across" and by_sample)
     if one_rate and not np.isclose(rates[slowest], rates[fastest], rtol=1e-6):
         raise InputError(

@@ -144,6 +144,16 @@ def test_a_window_that_cancels_the_phase_is_told(hard):
     assert "cancels" not in notes(0.05)
 
 
+def test_wavelets_do_not_tell_subjects_by_their_sampling_rate(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"y": rng.permutation(np.arange(20) % 2)})
+    arrays = {str(rate): md.from_array(rng.normal(size=(20, 2, rate)), table, rate) for rate in (100, 200)}
+    study = md.ingest(arrays, tmp_path / "study.zarr")
+    assert decoded(study, **POWER)["score"].notnull().all()
+    with pytest.raises(md.InputError, match="one sampling rate"):
+        plan_of(study, signal="power", frequencies=[20], subjects="across")
+
+
 def test_a_flat_channel_changes_nothing(tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"y": rng.permutation(np.arange(45) % 2)})
