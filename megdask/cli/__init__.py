@@ -4,21 +4,22 @@ import atexit
 import gc
 import signal
 import sys
-from importlib import import_module
+from collections.abc import Callable
 from typing import NoReturn
 
 import typer
 
+from megdask.cli import cluster, demo, jobs, report, study
 from megdask.errors import InputError
 
-# Module -> its commands, in the order of `--help`. Heavy imports belong inside the commands.
-_COMMANDS = {
-    "demo": ("demo",),
-    "study": ("ingest", "update", "info", "audit", "attach_sources"),
-    "jobs": ("plan", "run", "status", "confirm", "export"),
-    "cluster": ("init", "check", "submit", "cancel"),
-    "report": ("report",),
-}
+# In the order of `--help`. Heavy imports belong inside the commands.
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    demo.demo,
+    *(study.ingest, study.update, study.info, study.audit, study.attach_sources),
+    *(jobs.plan, jobs.run, jobs.status, jobs.confirm, jobs.export),
+    *(cluster.init, cluster.check, cluster.submit, cluster.cancel),
+    report.report,
+)
 
 app = typer.Typer(
     help="Find when and where the brain represents a stimulus, from epoched MEG or EEG.",
@@ -27,9 +28,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module, _names in _COMMANDS.items():
-    for _name in _names:
-        app.command()(getattr(import_module(f"megdask.cli.{_module}"), _name))
+for _command in _COMMANDS:
+    app.command()(_command)
 
 
 @app.callback()

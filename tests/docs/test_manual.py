@@ -16,7 +16,7 @@ from megdask.cli import app
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-FUNCTIONS = [name for name in md.__all__ if name.islower()]
+FUNCTIONS = [name for name in md.__all__ if name.islower() and name != "figures"]
 
 
 def write_epochs(path, seed):
