@@ -64,7 +64,7 @@ class Halves:
             self.dtype, order="C"
         )
         self.counts: np.ndarray = (slots >= 0) @ self.halves
-        self.from_gram = suits_gram(*slots.shape, len(splits))
+        self.from_gram = suits_gram(len(slots), slots.shape[1], len(splits))
         if self.from_gram:
             first, second = np.triu_indices(len(self.halves))
             self.together = self.halves[first] * self.halves[second]
