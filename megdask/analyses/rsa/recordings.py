@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from megdask.numerics.rsa.halves import Halves, split_batches, suits_gram
 from megdask.plan.stages import Cost, Preparation, Region, Workspace
 
 _READ = 2**18  # numbers: small windows are read several at once, as long as they stay in the cache
-_HELD = 2**25  # numbers: so many of a window's trials are kept for its halves, and not read again
+_HELD = 2**25  # numbers: so many of a window's trials are kept from one batch of halves to the next
 
 
 @dataclass(frozen=True)
@@ -49,17 +50,18 @@ class Recordings:
     ) -> Iterator[tuple[np.ndarray, Iterable[np.ndarray]]]:
         """The half-data RDMs are sums over subjects. There are hundreds, so they are never stored."""
         loaders = self._loaders(workspace, cell)
-        batches = [
+        first, *others = (
             {subject: self._halves(subject, splits) for subject in loaders}
             for splits in split_batches(*self._slots, len(self.splits[0]))
-        ]
-        held = len(loaders) if sum(subject.values for subject in self.subjects) <= _HELD else 0
+        )
+        fits = sum(subject.values for subject in self.subjects) <= _HELD
         for window in paced(range(cell["time"].start, cell["time"].stop)):
-            trials_of = lru_cache(held)(partial(_one_window, loaders, window))
+            trials_of = lru_cache(len(loaders) if others and fits else 0)(
+                partial(_one_window, loaders, window)
+            )
             rdms = np.full((len(self.subjects), self._pairs), np.nan)
-            for subject in loaders:
-                rdms[subject] = self._rdm(subject, trials_of(subject))
-            yield rdms, map(partial(self._summed_halves, trials_of), paced(batches))
+            halves = self._summed_halves(trials_of, first, rdms) if loaders else rdms[:0]
+            yield rdms, chain([halves], map(partial(self._summed_halves, trials_of), paced(others)))
 
     def _loaders(self, workspace: Workspace, cell: Region) -> dict[int, Load]:
         """Of the cell's subjects who have features there."""
@@ -77,11 +79,17 @@ class Recordings:
     def _halves(self, subject: int, splits: slice) -> Halves:
         return Halves(self.subjects[subject].repetitions.halved, self.splits[subject], self.distance, splits)
 
-    def _summed_halves(self, trials_of: Callable[[int], np.ndarray], batch: dict[int, Halves]) -> np.ndarray:
-        first = next(iter(batch.values()))
-        total = np.zeros((self._pairs, first.halves.shape[1]), first.dtype)
+    def _summed_halves(
+        self, trials_of: Callable[[int], np.ndarray], batch: dict[int, Halves], rdms: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Also fills `rdms`, while each subject's trials are in the cache."""
+        anyone = next(iter(batch.values()))
+        total = np.zeros((self._pairs, anyone.halves.shape[1]), anyone.dtype)
         for subject, halves in batch.items():
-            halves.add_rdms(trials_of(subject), total)
+            trials = trials_of(subject)
+            halves.add_rdms(trials, total)
+            if rdms is not None:
+                rdms[subject] = self._rdm(subject, trials)
         return total.T.reshape(2, -1, self._pairs)
 
     @property
