@@ -37,6 +37,7 @@ amend() {
 
 make_login_host() {
   mount -t tmpfs -o mode=755 tmpfs /run
+  mount -t tmpfs tmpfs /dev/shm
   mkdir -m 755 "$STATE"
   mkdir -m 1777 "$STATE/tmp"
   install -d -o $TESTER -g $TESTER "$STATE/home"

@@ -1,10 +1,20 @@
 """Marks for the tests that need the private cluster of .ci/hosts, and must never touch a site's queue."""
 
 import os
+import shlex
+import sys
+from pathlib import Path
 
 import pytest
 
 SUBMIT = ("submit", "job.yaml", "--cluster", "cluster.yaml")
+
+
+def python_with_clock(offset):
+    """The key `python` for nodes whose clock is off by, say, `-2h`."""
+    path = f"{Path(__file__).with_name('other_clock')}:{os.environ.get('PYTHONPATH', '')}"
+    variables = ["DONT_FAKE_MONOTONIC=1", f"PYTHONPATH={path}"]
+    return shlex.join(["env", *variables, "faketime", "-m", "-f", offset, sys.executable])
 
 
 def needs_hosts(*systems):

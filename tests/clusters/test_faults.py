@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.clusters.hosts import SUBMIT, is_long, needs_hosts
+from tests.clusters.hosts import SUBMIT, is_long, needs_hosts, python_with_clock
 
 pytestmark = is_long
 on_slurm, on_both = needs_hosts("slurm"), needs_hosts("slurm", "sge")
@@ -182,7 +182,7 @@ def test_a_driver_that_was_cut_off_finds_another_in_its_place(project, site):
 @on_slurm
 @pytest.mark.parametrize("offset", ["-2h", "+2h"])
 def test_nodes_whose_clocks_differ(project, site, offset):
-    site.configure(python=f"env DONT_FAKE_MONOTONIC=1 faketime -m -f {offset} {sys.executable}")
+    site.configure(python=python_with_clock(offset))
     project.hold()
     project.call(*SUBMIT)
     project.held()

@@ -6,7 +6,6 @@ import re
 import signal
 import socket
 import subprocess
-import sys
 import time
 
 import psutil
@@ -14,7 +13,7 @@ import pytest
 
 from megdask.runtime.clusters import ClusterError, launch
 from megdask.spec.cluster import parse_cluster
-from tests.clusters.hosts import SUBMIT, needs_hosts
+from tests.clusters.hosts import SUBMIT, needs_hosts, python_with_clock
 
 pytestmark = needs_hosts("slurm")
 NEVER_STARTS = ["--begin=now+1hour"]
@@ -197,8 +196,7 @@ def test_a_task_longer_than_the_walltime_is_named(site, tmp_path, monkeypatch):
 
 
 def test_check_proves_a_config_with_one_job_and_leaves_nothing(project, site):
-    site.configure(jobs=50, cores=16, memory="32GB", python=f"faketime -m -f -2h {sys.executable}")
-    project.environment["DONT_FAKE_MONOTONIC"] = "1"
+    site.configure(jobs=50, cores=16, memory="32GB", python=python_with_clock("-2h"))
     before, output = set(project.folder.iterdir()), project.call("check", "cluster.yaml")
     topics = re.findall(r"^ok +(\w+)", output, re.MULTILINE)
     assert topics == ["queue", "network", "folder", "versions", "threads", "note"], output
