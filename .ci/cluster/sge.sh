@@ -31,7 +31,12 @@ qsort_args NONE
 CONF
   qconf -sq | sed -E 's/^(qname) .*/\1 all.q/; s/^(hostlist) .*/\1 n1 n2/; s/^(slots) .*/\1 32/; s/^(pe_list) .*/\1 smp/
     s/^(load_thresholds) .*/\1 NONE/' | define -Aq
-  for node in "${NODES[@]}"; do on "$node" /usr/lib/gridengine/sge_execd >"$STATE/$node.log" 2>&1; done
+  for node in "${NODES[@]}"; do
+    # A node finds a job's processes by a group id, and these nodes see each other's processes.
+    echo "gid_range 62${node#n}00-62${node#n}99" >"$STATE/$node"
+    qconf -Aconf "$STATE/$node" >>"$STATE/cell.log" 2>&1
+    on "$node" /usr/lib/gridengine/sge_execd >"$STATE/$node.log" 2>&1
+  done
   await nodes_are_idle
 }
 

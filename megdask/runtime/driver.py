@@ -16,6 +16,7 @@ from megdask.analyses import plan_analysis
 from megdask.errors import InputError, counted
 from megdask.plan.stages import Plan
 from megdask.results.reading import Results
+from megdask.results.store import RUN
 from megdask.runtime.batch import Batch
 from megdask.runtime.executors import Executor, Threads, cores
 from megdask.runtime.memory import fitting_workers, task_bytes
@@ -24,7 +25,7 @@ from megdask.runtime.remote import Dask
 from megdask.runtime.result import Result
 from megdask.runtime.schedule import Failure, Schedule
 from megdask.runtime.scratch import Scratch
-from megdask.runtime.status import locked, stop_requested
+from megdask.runtime.status import holds_store, locked, stop_requested
 from megdask.runtime.tasks import is_full_disk
 from megdask.runtime.temporary import TemporaryFolder, read_temporary
 from megdask.runtime.visibility import await_blocks
@@ -84,12 +85,17 @@ def run_batch(batch: Batch, resources: Resources) -> Results:
                 with Scratch(folder / "scratch", uuid.uuid4().hex) as scratch:
                     results = batch.lay_out(phase)
                     try:
-                        _work(results, scratch, resources, monitor, partial(consolidate, batch.root))
+                        _work(results, scratch, resources, monitor, partial(_publish, batch.root))
                     finally:
-                        consolidate(batch.root)
+                        _publish(batch.root)
                 # What is made from other results fits nothing, and is not worth a second wait in a queue.
                 resources = replace(resources, launch=None)
     return Results(batch.root, [analysis.name for analysis in batch.analyses])
+
+
+def _publish(root: Path) -> None:
+    if holds_store(root / RUN):
+        consolidate(root)
 
 
 def run_one(make: Callable[[Path], Batch], output: str | Path | None, resources: Resources) -> xr.Dataset:

@@ -10,12 +10,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from megdask.lock import is_held_here
 from megdask.results.files import read_json, write_json
 from megdask.runtime.executors import Executor
 from megdask.runtime.progress import Display, describe
 from megdask.runtime.schedule import Schedule
-from megdask.runtime.status import LOCK, STATUS, this_driver
+from megdask.runtime.status import STATUS, holds_store, this_driver
 
 LOG = "log.txt"
 _EVENTS = logging.getLogger("megdask.runtime")
@@ -142,7 +141,7 @@ class Monitor(logging.Handler):
         self.status |= self._usage() | {"updated": time.time()}
         if self._folder:
             with suppress(OSError):
-                if is_held_here(self._folder / LOCK):
+                if holds_store(self._folder):
                     write_json(self._folder / STATUS, self.status)
 
     def _usage(self) -> dict[str, Any]:

@@ -60,6 +60,11 @@ def stop_requested(folder: Path) -> bool:
     return folder / STOP in folder.iterdir()
 
 
+def holds_store(folder: Path) -> bool:
+    """False in a driver that was away for so long that another took its place."""
+    return lock.is_held_here(folder / LOCK)
+
+
 @contextmanager
 def locked(root: Path, wait: float = 0.0) -> Iterator[Path]:
     """Hold the store, and give its folder for the run's files. A killed driver leaves nothing to clear."""

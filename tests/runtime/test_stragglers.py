@@ -1,6 +1,7 @@
 """Workers that stall, lose their mount or wake too late, on a real Dask scheduler."""
 
 import errno
+import shutil
 import threading
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,10 +10,11 @@ import numpy as np
 import pytest
 from distributed import Client, get_worker
 
+from megdask import InputError
 from megdask.results.files import read_json
-from megdask.runtime import driver, remote, stragglers, tasks, visibility
+from megdask.runtime import driver, remote, schedule, stragglers, tasks, visibility
 from megdask.runtime.scratch import RunNotFound, Scratch
-from megdask.runtime.status import read_status
+from megdask.runtime.status import LOCK, read_status
 from megdask.runtime.stragglers import Sighting, Stalls
 from tests.runtime import toy
 
@@ -172,3 +174,25 @@ def test_the_driver_waits_for_chunks_that_its_host_does_not_see_yet(analyse, cli
     monkeypatch.setattr(driver, "await_blocks", hide_a_chunk)
     monkeypatch.setattr(visibility, "time", SimpleNamespace(sleep=lambda _: hidden.rename(chunk)))
     toy.assert_exact(analyse(client=client), 0)
+
+
+def test_a_driver_that_wakes_to_find_another_in_its_place_changes_nothing(analyse, monkeypatch, out):
+    def taken_over(executor, timeout):
+        yield executor.ended.get()
+        if not before and list(out.glob("decode/*/done.*")):
+            shutil.rmtree(out / "_run" / LOCK)
+            analyse(seed=1, overwrite=True)
+            (out / "zarr.json").write_bytes((out / "zarr.json").read_bytes() + b" ")
+            before.update(files(out))
+
+    def drain_once(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(schedule, "_drain", drain)
+            yield from taken_over(*arguments)
+
+    before, drain = {}, schedule._drain
+    monkeypatch.setenv("MEGDASK_TASK_SECONDS", "100")
+    monkeypatch.setattr(schedule, "_drain", drain_once)
+    with pytest.raises(InputError, match="does not find this run"):
+        analyse(workers=1)
+    assert [path.name for path, content in files(out).items() if before.get(path) != content] == ["log.txt"]
