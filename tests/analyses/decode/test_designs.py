@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import megdask as md
 from tests.analyses.decode.designs import decoded, plan_of, problems_of, repeated, signal, study_of
 from tests.in_memory import Memory
+from tests.references import decoding as slow
 
 SCHEMES = [
     {},
@@ -178,3 +179,78 @@ def test_sorted_trials_are_refused_until_declared_so(tmp_path):
     with pytest.raises(md.InputError, match=r"only one run.*blocks: null"):
         plan_of(study)
     assert "p" in decoded(study, permutations=9, blocks=None)
+
+
+def test_tags_make_classes(tmp_path):
+    rng = np.random.default_rng(5)
+    events = rng.permutation(["aud/left", "aud/right", "vis/left", "vis/right", "button"] * 6)
+    study = study_of(tmp_path, {"a": (rng.normal(size=(30, 2, 1)), {"condition": events})})
+    truth = plan_of(study, target="condition", classes=["aud", "vis"]).labels["truth"].values[0]
+    assert list(truth) == [name[:3] for name in events if name != "button"]
+    with pytest.raises(md.InputError, match="'aud/left' belongs to both"):
+        plan_of(study, target="condition", classes=["aud", "left"])
+
+
+def test_trials_per_class_is_a_seeded_subset_spread_over_stimuli(marked):
+    labels, other = (plan_of(marked, trials_per_class=12, seed=seed).labels for seed in (0, 1))
+    assert (labels["training_trials"] == 12).all() and not labels["trial"].equals(other["trial"])
+    for truth, stimuli in zip(labels["truth"].values, labels["stimulus"].values, strict=True):
+        assert list(pd.Series(truth).value_counts()) == [12, 12]
+        assert sorted(pd.Series(stimuli).value_counts()) == [1] * 8 + [2] * 8
+    everything = [len(subject.trials) / 2 for subject in marked.subjects.values()]
+    assert list(plan_of(marked, equalize=False).labels["training_trials"]) == everything
+    with pytest.raises(md.InputError, match=r"too few for 'trials_per_class: 99'. Set it to \d+ or less"):
+        plan_of(marked, trials_per_class=99)
+
+
+def test_trials_per_class_can_be_swept(marked):
+    result = md.decode(marked, target="y", model="ridge", times=[0, 0], sweep={"trials_per_class": [8, 12]})
+    assert result["training_trials"].sel(subject="a").values.tolist() == [8, 12]
+
+
+@pytest.fixture(scope="module")
+def trials(tmp_path_factory):
+    rng = np.random.default_rng(6)
+    y = rng.permutation(np.repeat([0, 1, 2], [26, 26, 31]))
+    data = signal(rng, y, 6, 2, 0.3)
+    table = pd.DataFrame({"y": y, "size": rng.normal(size=len(y))})
+    return study_of(tmp_path_factory.mktemp("trials"), {"a": (data, table)}), data.astype(float), y
+
+
+def test_repeats_share_folds_that_every_labelling_finds_stratified(trials):
+    study, _, y = trials
+    (problem,) = problems_of(study, cv={"folds": 3, "repeats": 4}, permutations=6)
+    rounds = list(problem.design.scheme.partitions(range(6)))
+    assert [len(lanes) for _, lanes, _ in rounds] == [6] * 4
+    assert len({tuple(partition.folds == partition.folds[0]) for _, _, partition in rounds}) == 4
+    for _, _, partition in rounds:
+        counts = pd.crosstab(partition.folds, y).to_numpy()
+        assert np.ptp(counts, axis=0).max() <= 3
+        for labels in problem.design.labellings(range(6))[0].T:
+            assert (labels != y).mean() > 0.4 and (pd.crosstab(partition.folds, labels) == counts).all(
+                axis=None
+            )
+
+
+@pytest.mark.parametrize("keys", [{}, {"pairwise": True}, {"generalize": True}, {"components": 6}], ids=str)
+@pytest.mark.parametrize("permutations", [0, 2])
+def test_each_repeat_and_permutation_averages_new_groups(trials, keys, permutations):
+    study, data, y = trials
+    keys = keys | {"model": "ridge", "average_groups": 4, "cv": {"folds": 3, "repeats": 3}}
+    result, (problem,) = (run(study, **keys, permutations=permutations) for run in (decoded, problems_of))
+    design = problem.design.between(1, 2) if "pairwise" in keys else problem.design
+    chosen = np.flatnonzero(y >= ("pairwise" in keys))
+    cell = {"subject": 0, "metric": 0, "time": 1, "test_time": 1, "pair": 2, "permutation": 1}
+    result = result.isel(cell, missing_dims="ignore")
+    for name, which in [("score", None), ("null", range(1, 2))][: 1 + bool(permutations)]:
+        labels, scores, groups = design.labellings(which)[0][:, 0].astype(int), [], []
+        for _, _, partition in design.scheme.partitions(which):
+            members, folds = chosen[partition.members], design.folds(partition)[0]
+            assert len(np.unique(members)) == members.size
+            assert (np.ptp(y[members], axis=1) == 0).all() == (which is None)
+            found = slow.cross_validate("ridge", [1.0], data[members].mean(1)[None, ..., 1], labels, folds)
+            scores.append(slow.rank_accuracy(found[0, 0], labels))
+            groups.append(pd.Series(labels.repeat(4), members.ravel()))
+        assert pd.concat(groups).groupby(level=0).nunique().max() == 1  # a trial has one label in all repeats
+        assert not groups[0].index.equals(groups[1].index)
+        assert result[name].item() == pytest.approx(np.mean(scores), abs=1e-6)

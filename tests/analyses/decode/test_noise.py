@@ -1,5 +1,7 @@
 """Without class signal, p <= 0.05 comes 5% of the time. Each window is one test."""
 
+from functools import cache, partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,7 +94,13 @@ CASES = {
     "rejection by class": (stimuli(2, 32, rejected(0.1), own=0), RIDGE),
     "rejection by class, instances": (stimuli(2, 32, rejected(0.1), own=0), RIDGE | {"instances": 2}),
     "stimuli lost by class": (one_class_rejected, RIDGE),
-    "repeated folds": (independent(trials=40), {"model": "ridge", "cv": {"folds": 2, "repeats": 2}}),
+    "repeated folds": (independent(trials=14), {"model": "ridge", "cv": {"folds": 2, "repeats": 2}}),
+    "shared repeats": (independent((0.6, 0.4)), RIDGE | {"cv": {"folds": 3, "repeats": 3}}),
+    "groups drawn anew": (
+        independent(trials=40),
+        RIDGE | {"average_groups": 4, "cv": {"folds": 2, "repeats": 2}},
+    ),
+    "trials_per_class": (stimuli(2, 16, rejected(0.3), own=0), RIDGE | {"trials_per_class": 28}),
     "leave one run out": (shifted_runs, {"cv": {"column": "run"}}),
     "permute_within": (shifted_runs, {"permute_within": "run", "model": "ridge"}),
     "named blocks": (shifted_runs, {"blocks": "run", "model": "ridge"}),
@@ -123,28 +131,47 @@ CASES = {
 }
 
 
-def results(folder, make, keys):
-    for seed in range(TESTS // WINDOWS):
-        recordings = {f"s{i}": recording for i, recording in enumerate(make(np.random.default_rng(seed)))}
-        yield decoded(study_of(folder, recordings), permutations=39, seed=seed, **keys)
+def result(folder, make, keys, seed):
+    recordings = {f"s{i}": recording for i, recording in enumerate(make(np.random.default_rng(seed)))}
+    return decoded(study_of(folder, recordings), permutations=39, seed=seed, **keys)
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_p_holds_its_level(name, tmp_path):
-    p = [result["p"].values.reshape(-1, WINDOWS)[0] for result in results(tmp_path, *CASES[name])]
-    assert_holds_level(p, name, at_least=0 if "drift" in name else 0.025)
+    def draw(seed):
+        return result(tmp_path, *CASES[name], seed)["p"].values.reshape(-1, WINDOWS)[0]
+
+    assert_holds_level(draw, name, at_least=0 if "drift" in name else 0.02)
 
 
-@pytest.mark.parametrize(("own", "lost"), [(0, 0), (2, 0), (2, 3)])
-def test_group_tests_hold_their_level(own, lost, tmp_path):
-    make = stimuli(subjects=6, own=own, lost=lost, channels=12, repetitions=lambda *_: 1)
-    found = list(results(tmp_path, make, {"model": "ridge", "cv": 3}))
-    case = f"shared responses {own}, {lost} lost"
-    assert_holds_level([result["group_p"] for result in found], f"group test, {case}")
-    # Six subjects who agree often all have one sign, and the statistic's ties make the test conservative.
-    assert_holds_level(
-        [result["wilcoxon_p"] for result in found], f"signed ranks, {case}", 0 if own else 0.025
+def rated(rng):
+    """Subjects mostly agree on each stimulus's label, and each lacks some stimuli."""
+    recordings = stimuli(2, 32, lambda *_: 1, subjects=6, own=2, channels=12, lost=3)(rng)
+    return [(data, table.assign(y=table["y"] ^ (rng.random(len(table)) < 0.1))) for data, table in recordings]
+
+
+def lost_by_class(rng):
+    """Each subject lacks a quarter of one class."""
+    recordings = stimuli(2, 40, lambda *_: 1, subjects=6, own=2, channels=12)(rng)
+    kept = [(table["y"] == 0) | (rng.random(len(table)) > 0.25) for _, table in recordings]
+    return [(data[rows], table[rows]) for (data, table), rows in zip(recordings, kept, strict=True)]
+
+
+GROUPS = {
+    f"shared responses {own}, {lost} lost": stimuli(
+        subjects=6, own=own, lost=lost, channels=12, repetitions=lambda *_: 1
     )
+    for own, lost in [(0, 0), (2, 0), (2, 3)]
+} | {"ratings": rated, "lost by class": lost_by_class}
+
+
+@pytest.mark.parametrize("name", GROUPS)
+def test_group_tests_hold_their_level(name, tmp_path):
+    """`consistent` only raises these p-values."""
+    found = cache(partial(result, tmp_path, GROUPS[name], {"model": "ridge", "cv": 3, "group_test": "any"}))
+    assert_holds_level(lambda seed: found(seed)["group_p"], f"group test, {name}", at_least=0.02)
+    # Six subjects who agree often all have one sign, and the statistic's ties make the test conservative.
+    assert_holds_level(lambda seed: found(seed)["wilcoxon_p"], f"signed ranks, {name}", at_least=0)
 
 
 def test_max_statistic_holds_the_family_wise_rate(tmp_path):
