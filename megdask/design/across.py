@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from megdask.design.arranging import Labelled, label_table
+from megdask.design.arranging import Labelled
 from megdask.design.codes import by_appearance, same_within
 from megdask.design.design import Design, Samples
 from megdask.design.folds import Arrangement, shuffled
+from megdask.design.labels import label_table
 from megdask.design.nulls import Apart
 from megdask.design.options import Options
 from megdask.design.samples import check_sample_count
@@ -101,4 +102,4 @@ def between_subjects(segments: Segments, options: Options) -> Labelled:
     subject = by_appearance(segments.subject)
     units = Units(segments, subject, subject)
     arranged: Arrangement = shuffled(units, options, (spec.seed,), "subjects")
-    return Labelled(units, arranged, *label_table(units, options, units.items))
+    return Labelled(units, arranged, label_table(units, options, units.items))

@@ -5,11 +5,12 @@ from zlib import crc32
 
 import numpy as np
 
-from megdask.design.codes import codes, firsts, same_within
+from megdask.design.codes import codes, same_within
 from megdask.design.drift import REVISION, against_drift, needs_own_null
-from megdask.design.equalize import absence_tells_class
+from megdask.design.equalize import absence_tells_class, equalize_absence
 from megdask.design.folds import Arrangement, shuffled
 from megdask.design.groups import in_groups
+from megdask.design.labels import LabelTable, label_table, with_borrowed_labels
 from megdask.design.options import Options
 from megdask.design.order import Order, find_order, runs_are_explained
 from megdask.design.segments import Segments
@@ -21,12 +22,11 @@ _PROBES = 50  # a label that can move stays in place in at most half of all perm
 
 
 class Labelled(NamedTuple):
-    """The segments of one subject, or of a concatenation, with a design's `labels` and `presence`."""
+    """The segments of one subject, or of a concatenation, with its labels."""
 
     units: Units
     arrangement: Arrangement
-    labels: np.ndarray
-    presence: np.ndarray
+    table: LabelTable
 
 
 def arrange(segments: Segments, options: Options, notes: list[str]) -> tuple[list[Labelled], str]:
@@ -40,12 +40,29 @@ def arrange(segments: Segments, options: Options, notes: list[str]) -> tuple[lis
         order = _order(segments, options)
         reason = "" if options.subjects == "concatenate" else _reason_to_part(segments, order, options)
         if not reason:
-            return _labelled(_arrangement(segments, order, options, (spec.seed,), notes), options), ""
+            return _together(segments, order, options, notes)
     labelled = []
     for subject in segments.by_subject():
         seed = spec.seed, crc32(subject.subject_name().encode())
-        labelled += _labelled(_arrangement(subject, _order(subject, options), options, seed, notes), options)
+        arranged = _arrangement(subject, _order(subject, options), options, seed, notes)
+        labelled += _labelled(arranged, options, borrow=False)
     return labelled, reason * segments.shares_stimuli
+
+
+def _together(
+    segments: Segments, order: Order | None, options: Options, notes: list[str]
+) -> tuple[list[Labelled], str]:
+    """A subject can borrow the labels of stimuli that it lacks only if it lacks all classes alike."""
+    uneven = options.subjects != "concatenate" and absence_tells_class(segments, options)
+    thinned = uneven and options.spec.equalize is not False
+    if thinned:
+        segments = equalize_absence(segments, options, notes)
+        order = _order(segments, options)
+    arranged = _arrangement(segments, order, options, (options.spec.seed,), notes)
+    if thinned:
+        arranged = arranged._replace(revision="'equalize' now also evens out the stimuli that subjects lack")
+    reason = "they lack more of some classes than of others, and 'equalize' is off" * (uneven and not thinned)
+    return _labelled(arranged, options, borrow=not reason), reason
 
 
 def _order(segments: Segments, options: Options) -> Order | None:
@@ -139,35 +156,10 @@ def _changes_labels(units: Units, sources: np.ndarray) -> bool:
     return bool(((moved != segments.label) & ~np.isnan(moved)).any())
 
 
-def _labelled(arranged: Arrangement, options: Options) -> list[Labelled]:
+def _labelled(arranged: Arrangement, options: Options, borrow: bool) -> list[Labelled]:
     units = arranged.units
     owners = [units] if options.subjects == "concatenate" else units.by_subject()
-    common = len(owners) > 1 and _labels_are_common(units, options)
-    shared = label_table(units, options, units.items) if common else None
-    return [Labelled(part, arranged, *(shared or label_table(part, options, units.items))) for part in owners]
-
-
-def _labels_are_common(units: Units, options: Options) -> bool:
-    """Whether a subject takes labels from stimuli that it lacks, so that all have the same labelling.
-
-    That keeps the group test exact. Where absence depends on the class, each must keep its own class sizes.
-    """
-    segments = units.segments
-    if same_within(segments.subject, units.item) or not same_within(
-        segments.label, units.item, segments.side
-    ):
-        return False
-    labelled = codes(segments.side, units.item)
-    viewers = np.bincount(labelled[firsts(codes(labelled, segments.subject))])
-    if viewers.min() == len(np.unique(segments.subject)) or options.target.vectors:
-        return True
-    return not absence_tells_class(segments, options.target.numeric)
-
-
-def label_table(units: Units, options: Options, items: int) -> tuple[np.ndarray, np.ndarray]:
-    """A design's `labels` and `presence`."""
-    target, segments = options.target, units.segments
-    dtype = float if target.numeric else np.int16 if target.has_classes else np.int32
-    labels = np.zeros((len(options.sides), items), dtype)
-    labels[segments.side, units.item] = segments.label
-    return labels, presence(units.item, segments.side, items)
+    tables = [label_table(part, options, units.items) for part in owners]
+    if borrow and not same_within(units.segments.subject, units.item):
+        tables = with_borrowed_labels(tables, units, options)
+    return [Labelled(part, arranged, table) for part, table in zip(owners, tables, strict=True)]

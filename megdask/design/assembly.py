@@ -98,9 +98,10 @@ def assemble(segments: Segments, options: Options, notes: list[str]) -> Layout:
         "shared_stimuli": shared,
         "shared_permutations": shared and not reason,
     }
-    revisions = dict.fromkeys(
-        Revision(2, part.arrangement.revision) for part in parts if part.arrangement.revision
+    changes = dict.fromkeys(
+        what for part in parts for what in (part.arrangement.revision, part.table.revision)
     )
+    revisions = [Revision(2, what) for what in changes if what]
     return Layout(assemblies, subjects, attrs, _trial_counts(parts, subjects, options), tuple(revisions))
 
 
@@ -120,9 +121,11 @@ def _of_one_owner(part: Labelled, options: Options) -> Assembly:
     name = "the concatenation" if together else f"subject {test.described.subject_name()!r}"
     if isinstance(arranged.scheme, RegroupedScheme) and arranged.ungrouped is not None:
         trials = (pooling_of(arranged.ungrouped, np.arange(len(arranged.ungrouped))),)
-        regrouped = RegroupedDesign(arranged.scheme, train.samples, test.samples, part.labels, part.presence)
+        regrouped = RegroupedDesign(
+            arranged.scheme, train.samples, test.samples, part.table.labels, part.table.presence
+        )
         return Assembly(name, regrouped, trials, trials, test.described)
-    design = Design(arranged.scheme, train.samples, test.samples, part.labels, part.presence)
+    design = Design(arranged.scheme, train.samples, test.samples, part.table.labels, part.table.presence)
     return Assembly(name, design, train.poolings, test.poolings, test.described)
 
 
@@ -134,7 +137,7 @@ def _of_whole_subjects(part: Labelled, options: Options) -> Assembly:
     ]
     same = all(training is testing for training, testing in by_subject)
     design = Design(
-        part.arrangement.scheme, samples[0], samples[0 if same else 1], part.labels, part.presence
+        part.arrangement.scheme, samples[0], samples[0 if same else 1], part.table.labels, part.table.presence
     )
     tested = joined([each.described for each in test])
     return Assembly("the study", design, _poolings(train), _poolings(test), tested, stacked=True)
@@ -148,8 +151,8 @@ def _held_out(parts: Sequence[Labelled], reason: str, options: Options) -> list[
         )
     scheme, first_items = stacked_scheme(parts, options)
     labels, presence = (
-        np.hstack([part.labels for part in parts]),
-        np.hstack([part.presence for part in parts]),
+        np.hstack([part.table.labels for part in parts]),
+        np.hstack([part.table.presence for part in parts]),
     )
     sides = [_sides(part.units, options) for part in parts]
     trainers = {number: train for number, (train, _) in enumerate(sides) if train}

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from megdask.design.codes import codes, firsts
+from megdask.design.codes import codes, firsts, same_within
 from megdask.design.options import Options
 from megdask.design.segments import Segments
 from megdask.errors import InputError, counted
@@ -77,13 +77,40 @@ def _check_enough(segments: Segments, classes: np.ndarray, wanted: int) -> None:
         )
 
 
-def absence_tells_class(segments: Segments, numeric: bool) -> bool:
-    """Whether the stimuli that subjects lack altogether are mostly of some classes."""
+def absence_tells_class(segments: Segments, options: Options) -> bool:
+    """Whether the shared stimuli that subjects lack altogether are mostly of some classes."""
+    one_label = same_within(segments.label, segments.side, segments.stimulus, segments.word)
+    if options.target.vectors or not (segments.shares_stimuli and one_label):
+        return False
+    seen = _seen(segments)
+    return not seen["trials"].all() and _counts_tell_class(seen, options.target.numeric, np.inf)
+
+
+def equalize_absence(segments: Segments, options: Options, notes: list[str]) -> Segments:
+    """Leave out a seeded choice of stimuli, so that a subject has the same share of each class's."""
+    seen = _seen(segments)
+    if options.target.numeric:
+        seen["label"] = seen["label"] > seen["label"].mean()
+    by_class = seen.groupby(["subject", "side", "label"])["trials"]
+    shares = by_class.transform("mean").replace(0, np.nan).groupby([seen["subject"], seen["side"]])
+    wanted = np.ceil(shares.transform("min") * by_class.transform("size") - 1e-9)
+    lots = generator((options.spec.seed,), Stream.EQUAL_ABSENCE).random(len(seen)) - seen["trials"]
+    chosen = seen[_turns(lots.to_numpy(), by_class.ngroup().to_numpy()) < wanted].set_index(_CASE).index
+    kept = pd.MultiIndex.from_arrays([getattr(segments, name) for name in _CASE]).isin(chosen)
+    notes.append(
+        f"Subjects lack more stimuli of some classes than of others, so equalize left out "
+        f"{np.sum(~kept):,} of {len(kept):,} trials."
+    )
+    return segments.take(kept)
+
+
+def _seen(segments: Segments) -> pd.DataFrame:
+    """As `_cases`, for all cases of a subject's sides, with `trials` 1 where it saw them and else 0."""
     cases = _cases(segments)
     stimuli = cases.drop_duplicates(_CASE[1:]).drop(columns=["subject", "trials"])
-    every = stimuli.merge(cases["subject"].drop_duplicates(), how="cross")
+    every = stimuli.merge(cases[["subject", "side"]].drop_duplicates(), on="side")
     every = every.merge(cases[[*_CASE, "trials"]], how="left")
-    return _counts_tell_class(every.assign(trials=every["trials"].notna().astype(int)), numeric, np.inf)
+    return every.assign(trials=every["trials"].notna().astype(int))
 
 
 def _cases(segments: Segments) -> pd.DataFrame:

@@ -24,6 +24,7 @@ class Stream(IntEnum):
     ROTATIONS = 20
     SHARED_FOLDS = 21
     REGROUPING = 22
+    EQUAL_ABSENCE = 23
 
     RSA_TRIAL_ORDER = 1
     RSA_HALVES = 2

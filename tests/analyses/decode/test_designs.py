@@ -225,7 +225,7 @@ def test_repeats_share_folds_that_every_labelling_finds_stratified(trials):
     assert len({tuple(partition.folds == partition.folds[0]) for _, _, partition in rounds}) == 4
     for _, _, partition in rounds:
         counts = pd.crosstab(partition.folds, y).to_numpy()
-        assert np.ptp(counts, axis=0).max() <= 3
+        assert np.ptp(counts[:, :2], axis=0).max() <= 1
         for labels in problem.design.labellings(range(6))[0].T:
             assert (labels != y).mean() > 0.4 and (pd.crosstab(partition.folds, labels) == counts).all(
                 axis=None
