@@ -1,6 +1,7 @@
 """Check an RSA against a study, and lay out how its recordings become RDMs."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from megdask.features.signals import SIGNALS
 from megdask.features.spaces import select_features, source_identity, usable_subjects
 from megdask.features.stimuli import Stimuli
 from megdask.features.windows import Windows, place_windows
+from megdask.plan.reuse import Reuse
 from megdask.plan.stages import Plan
 from megdask.spec.analysis import Window
 from megdask.spec.rsa import RsaSpec
@@ -37,36 +39,39 @@ def plan(spec: RsaSpec, study: Study) -> Plan:
     samples = place_windows(study, tables, onsets, spec.times, Window())[1]
     places, spaces = _spaces(spec, study, tables)
     _check_signal(spec, study, windows, spaces, notes)
-    responses, fitted = {}, []
+    chosen = {}
     for name, table in tables.items():
         trials, stop = table.index.to_numpy(), int(samples[name].starts[-1]) + 1
-        chosen = Chosen(study.subjects[name], trials, shown[name], windows[name], stop, spaces[name])
-        responses[name], preparations = prepare_responses(spec, chosen, places)
-        fitted.append((_fitted_from(spec, chosen, responses[name]), preparations))
-    splits = repetitions.shared_splits(spec, [subject.repetitions for subject in responses.values()])
-    inputs = tuple(preparation for _, preparations in fitted for preparation in preparations)
-    recordings = Recordings(tuple(responses.values()), splits, places, spec.distance, inputs)
+        chosen[name] = Chosen(study.subjects[name], trials, shown[name], windows[name], stop, spaces[name])
+    recordings = _recordings(spec, list(chosen.values()), places)
     cells = {"subject": list(tables), **places.coordinates(), "time": ("time", times, {"units": "s"})}
     cells |= frequency_coordinates(spec) | edge_coordinates(spec, study, [windows])
     if spec.subjects == "separate":
-        cells["trials_per_stimulus"] = (
-            "subject",
-            [len(table) / len(stimuli.labels) for table in tables.values()],
-        )
-    labels = label_rdms(cells, stimuli.labels).assign_attrs(notes=notes + _lacking_notes(responses))
+        counts = [len(table) / len(stimuli.labels) for table in tables.values()]
+        cells["trials_per_stimulus"] = "subject", counts
+    notes += _lacking_notes(dict(zip(tables, recordings.subjects, strict=True)))
+    labels = label_rdms(cells, stimuli.labels).assign_attrs(notes=notes)
     planned = comparison_plan(spec, stimuli, labels, recordings, source_identity(spaces))
-    groups = stimuli.attribute(spec.permute_within) if spec.permute_within else None
-    # A preparation serves every stage that takes all subjects together, so none is one subject's alone.
-    reuse = find_reuse(
-        spec,
-        study,
-        spaces,
-        [(records, ()) for records, _ in fitted],
-        (stimuli.labels, groups),
-        separate=spec.subjects == "separate",
-        choosing_keys=_CHOOSING_KEYS,
-    )
-    return replace(planned, reuse=reuse)
+    return replace(planned, reuse=_reuse(spec, study, stimuli, chosen, recordings))
+
+
+def _recordings(spec: RsaSpec, chosen: list[Chosen], places: Places) -> Recordings:
+    subjects, preparations = zip(*(prepare_responses(spec, part, places) for part in chosen), strict=True)
+    splits = repetitions.shared_splits(spec, [subject.repetitions for subject in subjects])
+    return Recordings(subjects, splits, places, spec.distance, tuple(chain(*preparations)))
+
+
+def _reuse(
+    spec: RsaSpec, study: Study, stimuli: Stimuli, chosen: dict[str, Chosen], recordings: Recordings
+) -> Reuse:
+    # The first stage takes all subjects together, so no preparation is one subject's alone.
+    fitted = [
+        (_fitted_from(spec, *subject), ())
+        for subject in zip(chosen.values(), recordings.subjects, strict=True)
+    ]
+    shared = stimuli.labels, stimuli.attribute(spec.permute_within) if spec.permute_within else None
+    spaces, separate = {name: part.space for name, part in chosen.items()}, spec.subjects == "separate"
+    return find_reuse(spec, study, spaces, fitted, shared, separate=separate, choosing_keys=_CHOOSING_KEYS)
 
 
 def _fitted_from(spec: RsaSpec, chosen: Chosen, responses: Responses) -> tuple:

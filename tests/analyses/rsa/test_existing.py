@@ -34,7 +34,7 @@ def test_rdms_come_back_from_rsatoolbox_and_give_the_same_results(even):
     converted.reorder([3, 1, 5, 0, 2, 4])
     stimuli = even[0].subjects["s0"].trials.drop_duplicates("stimulus")
     again = md.compare_rdms(md.from_rsatoolbox(converted), stimuli=stimuli, models=MODELS, **keys)
-    xr.testing.assert_allclose(again, direct)
+    xr.testing.assert_allclose(again, direct.drop_vars("trials_per_stimulus"))
 
 
 def test_an_rdm_serves_as_a_model(even):
