@@ -140,6 +140,8 @@ def test_an_unreachable_job_is_replaced_only_once_the_queue_shows_it_gone(site):
     site.deaf = False
     site.wait(2 * POLL + 1)
     assert set(site.jobs) == {"2", "3", "4"}
+    site.wait(1, unreachable={"job2"})
+    assert set(site.jobs) == {"3", "4", "5"}
 
 
 def test_jobs_that_keep_vanishing_end_the_run(site):

@@ -69,7 +69,7 @@ class Fleet:
         self._cancel(
             lost, "Job %s does not answer, or has lost the shared folder. It is replaced.", logging.WARNING
         )
-        if self.clock() >= self.next_poll:
+        if lost or self.clock() >= self.next_poll:
             self._poll()
         shortfall = min(self.most, math.ceil(remaining / self.cores)) - len(self.active)
         if shortfall < 0:
