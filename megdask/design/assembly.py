@@ -61,7 +61,8 @@ class Layout:
         `null`, in words; `shared_stimuli`; and `shared_permutations`. Subjects who share the first but not
         the second have no valid group test.
     variables
-        `training_trials`, by subject where there are `subjects`.
+        `training_trials`, by subject where there are `subjects`;
+        and then also `smallest_class`.
     """
 
     assemblies: list[Assembly]
@@ -190,13 +191,17 @@ def _null_in_words(parts: Sequence[Labelled]) -> str:
 
 
 def _trial_counts(parts: Sequence[Labelled], subjects: list[str], options: Options) -> dict[str, Any]:
-    counts = {}
+    counts, fewest = {}, {}
     for part in parts:
         for subject in part.units.segments.by_subject():
             if len(labels := subject.label[subject.side == 0]):
-                classes = len(np.unique(labels)) if options.target.has_classes else 1
-                counts[subject.subject_name()] = len(labels) / classes
+                sizes = np.unique(labels * options.target.has_classes, return_counts=True)[1]
+                counts[subject.subject_name()], fewest[subject.subject_name()] = sizes.mean(), sizes.min()
     described = {"long_name": "Trials per class and subject on the training side, on average."}
     if not subjects:
         return {"training_trials": ((), np.mean(list(counts.values())), described)}
-    return {"training_trials": ("subject", [counts.get(name, np.nan) for name in subjects], described)}
+    least = {"long_name": "Trials of the smallest class on the training side."}
+    return {
+        "training_trials": ("subject", [counts.get(name, np.nan) for name in subjects], described),
+        "smallest_class": ("subject", [float(fewest.get(name, np.nan)) for name in subjects], least),
+    }

@@ -121,7 +121,7 @@ def covariate(
     contrast : xarray.Dataset
         A contrast with a `covariate`. Of a generalization matrix the diagonal is used.
     time : float, optional
-        In seconds; by default where the correlation peaks, which overstates it.
+        In seconds; by default the peak of any significant windows, or else of all. A peak overstates r.
     colours : colour, optional
     ax : matplotlib.axes.Axes, optional
 
@@ -133,8 +133,11 @@ def covariate(
     >>> md.figures.covariate(ageing).get_xlabel()
     'age'
     """
-    x = need(_checked(contrast), "covariate", "a contrast with 'covariate'").values
+    contrast = _checked(contrast)
+    x = need(contrast, "covariate", "a contrast with 'covariate'").values
     cells = diagonal(first_metric(contrast))
+    if cells.significant.any():
+        contrast = contrast.assign(score=contrast.score.where(contrast.significant))
     y = only(at_time(contrast, cells.subject_difference, time), "subject")
     cell = cells.sel(time=y.time) if "time" in cells.dims else cells
     (style,), known = canvas.line_styles([""], colours), y.notnull().values

@@ -20,8 +20,6 @@ from megdask.results.curves import has_diagonal, is_contrast, measures, with_sco
 _LINES = 8
 _DETAILED = 4
 """So many combinations of a sweep get figures of their own."""
-_ROWS = 80
-"""So many rows of colours can be named."""
 _SUMMARISED = re.compile(
     r"(\w+_)?(score|chance|significant|p_\w+|difference|regression|unique|low|high)|ceiling_\w+"
 )
@@ -125,12 +123,12 @@ def _comparisons(result: xr.Dataset, swept: bool) -> Iterator[Plate]:
 
 
 def _over_time(result: xr.Dataset, onsets: Mapping[str, float], what: str = "Scores over time.") -> Plate:
+    places = [dim for dim in _line_dims(result) if axis(dim).neighbours == "listed"]
+    if places and _lines(result) > _LINES:
+        result, where = best(result, *places)
+        what = f"{what.removesuffix('.')}{where}."
     if "frequency" in result.dims and "sweep" not in result.attrs and _lines(result) > _LINES:
         result, where = best(result, "frequency")
-        what = f"{what.removesuffix('.')}{where}."
-    places = [dim for dim in _line_dims(result) if axis(dim).neighbours == "listed"]
-    if places and _lines(result) > _ROWS:
-        result, where = best(result, *places)
         what = f"{what.removesuffix('.')}{where}."
     group = of_group(result)
     if _lines(result) > (_LINES // 2 if "roi" in result.dims else _LINES):

@@ -82,9 +82,13 @@ def span_caveat(result: xr.Dataset) -> list[str]:
     return [caveat] if clustered else []
 
 
+def has_group_test(result: xr.Dataset) -> bool:
+    return "group_p" in result and result.sizes.get("subject", 1) > 1 and bool(result.group_p.notnull().any())
+
+
 def group_caveat(result: xr.Dataset) -> list[str]:
     """What the group's test does not say, where it did not ask the subjects to agree."""
-    if "group_p" not in result or result.sizes.get("subject", 1) < 2:
+    if not has_group_test(result):
         return []
     count = result.sizes["subject"]
     if count < FEWEST_TO_AGREE:

@@ -99,7 +99,9 @@ class _World:
         self.times = np.arange(first, last + 1) / spec.sfreq
         self.effects = spec.effects
         if self.effects is None:
-            self.effects = [e for e in default_effects(table) if self.helmet.pick(e.sensors).any()]
+            self.effects = [
+                e for e in default_effects(table, spec.sensors) if self.helmet.pick(e.sensors).any()
+            ]
         self.responses = [self._response(effect) for effect in self.effects]
         if spec.stimulus_responses:
             self.responses.append(self._stimulus_response())

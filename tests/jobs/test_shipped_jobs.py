@@ -105,6 +105,17 @@ def post_sentence(run, design):
         assert_found(result, span)
 
 
+@checks("pilot_contrasts", "confirmation_contrasts")
+def contrasts(run, design):
+    """The agent is planted and the patient is not; the verb is planted alike in both voices."""
+    table = with_two_verbs(brief(design, 0.1))
+    effects = after_sentence((0.1, 0.3), "agent", "verb")
+    results = run(table, effects, times=(0.2, 2.65), subjects=8, repetitions=2, sensors=24, sfreq=20)
+    cluster = md.clusters(results["roles"]).iloc[0]
+    assert cluster.significant and cluster.mass > 0 and cluster.start <= 0.2 <= cluster.stop
+    assert not results["voices"].significant.any() and results["active_verb"].group_score.max() > 0.9
+
+
 @checks("pilot_determiners")
 def determiners(run, _):
     words = [

@@ -17,7 +17,7 @@ from megdask.study.store import Study
 TRIAL_SLACK = 0.1
 """The share by which the numbers of trials that are compared may differ."""
 _TRIAL_COUNTS = {
-    "trials_per_class": ("trials per class", "trials_per_class"),
+    "training_trials": ("trials per class", "trials_per_class"),
     "trials_per_stimulus": ("trials per stimulus", "repetitions"),
 }
 """A result's coordinate -> what it counts, and the key that limits that."""
@@ -75,11 +75,12 @@ def check_nulls(spec: ContrastSpec, sides: Sequence[Side]) -> None:
     for side in sides:
         drawn = 0 if side.null is None else side.null.sizes["permutation"]
         if drawn < needed:
-            has = f"has only {counted(drawn, 'permutation')}" if drawn else "has no null of its score"
+            has = f"has only {counted(drawn, 'permutation')}" if drawn else "has no null"
+            lack = side.why_no_null or f"{has}. Run it with 'permutations' of at least {needed:,}"
             raise InputError(
                 "The subjects saw the same stimuli, so their differences are not independent, and the test "
-                f"needs the sides' own nulls. {side.name!r} {has}. Run it with 'permutations' of at least "
-                f"{needed:,}, or set 'stimuli: fixed' if the claim is about these stimuli alone."
+                f"needs the sides' own nulls. {side.name!r} {lack}, or set 'stimuli: fixed' if the claim is "
+                "about these stimuli alone."
             )
 
 
@@ -92,7 +93,8 @@ def check_trials(sides: Sequence[Side], groups: pd.Series | None, covariate: pd.
         faults += [_between_groups(count, groups) for count in counts if groups is not None]
         faults += [_with_covariate(count, covariate) for count in counts if covariate is not None]
         if fault := next(filter(None, faults), None):
-            fewest = max(1, math.floor(min(float(count.min()) for count in counts)))
+            least = [side.score.coords.get("smallest_class", side.score.coords.get(name)) for side in sides]
+            fewest = max(1, math.floor(min(float(count.min()) for count in least if count is not None)))
             raise InputError(
                 f"{fault.replace('UNIT', unit)}. More trials score better, which would pass for an effect. "
                 f"Run {listing(dict.fromkeys(side.name for side in sides))} with '{key}: {fewest}'."

@@ -97,9 +97,7 @@ class Comparison:
         if self.groups is not None:
             attrs["levels"] = list(self.groups.cat.categories)
         if self.covariate is not None:
-            attrs["covariate"] = (
-                self.spec.covariate if isinstance(self.spec.covariate, str) else "the covariate"
-            )
+            attrs["covariate"] = self._covariate_name
         return attrs
 
     @property
@@ -110,7 +108,13 @@ class Comparison:
         names = [side.name for side in self.sides]
         if self.groups is not None:
             return " - ".join(self.groups.cat.categories)
-        return " - ".join(names if names[1:] or self.covariate is not None else [*names, "chance"])
+        if self.covariate is not None:
+            return f"{' - '.join(names)} with {self._covariate_name}"
+        return " - ".join(names if names[1:] else [*names, "chance"])
+
+    @property
+    def _covariate_name(self) -> str:
+        return self.spec.covariate if isinstance(self.spec.covariate, str) else "the covariate"
 
     def _dimension_notes(self) -> list[str]:
         if not self.unknown_dims:

@@ -15,6 +15,7 @@ from megdask.results.sweeps import spec_of, specs_of, sweep_dims, unpadded
 from megdask.spec.contrast import ContrastSpec
 
 _TIME_SLACK = 1e-9
+_COUNTS = ("training_trials", "smallest_class")
 _SEPARATE = "Analyse them with 'subjects: separate'."
 
 
@@ -31,6 +32,7 @@ class Side:
     null: xr.DataArray | None
     keys: Mapping[str, Any]
     shares_stimuli: bool
+    why_no_null: str = ""
     swept: tuple[str, ...] = ()
     padded: bool = False
     finished: bool = True
@@ -67,15 +69,16 @@ def read_side(name: str, given: object, spec: ContrastSpec) -> Side:
     check_independent(given, f"To compare conditions or groups, give each subject a model. {_SEPARATE}")
     if any(keys.get("subjects") in ("average", "concatenate") for keys in specs_of(given)):
         raise InputError(f"{name!r} pools its subjects, and a contrast needs a score for each. {_SEPARATE}")
-    kept = given[[variable for variable in ("score", "chance", "null") if variable in given]]
+    kept = given[[variable for variable in ("score", "chance", "null", *_COUNTS) if variable in given]]
     result = _by_subject(name, _within(kept if sweep_dims(given) else unpadded(kept), spec))
     chance = need(result, "chance", "one, or the key 'chance'") if spec.chance is None else spec.chance
-    has_null = "null" in result and not any(keys.get("partial") for keys in specs_of(given))
+    why_no_null = _why_no_null(given)
     return Side(
         name=name,
-        score=_with_trial_counts(result.score, given),
+        score=_with_trial_counts(result, given),
         chance=xr.DataArray(chance),
-        null=result.null if has_null else None,
+        null=result.null if "null" in result and not why_no_null else None,
+        why_no_null=why_no_null,
         keys=spec_of(given),
         shares_stimuli=_shares_stimuli(given),
         swept=tuple(sweep_dims(given)),
@@ -142,14 +145,23 @@ def _by_subject(name: str, result: xr.Dataset) -> xr.Dataset:
     return result.isel(subject=subjects != ALL) if "sweep" in result.attrs else result
 
 
-def _with_trial_counts(score: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
-    """A decoding of format 1 does not count its trials, but lists them if it did not average them."""
-    lists_trials = "truth" in result.coords and {"subject", "sample"} == set(result.truth.dims)
-    keys = spec_of(result)
-    if "trials_per_class" in score.coords or not lists_trials or keys.get("instances") or keys.get("test"):
-        return score
-    listed = (result.stimulus != "").sum("sample").sel(subject=score.subject.values).values
-    return score.assign_coords(trials_per_class=("subject", listed / result.sizes.get("true_label", 1)))
+def _with_trial_counts(result: xr.Dataset, whole: xr.Dataset) -> xr.DataArray:
+    """The score, with the counts as coordinates. Format 1 has none, but lists unaveraged trials."""
+    counts = {name: result[name].variable for name in _COUNTS if name in result}
+    lists_trials = "truth" in whole.coords and {"subject", "sample"} == set(whole.truth.dims)
+    if not counts and lists_trials and not any(spec_of(whole).get(key) for key in ("instances", "test")):
+        listed = (whole.stimulus != "").sum("sample").sel(subject=result.subject.values)
+        counts = {"training_trials": listed.variable / whole.sizes.get("true_label", 1)}
+    return result.score.assign_coords(counts)
+
+
+def _why_no_null(result: xr.Dataset) -> str:
+    """Why a result's null, if it has one, cannot stand for the errors that its subjects share; and a fix."""
+    if any(keys.get("partial") for keys in specs_of(result)):
+        return "has no null of its score, which is partial. Remove 'partial'"
+    if result.attrs.get("shared_stimuli") and not result.attrs.get("shared_permutations"):
+        return "cannot permute its subjects' labels together. Choose trials that allow it"
+    return ""
 
 
 def _shares_stimuli(result: xr.Dataset) -> bool:

@@ -7,7 +7,7 @@ import xarray as xr
 from megdask.numerics.clusters import TFCE_STEP, THRESHOLD
 from megdask.plan.axes import family_dims, neighbour_dims
 from megdask.report.materials import listed
-from megdask.results.summary import group_caveat, span_caveat
+from megdask.results.summary import group_caveat, has_group_test, span_caveat
 from megdask.spec.analysis import AnalysisSpec
 
 _CORRECTIONS = {
@@ -30,7 +30,7 @@ def statistics(spec: AnalysisSpec, result: xr.Dataset) -> Iterator[str]:
     yield from span_caveat(result)
     if getattr(spec, "subject_folds", False):
         yield "A significant window also had every subject fold above chance."
-    if "subject" in dims and result.sizes["subject"] > 1:
+    if has_group_test(result):
         yield from _group_test(result)
 
 

@@ -11,6 +11,7 @@ from megdask.spec.simulation import Effect, SimulationSpec
 DESIGNS = ("confirmation", "pilot")
 WORD_SECONDS = 0.5
 WORDS = 5
+_ALL_SENSORS, _STRONGEST = 306, 0.5
 _FUNCTION_WORDS = {"a": "det", "the": "det", "was": "was", "by": "by"}
 _ANIMATE = ("dog", "doctor", "student", "monkey")
 
@@ -36,28 +37,36 @@ def stimulus_table(design: str | pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def default_effects(table: pd.DataFrame) -> list[Effect]:
-    """Responses to each word and a replay after the sentence, as far as the table has their columns."""
+def default_effects(table: pd.DataFrame, sensors: int) -> list[Effect]:
+    """Responses to each word and a replay after the sentence, as far as the table has their columns.
+
+    With all sensors, even 20 concatenated subjects stay below a perfect score. Fewer sensors get stronger
+    effects, so that a small example still shows them.
+    """
     back, left = ["left-occipital", "right-occipital"], ["left-temporal", "left-frontal"]
     onsets = np.arange(WORDS) * WORD_SECONDS
     rows = [
-        *((f"class{i + 1}", None, (t + 0.05, t + 0.35), None, "class") for i, t in enumerate(onsets)),
-        *((f"word{i + 1}", None, (t + 0.05, t + 0.25), back, "word") for i, t in enumerate(onsets)),
-        *((f"det{n}", f"det{n}_onset", (0.1, 0.3), back, "det") for n in "12"),
-        *((f"noun{n}", f"noun{n}_onset", (0.1, 0.4), back, "noun") for n in "12"),
-        *((f"animacy{n}", f"noun{n}_onset", (0.2, 0.45), left, "animacy") for n in "12"),
-        ("verb", "verb_onset", (0.1, 0.4), back, "verb read"),
-        ("verb", "last_word_onset", (0.5, 1.1), left, None),
-        ("agent", "last_word_onset", (0.7, 1.3), left, None),
-        ("patient", "last_word_onset", (0.7, 1.3), left, None),
-        ("voice", "last_word_onset", (1.2, 1.8), ["left-parietal", "right-parietal"], None),
+        *((f"class{i + 1}", None, (t + 0.05, t + 0.35), None, "class", 0.045) for i, t in enumerate(onsets)),
+        *((f"word{i + 1}", None, (t + 0.05, t + 0.25), back, "word", 0.03) for i, t in enumerate(onsets)),
+        *((f"det{n}", f"det{n}_onset", (0.1, 0.3), back, "det", 0.05) for n in "12"),
+        *((f"noun{n}", f"noun{n}_onset", (0.1, 0.4), back, "noun", 0.08) for n in "12"),
+        *((f"animacy{n}", f"noun{n}_onset", (0.2, 0.45), left, "animacy", 0.05) for n in "12"),
+        ("verb", "verb_onset", (0.1, 0.4), back, "verb read", 0.08),
+        ("verb", "last_word_onset", (0.5, 1.1), left, None, 0.07),
+        ("agent", "last_word_onset", (0.7, 1.3), left, None, 0.11),
+        ("patient", "last_word_onset", (0.7, 1.3), left, None, 0.08),
+        ("voice", "last_word_onset", (1.2, 1.8), ["left-parietal", "right-parietal"], None, 0.045),
     ]
-    keys = "column", "align", "times", "sensors", "code"
-    usable = [row for row in rows if row[0] in table and row[1] in (None, *table)]
-    return [
-        Effect.parse(dict(zip(keys, row, strict=True), strength=0.25 if row[-1] == "word" else 0.5))
-        for row in usable
+    keys = "column", "align", "times", "sensors", "code", "strength"
+    usable = [
+        dict(zip(keys, row, strict=True)) for row in rows if row[0] in table and row[1] in (None, *table)
     ]
+    return [Effect.parse(effect | {"strength": _strength(effect, sensors)}) for effect in usable]
+
+
+def _strength(effect: dict, sensors: int) -> float:
+    strongest = _STRONGEST / 2 if effect["code"] == "word" else _STRONGEST
+    return min(effect["strength"] * _ALL_SENSORS / sensors, strongest)
 
 
 def column(table: pd.DataFrame, name: str) -> pd.Series:

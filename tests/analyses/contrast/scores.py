@@ -30,5 +30,6 @@ def result(score, null=None, trials=40, **keys):
     if null is not None:
         variables |= {"null": (("permutation", *score.dims), null), "chance": (score.dims, null.mean(0))}
     attrs = {"spec": {"kind": "decode", "subjects": "separate", **keys}, "shared_stimuli": null is not None}
+    attrs["shared_permutations"] = True
     counts = np.broadcast_to(trials, score.sizes["subject"])
-    return xr.Dataset(variables, {"trials_per_class": ("subject", counts)}, attrs)
+    return xr.Dataset(variables | {"training_trials": ("subject", counts)}, attrs=attrs)

@@ -1,5 +1,7 @@
 """Contrasts of real results: in Python, in a job, and in the report."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,6 +91,20 @@ def test_rsa_models_are_contrasted_on_equal_repetitions(study):
         md.contrast(result, md.rsa(study, **keys, repetitions=1), stimuli="fixed")
 
 
+def test_the_number_of_trials_that_a_refusal_names_mends_it(tmp_path):
+    size = {"subjects": 6, "repetitions": 3, "sensors": 6, "sfreq": 10, "times": [0, 0.1]}
+    study = md.simulate(tmp_path / "study.zarr", effects=[], rejection=0.3, **size)
+    keys = {"target": "voice", "model": "ridge", "stimulus": None}
+    sides = [{}, {"where": {"length": "long"}}]
+    unequal = [md.decode(study, **keys, **side) for side in sides]
+    with pytest.raises(md.InputError, match="More trials score better"):
+        md.contrast(*(side.drop_vars(["training_trials", "smallest_class"]) for side in unequal))  # format 1
+    with pytest.raises(md.InputError, match="More trials score better") as refusal:
+        md.contrast(*unequal)
+    keys["trials_per_class"] = int(re.search(r"trials_per_class: (\d+)", str(refusal.value))[1])
+    assert md.contrast(*(md.decode(study, **keys, **side) for side in sides)).p.notnull().all()
+
+
 def test_a_result_without_a_store_knows_its_participants(study):
     result = md.decode(study, target="strong", model="ridge", times=[0.3, 0.3])
     assert md.contrast(result.sel(metric="rank_accuracy"), groups="Sex").attrs["title"] == "f - m"
@@ -122,6 +138,7 @@ def test_a_contrast_brings_its_sides_and_follows_their_changes(study, tmp_path):
         ),
         ({"weak": ANALYSES["weak"] | {"times": [0, 0.3]}}, "'paired': The sides differ in time"),
         ({"weak": ANALYSES["weak"] | {"permutations": 0}}, "stimuli: fixed"),
+        ({"weak": ANALYSES["weak"] | {"repetitions": 1}}, "More trials score better"),
         ({"sexes": {"kind": "contrast", "of": "strong", "groups": "gender"}}, "participants' table"),
     ],
 )

@@ -61,6 +61,7 @@ def shared(score):
             "go with the covariate.*'trials_per_class: 30'",
         ),
         ((shared(A), shared(B)), {}, "no null.*'stimuli: fixed'"),
+        ((result(A, NULL).assign_attrs(shared_permutations=False),), {}, "cannot permute"),
         ((result(A, NULL), result(B, NULL)), {}, "only 10 permutations"),
         ((result(A, np.vstack([NULL] * 2), partial=True),), {}, "no null of its score"),
     ],
