@@ -133,7 +133,7 @@ class Result:
         grown = [
             dim
             for dim in set(self.reuse.independent) & set(stage.split)
-            if earlier and not set(labels[dim]) <= set(earlier[0].labels[dim])
+            if any(not set(labels[dim]) <= set(group.labels[dim]) for group in earlier)
         ]
         return block | dict.fromkeys(grown, 1)
 
