@@ -8,6 +8,7 @@ from typing import Self
 from megdask.features.chain import Chain
 from megdask.fitting.decoder import Decoder, load_model
 from megdask.fitting.stacks import LANES
+from megdask.numerics.lanes import WIDTH
 from megdask.numerics.models.contract import Model, Shape, count_outputs
 from megdask.numerics.stacked import solvers as stacked
 from megdask.plan.axes import separate_dims
@@ -129,7 +130,7 @@ class Workload:
         seconds = recordings * (_BYTE * read + splits * _SPLIT) + cells * (
             _CELL + splits * block["time"] * fit
         )
-        working = max(labellings, LANES) * self.samples * (_LABEL_BYTES + 8 * outputs * self.steps)
+        working = max(WIDTH * labellings, LANES) * self.samples * (_LABEL_BYTES + 8 * outputs * self.steps)
         return Cost(seconds, 3 * read + working + self._score_bytes(block, cells))
 
     def _fit_seconds(self, shape: Shape) -> float:

@@ -11,7 +11,7 @@ from megdask.fitting.decoder import Decoder
 from megdask.fitting.pairs import ClassOrder, Pairs
 from megdask.fitting.stacks import LANES, Stacked, Table, count_labellings
 from megdask.fitting.supply import FoldSupply
-from megdask.numerics.classes import batches
+from megdask.numerics.lanes import WIDTH
 from megdask.plan.stages import Region, Workspace
 
 Group = tuple[Sequence[Region], FoldSupply]
@@ -66,8 +66,9 @@ class _Recording:
     def _stacked(self, cells: Sequence[Region]) -> Iterator[Group]:
         of_sources = any(reader.space.sources for reader in self._whole.train.readers)
         lanes_each = max(count_labellings(cells[0]), LANES // _SOURCE_CELLS if of_sources else 1)
-        for batch in batches(len(cells), lanes_each, LANES):
-            chosen = cells[batch]
+        count = WIDTH * max(LANES // lanes_each // WIDTH, 1)
+        for first in range(0, len(cells), count):
+            chosen = cells[first : first + count]
             # Places share their sensors, which are read once. All their sources might not fit in memory.
             if of_sources or self._table is None:
                 self._table = self._read(chosen if of_sources else self._cells)

@@ -14,35 +14,32 @@ from megdask.numerics.fold import Basis
 from megdask.numerics.gradients import conjugate_gradients, product
 from megdask.numerics.models.contract import one_vs_rest
 
-# J is a difference, small where classes separate well. By precision: the least J to trust, and X's tolerance.
-_LIMITS: dict[type, tuple[float, float]] = {np.float32: (1e-2, 1e-4), np.float64: (1e-8, 1e-9)}
+_LEAST = 1e-6  # the least J to trust: it is a difference, and small where classes separate well
+_TOLERANCE = 1e-8  # of X
 
 
 class FixedShrinkage:
     """What a fold's labellings share."""
 
-    def __init__(self, basis: Basis, features: int, classes: int, real: type) -> None:
-        train, test, squares, _ = (part[..., :-1] for part in basis)
-        self.features, self.classes, self.real = features, classes, real
-        self.least, self.tolerance = _LIMITS[real]
-        self.axes, self.test = ((part / np.sqrt(squares)).astype(real) for part in (train, test))
-        self.squares: np.ndarray = squares.astype(real)
+    def __init__(self, basis: Basis, features: int, classes: int) -> None:
+        train, test, self.squares, _ = (part[..., :-1] for part in basis)
+        self.features, self.classes = features, classes
+        self.axes, self.test = (part / np.sqrt(self.squares) for part in (train, test))
         # Summed over a class, the two further columns give its squared length and its size.
-        columns = np.column_stack([self.axes, np.vecdot(train, train), np.ones(len(train))])
-        self.columns: np.ndarray = columns.astype(real)
+        self.columns = np.column_stack([self.axes, np.vecdot(train, train), np.ones(len(train))])
 
     def decide(self, labels: np.ndarray, shrinkage: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Decisions (row, output, labelling), and which labellings' can be trusted."""
         sums, lengths, counts = self._class_sums(labels)
-        present = np.count_nonzero(counts, axis=0).astype(self.real)
+        present = np.count_nonzero(counts, axis=0)
         weight = np.where(counts > 0, 1 / (present * counts), 0)
         scale, gain, middle = _geometry(weight, present)
         means, total = sums * scale[..., None], (weight * lengths).sum(0)
         trace = total - (means * means @ self.squares).sum(0)
-        keep = (1 - shrinkage).astype(self.real)
-        ridge = (shrinkage * trace / self.features).astype(self.real)[:, None] / self.squares
+        keep = 1 - shrinkage
+        ridge = (shrinkage * trace / self.features)[:, None] / self.squares
         inverse = 1 / (keep[:, None] / len(labels) + ridge)
-        solution, sound = means * inverse, trace > self.least * total
+        solution, sound = means * inverse, trace > _LEAST * total
         overlap = _overlap(means, solution)
         if (uneven := ((counts > 0) & (counts * present != len(labels))).any(0)).any():
             at = slice(None) if uneven.all() else uneven
@@ -58,11 +55,11 @@ class FixedShrinkage:
         offsets = middle * np.vecdot(overlap, update).T + (np.log(present) if self.classes > 2 else 0)
         decisions = (self.test @ weights.reshape(offsets.size, -1).T).reshape(-1, *offsets.shape)
         decisions -= offsets
-        return decisions, sound & (rest.min(1) > self.least)
+        return decisions, sound & (rest.min(1) > _LEAST)
 
     def _class_sums(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each output's sum of samples, and each class's squared length and size."""
-        sums = product(one_vs_rest(labels, self.classes).astype(self.real).transpose(1, 2, 0), self.columns)
+        sums = product(one_vs_rest(labels, self.classes).astype(float).transpose(1, 2, 0), self.columns)
         extras = sums[..., -2:]
         if self.classes == 2:
             extras = np.concatenate([self.columns[:, -2:].sum(0) - extras, extras])
@@ -79,7 +76,7 @@ class FixedShrinkage:
             return product(fitted, self.axes) + ridge * v
 
         solution, residual, converged = conjugate_gradients(
-            multiply, lambda v: inverse * v, means, self.tolerance
+            multiply, lambda v: inverse * v, means, _TOLERANCE
         )
         # With the residual, the error of D' X is of second order.
         return solution, _overlap(means, solution) + _overlap(solution, residual), converged

@@ -15,6 +15,7 @@ from megdask.numerics.models.contract import Shape, count_outputs, not_converged
 
 _SINGULAR = 1e13  # beyond this C times the trace, the penalty is lost in the data's rounding
 _SINGLE = 4e6  # the same for float32 products
+_HARMLESS = 2e5  # below it, their rounding cannot move the decisions by 1e-4 of their range
 _STIFFEST = 1e9  # and for float32 gradients
 _HARD_MARGIN = 1e9  # the SVM is within 1 / C of its limit, and beyond this C its slack would be rounding
 
@@ -114,8 +115,13 @@ def _duals(fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: bool)
     if large and len(penalties) == 1 and penalties.max() * fold.trace < _SINGLE and not hinge:
         train = fold.train.astype(np.float32)
         with suppress(np.linalg.LinAlgError):
-            solutions, _ = solve_exactly(train @ train.T, np.empty(0), positive, penalties, hinge, False)
-            if _is_optimal(fold.train, positive, penalties[0], solutions[0]):
+            solutions, converged = solve_exactly(
+                train @ train.T, np.empty(0), positive, penalties, hinge, False
+            )
+            harmless = penalties.max() * fold.trace < _HARMLESS
+            if converged.all() and (
+                harmless or _is_optimal(fold.train, positive, penalties[0], solutions[0])
+            ):
                 return solutions
     gram = fold.gram + 1 if hinge else fold.gram
     return _by_newton(gram, np.empty(0), positive, penalties, hinge)

@@ -6,7 +6,7 @@ from megdask.numerics.cholesky import dot, solve, upper_factor
 from megdask.numerics.jit import kernel, part
 from megdask.numerics.margin.losses import draw_by_curvature, next_step
 
-_TOLERANCE = 3e-7  # of the range of the training decisions
+_DOUBLE, _SINGLE = 3e-7, 2e-5  # tolerances by precision, as shares of the range of the training decisions
 _STALE = 8.0  # the Hessian is factored again once a decision has moved this far,
 _AGE = 0.2  # counting this much for each step
 _MOST_STEPS = 240
@@ -80,6 +80,7 @@ def _minimise(
     newton, new_change, new_pushed = np.zeros(size), np.zeros(samples), np.zeros(size)
     _move(f, change, 0.0, signed, hinge, pull, curvature)
     moved, factor, ones = np.inf, np.empty((0, 0), matrix.dtype), np.ones(0 if dual else samples)
+    tolerance = _DOUBLE if matrix.itemsize == 8 else _SINGLE
     for turn in range(_MOST_STEPS):
         bare = well_conditioned and turn < _SHORTCUTS
         fresh = turn == 0 if bare else moved > _STALE or hinge or (well_conditioned and turn == _SHORTCUTS)
@@ -111,7 +112,7 @@ def _minimise(
         for i in range(samples):
             largest, extent = max(largest, abs(change[i])), max(extent, abs(f[i] - f[0]))
         # The curvature may have fallen by exp(moved) since it was factored, and the step with it.
-        done = largest * max(step, 1) <= _TOLERANCE * extent * min(30 * np.exp(-moved), 1)
+        done = largest * max(step, 1) <= tolerance * extent * min(30 * np.exp(-moved), 1)
         if hinge and not bare:
             # It is quadratic while the same samples stay within the margin, so a full step ends it.
             done = abs(step - 1) < 1e-4

@@ -6,18 +6,31 @@ z = R v with R = (K - rho) / (K + rho), and the second is one scalar equation pe
 magnifies an error. So each turn shrinks the error by the norm of R, whatever the labels and C.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from megdask.numerics.fold import Fold, centred, with_ones
-from megdask.numerics.jit import inline, kernel, part
-from megdask.numerics.margin.batched import LANES, balance
+from megdask.numerics.jit import kernel, part
+from megdask.numerics.lane_algebra import dot, shared_product
+from megdask.numerics.lanes import (
+    WIDTH,
+    Lanes,
+    any_lane,
+    as_lanes,
+    batched,
+    full,
+    log_ratio,
+    maximum,
+    minimum,
+    unbatched,
+    where,
+    zeros,
+)
 
 _TOLERANCE = 2e-4  # of the length of rho a or of f, whichever is less
 _STIFFEST = 1e9  # rho C; beyond it, float32 loses the duals beside their costs
 _F = np.float32
-_ZERO, _ONE, _TWO, _TENTH = _F(0), _F(1), _F(2), _F(0.1)
 
 
 class Splitting:
@@ -41,122 +54,126 @@ class Splitting:
         rho, rate, eye = self.rho, self.rate, np.eye(len(positive))
         reflection = centred(eye - 2 * rho * np.linalg.inv(self._system + rho * eye)).astype(_F)
         tolerance, turns = _TOLERANCE * (1 - rate) / rate, min(int(15 - 15 / np.log(rate)), 200)
-        solutions, unsolved = _solve(reflection, positive, rho * penalties, tolerance, turns)
+        solutions, unsolved = _solve(
+            reflection, batched(positive), batched(rho * penalties), tolerance, turns
+        )
+        solutions, unsolved = (unbatched(each, positive.shape[1]) for each in (solutions, unsolved))
         test = (self._fold.single_cross - self._fold.gram.mean(0)) / rho
-        return with_ones(test - test.mean(1, keepdims=True)).astype(_F) @ solutions, unsolved
+        return with_ones(test - test.mean(1, keepdims=True)).astype(_F) @ solutions, unsolved > 0
+
+
+class _State(NamedTuple):
+    """By sample. `weight` balances the classes, `inverse` is 1 / (rho c_i), and `dual` is rho |a|."""
+
+    sign: Lanes
+    weight: Lanes
+    inverse: Lanes
+    dual: Lanes
+    wave: Lanes
+    last_dual: Lanes
+    last_wave: Lanes
+    z: Lanes
+    gap: Lanes
+    damping: Lanes
 
 
 @kernel
 def _solve(
     reflection: np.ndarray, positive: np.ndarray, penalties: np.ndarray, tolerance: float, turns: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(step, coefficient, problem): rho times the duals, then the mean decision. `penalties` are rho C."""
-    samples, problems = positive.shape
-    solutions, unsolved = np.empty((len(penalties), samples + 1, problems), _F), np.zeros(problems, np.bool_)
-    by_sample, by_lane = np.zeros((9, samples, LANES), _F), np.ones((5, LANES), _F)
-    signed, dual, mean = by_sample[0], by_sample[1], by_lane[1]
-    for first in range(0, problems, LANES):
-        used = min(LANES, problems - first)
-        present, active = balance(positive, first, used, signed), np.empty(LANES, np.bool_)
+    """(step, coefficient, batch, lane): rho times the duals, then the mean decision. A penalty is rho C."""
+    samples, batches, _ = positive.shape
+    solutions, unsolved = (
+        np.empty((len(penalties), samples + 1, batches, WIDTH), _F),
+        np.zeros((batches, WIDTH), _F),
+    )
+    sign, weight, inverse, dual, wave, last_dual, last_wave, z, gap, damping = zeros(10, samples)
+    state = _State(sign, weight, inverse, dual, wave, last_dual, last_wave, z, gap, damping)
+    for batch in range(batches):
+        present = _label(state, as_lanes(positive)[:, batch])
+        level, last_level, mean = full(0), full(-1), full(0)
         for step in range(len(penalties)):
-            for k in range(LANES):
-                by_lane[0, k], active[k] = penalties[step, first + min(k, used - 1)], present[k]
-            _start(step, present, by_sample, by_lane)
+            penalty = as_lanes(penalties)[step, batch]
+            # The duals and waves are nearly linear in `level`, and vanish with it.
+            rise = log_ratio(2 + penalty, full(2)) - level
+            _extrapolate(state, penalty, rise / maximum(level - last_level, 0.01 * rise + 1e-30))
+            level, last_level, active = level + rise, level, present
             for _ in range(turns):
-                np.dot(reflection, by_sample[2], by_sample[5])
-                if not _turn(by_sample, by_lane, active, _F(tolerance**2)):
+                shared_product(reflection, wave, z)
+                mean = where(active, _intercept(state), mean)
+                active *= 1 - _turn(state, mean, active, 1e-7 * level, tolerance**2)
+                if not any_lane(active):
                     break
-            for k in range(used):
-                unsolved[first + k] |= active[k]
-                solutions[step, samples, first + k] = mean[k] if present[k] else _ZERO
+            as_lanes(unsolved)[batch] += active
+            solution = as_lanes(solutions)[step, :, batch]
             for i in range(samples):
-                row = solutions[step, i, first : first + used]
-                for k in range(used):
-                    row[k] = np.copysign(dual[i, k], signed[i, k]) if present[k] else _ZERO
+                solution[i] = where(present, sign[i] * dual[i], 0)
+            solution[samples] = where(present, mean, 0)
     return solutions, unsolved
 
 
 @part
-def _start(step: int, present: np.ndarray, by_sample: np.ndarray, by_lane: np.ndarray) -> None:
-    """The duals and waves are nearly linear in `level`, log(1 + rho C / 2), and vanish with it."""
-    signed, dual, wave, last_dual, last_wave = (
-        by_sample[0],
-        by_sample[1],
-        by_sample[2],
-        by_sample[3],
-        by_sample[4],
-    )
-    penalty, level, last_level, ahead, inverse = by_lane[0], by_lane[2], by_lane[3], by_lane[4], by_sample[6]
-    if step == 0:
-        level[:], last_level[:] = 0, -1
-        for i in range(len(signed)):
-            for k in range(LANES):
-                signed[i, k] = signed[i, k] if present[k] else _ONE
-                dual[i, k], last_dual[i, k] = _ZERO, -abs(signed[i, k])
-                wave[i, k], last_wave[i, k] = _ZERO, -_TWO * signed[i, k]
-    for k in range(LANES):
-        new = _log_ratio(_TWO + penalty[k], _TWO)
-        ahead[k] = (new - level[k]) / max(level[k] - last_level[k], _F(0.01) * (new - level[k]) + _F(1e-30))
-        level[k], last_level[k] = new, level[k]
-    for i in range(len(signed)):
-        for k in range(LANES):
-            old, old_wave, cost = dual[i, k], wave[i, k], abs(signed[i, k]) * penalty[k]
-            guess = old + ahead[k] * (old - last_dual[i, k])
-            dual[i, k], last_dual[i, k] = min(max(guess, _TENTH * old), _F(0.9) * cost), old
-            wave[i, k], last_wave[i, k] = old_wave + ahead[k] * (old_wave - last_wave[i, k]), old_wave
-            inverse[i, k] = _ONE / cost
+def _label(state: _State, positive: Lanes) -> Lanes:
+    """Start on a batch, and give the lanes that have both classes."""
+    samples, count = len(positive), dot(positive, positive)
+    present = (count > 0) * (count < samples)
+    above, below = where(present, samples / 2 / count, 1), where(present, samples / 2 / (samples - count), 1)
+    for i in range(samples):
+        state.sign[i], state.weight[i] = 2 * positive[i] - 1, where(positive[i], above, below)
+        state.dual[i], state.last_dual[i] = full(0), 0 - state.weight[i]
+        state.wave[i], state.last_wave[i] = full(0), -2 * state.sign[i] * state.weight[i]
+    return present
 
 
 @part
-def _turn(by_sample: np.ndarray, by_lane: np.ndarray, active: np.ndarray, limit: float) -> bool:
-    """One Newton step on every sample's equation and on the intercept. False once no lane is `active`."""
-    signed, dual, wave, z = by_sample[0], by_sample[1], by_sample[2], by_sample[5]
-    inverse, gaps, damping, mean, level = by_sample[6], by_sample[7], by_sample[8], by_lane[1], by_lane[2]
-    sums = np.zeros((7, LANES), _F)
-    surplus, stiffness, moved, falling, moving = sums[0], sums[1], sums[2], sums[3], sums[4]
-    size, extent = sums[5], sums[6]
-    for i in range(len(signed)):
-        for k in range(LANES):
-            sign, current = np.copysign(_ONE, signed[i, k]), dual[i, k]
-            share = current * inverse[i, k]
-            gap, curvature = (
-                sign * z[i, k] + current - _log_ratio(_ONE - share, share),
-                current * (_ONE - share),
-            )
-            damped = _ONE / (_ONE + curvature)
-            gaps[i, k], damping[i, k] = gap, damped
-            surplus[k] += sign * (current - curvature * damped * gap)
-            stiffness[k] += curvature * damped
-    for k in range(LANES):
-        mean[k], moving[k] = surplus[k] / stiffness[k] if active[k] else mean[k], _F(active[k])
-    for i in range(len(signed)):
-        for k in range(LANES):
-            sign, current = np.copysign(_ONE, signed[i, k]), dual[i, k]
-            share, change = current * inverse[i, k], (gaps[i, k] + sign * mean[k]) * damping[i, k]
-            # Each dual stays strictly between 0 and its cost.
-            fall = min(max(change, _F(0.9) * (share - _TWO)), _F(0.9))
-            current = max(current - moving[k] * current * (_ONE - share) * fall, _F(1e-7) * level[k])
-            shift = moving[k] * (z[i, k] + _TWO * sign * current - wave[i, k])
-            dual[i, k], wave[i, k] = current, wave[i, k] + shift
-            moved[k] += shift * shift
-            size[k] += current * current
-            extent[k] += (z[i, k] + sign * current) * (z[i, k] + sign * current)
-            falling[k] += _F(change < _F(-0.3))  # a tiny dual can grow a lot without moving the wave yet
-    remaining = 0
-    for k in range(LANES):
-        active[k] &= not (moved[k] <= limit * min(size[k], extent[k]) and falling[k] == 0)
-        remaining += active[k]
-    return remaining > 0
+def _extrapolate(state: _State, penalty: Lanes, ahead: Lanes) -> None:
+    for i in range(len(state.dual)):
+        dual, wave, cost = state.dual[i], state.wave[i], state.weight[i] * penalty
+        guess = dual + ahead * (dual - state.last_dual[i])
+        state.dual[i], state.last_dual[i] = minimum(maximum(guess, 0.1 * dual), 0.9 * cost), dual
+        state.wave[i], state.last_wave[i] = wave + ahead * (wave - state.last_wave[i]), wave
+        state.inverse[i] = 1 / cost
 
 
-@inline
-def _log_ratio(above: Any, below: Any) -> np.float32:
-    """log(above / below) as a power of 2 and a series, since a call to the C library would not vectorise."""
-    bits = _F(below).view(np.int32)
-    power = np.int32(np.int32(_F(above).view(np.int32) - bits + np.int32(1 << 22)) >> np.int32(23))
-    near = np.int32(bits + np.int32(power << np.int32(23))).view(_F)
-    s = (above - near) / (above + near)
-    square = s * s
-    return _F(power) * _F(0.6931471805599453) + s * (
-        _TWO + square * (_F(2 / 3) + square * (_F(2 / 5) + square * _F(2 / 7)))
+@part
+def _intercept(state: _State) -> Lanes:
+    """Linearise every sample's equation, and give the mean decision under which the duals then sum to 0."""
+    signs, duals, inverse, z, gaps, damping = (
+        state.sign,
+        state.dual,
+        state.inverse,
+        state.z,
+        state.gap,
+        state.damping,
     )
+    surplus = stiffness = full(0)
+    for i in range(len(duals)):
+        sign, dual = signs[i], duals[i]
+        share = dual * inverse[i]
+        gap, curvature = sign * z[i] + dual - log_ratio(1 - share, share), dual * (1 - share)
+        damped = 1 / (1 + curvature)
+        gaps[i], damping[i] = gap, damped
+        surplus += sign * (dual - curvature * damped * gap)
+        stiffness += curvature * damped
+    return surplus / stiffness
+
+
+@part
+def _turn(state: _State, mean: Lanes, active: Lanes, least: Lanes, limit: float) -> Lanes:
+    """One Newton step on every sample's equation. Gives the lanes that have converged."""
+    signs, duals, waves, z = state.sign, state.dual, state.wave, state.z
+    inverse, gaps, damping = state.inverse, state.gap, state.damping
+    moved = size = extent = lowest = full(0)
+    for i in range(len(duals)):
+        sign, dual = signs[i], duals[i]
+        share, change = dual * inverse[i], (gaps[i] + sign * mean) * damping[i]
+        # Each dual stays strictly between 0 and its cost.
+        fall = minimum(maximum(change, 0.9 * (share - 2)), 0.9)
+        dual = maximum(dual - active * dual * (1 - share) * fall, least)
+        decision = z[i] + sign * dual
+        shift = active * (decision + sign * dual - waves[i])
+        duals[i], waves[i] = dual, waves[i] + shift
+        moved, size, extent = moved + shift * shift, size + dual * dual, extent + decision * decision
+        lowest = minimum(lowest, change)
+    # A tiny dual can grow a lot without moving the wave yet.
+    return (moved <= limit * minimum(size, extent)) * (lowest >= -0.3)

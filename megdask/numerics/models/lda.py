@@ -42,14 +42,12 @@ def _in_batches(
         for part in _parts(estimated, max(*fold.shape, fold.rows // 8) * classes):
             out[..., part], sound = adaptive.decide(labels[:, part])
             unsolved[part] = ~sound
-    if not estimated.all():
-        basis = fold.basis(free_intercept=True)
-        for real in (np.float32, np.float64):
-            if (wanted := unsolved & ~estimated).any():
-                fixed = FixedShrinkage(basis, fold.shape[1], classes, real)
-                for part in _parts(wanted, max(len(labels), fold.rows // 8) * classes):
-                    out[..., part], sound = fixed.decide(labels[:, part], shrinkage[part])
-                    unsolved[part] = ~sound
+    # A fixed shrinkage has one answer to float64's rounding, so a lone labelling needs no principal axes.
+    if not estimated.all() and len(shrinkage) > 1:
+        fixed = FixedShrinkage(fold.basis(free_intercept=True), fold.shape[1], classes)
+        for part in _parts(~estimated, max(len(labels), fold.rows // 8) * classes):
+            out[..., part], sound = fixed.decide(labels[:, part], shrinkage[part])
+            unsolved[part] = ~sound
     return unsolved
 
 

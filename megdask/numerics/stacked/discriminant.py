@@ -3,8 +3,8 @@
 import numpy as np
 
 from megdask.numerics.jit import kernel, part
-from megdask.numerics.stacked.algebra import add_multiple, dot, factor, row_products, solve
-from megdask.numerics.stacked.lanes import (
+from megdask.numerics.lane_algebra import add_multiple, dot, factor, row_products, solve
+from megdask.numerics.lanes import (
     WIDTH,
     Lanes,
     aligned,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from megdask.numerics.jit import inline, kernel, part
-from megdask.numerics.stacked.algebra import add_multiple, dot, factor, fill, row_products, solve
-from megdask.numerics.stacked.lanes import (
+from megdask.numerics.lane_algebra import add_multiple, dot, factor, fill, row_products, solve
+from megdask.numerics.lanes import (
     WIDTH,
     Lanes,
     absolute,
@@ -30,6 +30,7 @@ from megdask.numerics.stacked.stack import Stack, has_new_members, ones, read_sa
 LOGISTIC, HINGE, SQUARED = range(3)
 _TOLERANCE = 5e-5  # of the range of the training decisions, and of the length of the weights
 _MOST_STEPS, _MOST_TRIALS = 40, 12
+_STALEST = 0.3
 _LEAST_PIVOT = 1e-3
 _ROUNDING = 1e-6  # of a Newton step, for each unit of the Hessian's trace
 _STIFFEST = 1e7  # C times the trace
@@ -49,7 +50,9 @@ class _Fit(NamedTuple):
     curvature: Lanes
     w: Lanes
     direction: Lanes
+    scatter: Lanes
     hessian: Lanes
+    lower: Lanes
 
 
 @kernel
@@ -68,6 +71,7 @@ def fit(
     for batch in range(len(members)):
         if has_new_members(members, batch):
             trace, usable = _pose(read_samples(stack, members[batch], room), design, train, features, loss)
+            row_products(problem.design.T, ones(train), problem.scatter)
         sound = usable
         for output in range(outputs):
             present = _label(problem, as_lanes(labels)[:, batch], classes, 1 if classes == 2 else output)
@@ -75,7 +79,9 @@ def fit(
                 penalty = as_lanes(penalties)[step, batch]
                 penalty = 0.5 / penalty if loss == SQUARED else penalty
                 sound *= (penalty * trace <= _STIFFEST) * (penalty * sqrt(trace) >= _FAINTEST)
-                sound *= 1 - _minimise(problem, penalty, _ROUNDING * (1 + penalty * trace), sound * present)
+                sound *= 1 - _minimise(
+                    problem, penalty, _ROUNDING * (1 + penalty * trace), sound * present, step == 0
+                )
                 found = as_lanes(decisions)[step, :, output, batch]
                 for i in range(len(found)):
                     found[i] = dot(design[train + i], problem.w)
@@ -88,7 +94,8 @@ def _allocate(design: Lanes, loss: int) -> _Fit:
     samples, size = design.shape
     target, cost, f, change, pull, curvature = zeros(6, samples)
     w, direction = zeros(2, size)
-    return _Fit(design, loss, target, cost, f, change, pull, curvature, w, direction, zeros(size, size))
+    scatter, hessian, lower = zeros(size, size), zeros(size, size), zeros(size, size)
+    return _Fit(design, loss, target, cost, f, change, pull, curvature, w, direction, scatter, hessian, lower)
 
 
 @part
@@ -127,40 +134,62 @@ def _label(problem: _Fit, labels: Lanes, classes: int, positive: int) -> Lanes:
 
 
 @part
-def _minimise(problem: _Fit, penalty: Lanes, rounding: Lanes, active: Lanes) -> Lanes:
-    """Improve the `active` lanes, and give those that have not converged."""
+def _minimise(problem: _Fit, penalty: Lanes, rounding: Lanes, active: Lanes, from_zero: bool) -> Lanes:
+    """Improve the `active` lanes, and give those that have not converged.
+
+    A step is off by as much as the curvature has changed since it was factored, which `stale` bounds.
+    """
     w, direction, change = problem.w, problem.direction, problem.change
     penalised = len(w) - (problem.loss != HINGE)
     fill(change, 0)
     _move(problem, penalty, full(0))
-    curvature_changed = True
-    for _ in range(_MOST_STEPS):
+    stale = full(0 if problem.loss == SQUARED else 1)
+    shared = from_zero or problem.loss == SQUARED
+    if shared:
+        _factor_scatter(problem, penalised, penalty)
+    for turn in range(_MOST_STEPS):
         if not any_lane(active):
             break
-        if curvature_changed:
-            _factor_hessian(problem, penalised)
+        renewed = active * (stale > _STALEST) * (turn > 0 or not shared)
+        if any_lane(renewed):
+            row_products(problem.design.T, problem.curvature, problem.hessian)
+            _factor_hessian(problem, penalised, renewed)
+            stale = where(renewed, 0, stale)
         largest, spread = _newton_step(problem, penalised, active)
         linear, quadratic = dot(direction[:penalised], w), dot(direction[:penalised], direction)
         start = linear - dot(problem.pull, change)
         slope, bend, crossed = _move(problem, penalty, full(1))
-        # The step is off by as much as the curvature changes along it.
-        error = rounding + (largest if problem.loss == LOGISTIC else full(0))
+        drift = largest if problem.loss == LOGISTIC else crossed
+        error = rounding + stale + drift
         length = sqrt(maximum(dot(w[:penalised], w) + 2 * linear + quadratic, 0))
         close = (error * largest <= _TOLERANCE * spread) * (error * sqrt(quadratic) <= _TOLERANCE * length)
-        active *= 1 - close * (crossed == 0)
+        active *= 1 - close * (error < 1 if problem.loss == HINGE else full(1))
         step = _search(problem, penalty, active, start, linear, quadratic, slope, bend)
         add_multiple(w, step, direction)
-        curvature_changed = problem.loss == LOGISTIC or any_lane(crossed + (step != 1))
+        stale += step * drift + ((step != 1) if problem.loss == HINGE else full(0))
     return active
 
 
 @part
-def _factor_hessian(problem: _Fit, penalised: int) -> None:
-    hessian = problem.hessian
-    row_products(problem.design.T, problem.curvature, hessian)
+def _factor_scatter(problem: _Fit, penalised: int, penalty: Lanes) -> None:
+    """The Hessian of equal costs without weights, which all labellings share."""
+    curvature = penalty * _derivatives(full(0), full(1), problem.loss)[1]
+    for i in range(len(problem.hessian)):
+        for j in range(i + 1):
+            problem.hessian[i, j] = curvature * problem.scatter[i, j]
+    _factor_hessian(problem, penalised, full(1))
+
+
+@part
+def _factor_hessian(problem: _Fit, penalised: int, renewed: Lanes) -> None:
+    """Add the penalty to the loss's `hessian`, and keep its factor in some lanes of `lower`."""
+    hessian, lower = problem.hessian, problem.lower
     for j in range(penalised):
         hessian[j, j] += 1
     factor(hessian)
+    for i in range(len(lower)):
+        for j in range(i + 1):
+            lower[i, j] = where(renewed, hessian[i, j], lower[i, j])
 
 
 @part
@@ -171,7 +200,7 @@ def _newton_step(problem: _Fit, penalised: int, active: Lanes) -> tuple[Lanes, L
     add_multiple(direction[:penalised], full(-1), problem.w)
     for i in range(len(design)):
         add_multiple(direction, problem.pull[i], design[i])
-    solve(problem.hessian, direction)
+    solve(problem.lower, direction)
     for j in range(len(direction)):
         direction[j] = where(active, direction[j], 0)
     largest, lowest, highest = full(0), full(np.inf), full(-np.inf)

@@ -6,8 +6,8 @@ import numpy as np
 
 from megdask.numerics.fold import Fold, ScaledFold, TestRows
 from megdask.numerics.jit import inline, part
-from megdask.numerics.stacked.algebra import fill
-from megdask.numerics.stacked.lanes import WIDTH, Lanes, absolute, as_lanes, maximum, sqrt, where, zeros
+from megdask.numerics.lane_algebra import fill
+from megdask.numerics.lanes import WIDTH, Lanes, absolute, as_lanes, maximum, sqrt, where, zeros
 
 _ROOM = 2**17  # values of one problem; beyond it, WIDTH of them leave the cache
 _MOST_CLASSES = 8  # more would share a factorisation, as permutations do
@@ -48,8 +48,7 @@ class Stack(NamedTuple):
 
 @inline
 def has_new_members(members: np.ndarray, batch: int) -> bool:
-    """Members rise, so a batch is like the one before only if both hold a single member."""
-    return batch == 0 or members[batch - 1, 0] != members[batch, -1]
+    return batch == 0 or (members[batch - 1] != members[batch]).any()
 
 
 @part

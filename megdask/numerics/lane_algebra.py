@@ -1,7 +1,9 @@
 """Linear algebra with one small matrix in each lane."""
 
+import numpy as np
+
 from megdask.numerics.jit import inline, part
-from megdask.numerics.stacked.lanes import Lanes, full, minimum, sqrt
+from megdask.numerics.lanes import Lanes, full, minimum, sqrt
 
 
 @inline
@@ -45,7 +47,7 @@ def row_products(matrix: Lanes, weights: Lanes, out: Lanes) -> None:
 def _four(matrix: Lanes, top: int, k: int) -> tuple:
     last = len(matrix) - 1
     return (
-        matrix[top, k],
+        matrix[min(top, last), k],
         matrix[min(top + 1, last), k],
         matrix[min(top + 2, last), k],
         matrix[min(top + 3, last), k],
@@ -60,6 +62,21 @@ def _plus(sums: tuple, factor: Lanes, four: tuple) -> tuple:
         sums[2] + factor * four[2],
         sums[3] + factor * four[3],
     )
+
+
+@part
+def shared_product(matrix: np.ndarray, x: Lanes, out: Lanes) -> None:
+    """`out = matrix @ x`, for one float32 matrix in all lanes. Eight rows' sums stay in registers."""
+    for top in range(0, len(matrix), 8):
+        upper = lower = (full(0), full(0), full(0), full(0))
+        for k in range(len(x)):
+            upper, lower = (
+                _plus(upper, x[k], _four(matrix, top, k)),
+                _plus(lower, x[k], _four(matrix, top + 4, k)),
+            )
+        for i, total in enumerate(upper + lower):
+            if top + i < len(matrix):
+                out[top + i] = total
 
 
 @part

@@ -82,6 +82,13 @@ def _power_of_two(builder: Any, exponent: Any) -> Any:
     return builder.bitcast(builder.shl(biased, ir.Constant(_INTEGERS, 23)), _VECTOR)
 
 
+def _octaves(builder: Any, above: Any, below: Any) -> Any:
+    """log2(above / below), rounded, from the bits: those of a positive float rise with its logarithm."""
+    difference = builder.sub(builder.bitcast(above, _INTEGERS), builder.bitcast(below, _INTEGERS))
+    rounded = builder.add(difference, ir.Constant(_INTEGERS, 1 << 22))
+    return builder.sitofp(builder.ashr(rounded, ir.Constant(_INTEGERS, 23)), _VECTOR)
+
+
 full = _lanewise(lambda _, number: number)
 sqrt = _lanewise(lambda builder, x: _call(builder, "sqrt", x))
 absolute = _lanewise(lambda builder, x: _call(builder, "fabs", x))
@@ -90,6 +97,7 @@ maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">
 minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 any_lane = _lanewise(_any_set, types.boolean)
 _floor = _lanewise(lambda builder, x: _call(builder, "floor", x))
+_rounded_log2 = _lanewise(_octaves)
 _two_to_the = _lanewise(_power_of_two)
 
 
@@ -156,3 +164,25 @@ def exp(x: Lanes) -> Lanes:
     return _two_to_the(n) * (
         1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
     )
+
+
+@inline
+def log_ratio(above: Lanes, below: Lanes) -> Lanes:
+    """log(above / below) as a power of 2 and a series."""
+    power = _rounded_log2(above, below)
+    near = below * _two_to_the(power)
+    s = (above - near) / (above + near)
+    square = s * s
+    return power * np.log(2) + s * (2 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7))))
+
+
+def batched(values: np.ndarray, dtype: type = np.float32) -> np.ndarray:
+    """(..., lane) -> (..., batch, WIDTH). The last lane fills up the last batch."""
+    lanes = values.shape[-1]
+    padded: np.ndarray = np.empty((*values.shape[:-1], lanes + -lanes % WIDTH), dtype)
+    padded[..., :lanes], padded[..., lanes:] = values, values[..., -1:]
+    return padded.reshape(*values.shape[:-1], -1, WIDTH)
+
+
+def unbatched(values: np.ndarray, lanes: int) -> np.ndarray:
+    return values.reshape(*values.shape[:-2], -1)[..., :lanes]
