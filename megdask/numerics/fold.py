@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from megdask.numerics.jit import kernel
+from megdask.numerics.spectrum import centred, extreme_eigenvalues
 
 _RANK = 1e-13  # eigenvalues below this share of the largest are rounding
 _MANY_COLUMNS = 200
@@ -53,10 +54,7 @@ class Fold:
 
     def quick_cross(self) -> np.ndarray:
         """`single_cross` where no fit to this fold could magnify its errors much, and else `cross`."""
-        if (
-            self.rows <= len(self.gram)
-            or np.linalg.eigvalsh(self.gram)[1] < _REGULAR * self.gram.diagonal().mean()
-        ):
+        if self.rows <= len(self.gram) or self.eigenvalues[0] < _REGULAR * self.gram.diagonal().mean():
             return self.cross
         # Z-scored samples sum to 0. A penalised intercept would magnify what rounding leaves of that sum.
         return self.single_cross - self.single_cross.mean(1, keepdims=True)
@@ -72,14 +70,13 @@ class Fold:
         return "gram" in vars(self)
 
     @cached_property
+    def eigenvalues(self) -> tuple[float, float]:
+        """About the least and the greatest of the centred `gram`, apart from the 0 that centring leaves."""
+        return extreme_eigenvalues(np.ascontiguousarray(self.gram))
+
+    @property
     def has_dependent_samples(self) -> bool:
-        """Whether some sample is nearly a combination of the others, apart from their mean."""
-        level = self.gram.diagonal().mean()
-        try:
-            np.linalg.cholesky(self.gram + level * (1 - _DEPENDENT * np.eye(len(self.gram))))
-        except np.linalg.LinAlgError:
-            return True
-        return False
+        return self.eigenvalues[0] < _DEPENDENT * self.gram.diagonal().mean()
 
     def is_well_conditioned(self, weight: float) -> bool:
         """Whether iterating on 1 + weight * gram costs less than factoring it."""
@@ -137,14 +134,6 @@ def with_ones(matrix: np.ndarray) -> np.ndarray:
     return np.concatenate([matrix, np.ones((len(matrix), 1))], axis=1)
 
 
-def centred(gram: np.ndarray) -> np.ndarray:
-    """The Gram matrix of the samples less their mean."""
-    means = gram.mean(0)
-    result = gram - means
-    result -= (means - means.mean())[:, None]
-    return result
-
-
 def _eigen(matrix: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
     values, vectors = np.linalg.eigh(matrix)
     kept = values > _RANK * max(values[-1], scale)
@@ -193,7 +182,7 @@ class ScaledFold(Fold):
         if self.rows <= self.shape[0]:
             return self.cross
         first = (self._test.raw[0] - self.mean) * self.scale
-        return self._test.differences @ _scaled_single(self.train, self.scale).T + self.train @ first
+        return (_scaled_single(self.train, self.scale) @ self._test.differences.T).T + self.train @ first
 
 
 class _Derived(Fold):
@@ -236,11 +225,11 @@ class InnerFold(_Derived):
 
     @cached_property
     def gram(self) -> np.ndarray:
-        return self._outer.gram[self._train[:, None], self._train]
+        return self._outer.gram.take(self._train, 0).take(self._train, 1)
 
     @cached_property
     def cross(self) -> np.ndarray:
-        return self._outer.gram[self._test[:, None], self._train]
+        return self._outer.gram.take(self._test, 0).take(self._train, 1)
 
 
 class FoldWithout(_Derived):

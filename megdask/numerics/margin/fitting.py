@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from megdask.numerics.fold import Fold, with_ones
+from megdask.numerics.lanes import WIDTH
 from megdask.numerics.margin import sketched
 from megdask.numerics.margin.batched import solve_together
 from megdask.numerics.margin.newton import solve_exactly
@@ -24,12 +25,17 @@ def decide(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray, 
     """See `contract.Decide`. A penalty is C. Each output of each labelling is one binary problem."""
     outputs, steps = count_outputs(classes), len(penalties)
     positive = one_vs_rest(labels, classes).reshape(len(labels), -1)
-    penalties = np.tile(np.minimum(penalties, _HARD_MARGIN if hinge else np.inf), outputs).astype(float)
+    penalties = np.concatenate([np.minimum(penalties, _HARD_MARGIN if hinge else np.inf)] * outputs, axis=1)
     if fold.trace == 0:  # only flat features: a tie, which rounding must not break
         decisions = np.zeros((steps, fold.rows, positive.shape[1]), np.float32)
     elif fold.exact and not sketched.suits(fold, outputs, penalties[-1]).any():
         decisions = _exactly(fold, positive, penalties, hinge).astype(np.float32)
-    elif len(labels) <= 64 and steps > 1 and (penalties == penalties[:, :1]).all():
+    elif (
+        len(labels) <= 64
+        and steps > 1
+        and positive.shape[1] > WIDTH
+        and (penalties == penalties[:, :1]).all()
+    ):
         decisions = _each_once(fold, positive, penalties, hinge, outputs)
     else:
         decisions = _together(fold, positive, penalties, hinge, outputs)
@@ -63,7 +69,9 @@ def _together(
     decisions = np.empty((len(penalties), fold.rows, len(usable)), np.float32)
     unsolved = np.ones(len(usable), bool)
     for suited, solve in solvers:
-        if len(taken := np.flatnonzero(suited & unsolved)) == len(usable):
+        if not unsolved.any():
+            return decisions
+        if len(taken := (suited & unsolved).nonzero()[0]) == len(usable):
             decisions, unsolved = solve(positive, penalties)
         elif len(taken):
             decisions[:, :, taken], unsolved[taken] = solve(positive.take(taken, 1), penalties.take(taken, 1))

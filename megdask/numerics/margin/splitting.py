@@ -6,11 +6,12 @@ z = R v with R = (K - rho) / (K + rho), and the second is one scalar equation pe
 magnifies an error. So each turn shrinks the error by the norm of R, whatever the labels and C.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from megdask.numerics.fold import Fold, centred, with_ones
+from megdask.numerics.fold import Fold
 from megdask.numerics.jit import kernel, part
 from megdask.numerics.lane_algebra import dot, shared_product
 from megdask.numerics.lanes import (
@@ -27,6 +28,7 @@ from megdask.numerics.lanes import (
     where,
     zeros,
 )
+from megdask.numerics.spectrum import centred, inverse, regular, row_means
 
 _TOLERANCE = 2e-4  # of the length of rho a or of f, whichever is less
 _STIFFEST = 1e9  # rho C; beyond it, float32 loses the duals beside their costs
@@ -37,10 +39,7 @@ class Splitting:
     """`rho` is the one that makes `rate`, the norm of R, least."""
 
     def __init__(self, fold: Fold) -> None:
-        self._fold, self._system, samples = fold, centred(fold.gram), fold.shape[0]
-        # The constant direction, which belongs to the intercept, gets the mean eigenvalue.
-        self._system += np.trace(self._system) / (samples * max(samples - 1, 1))
-        least, most = np.sqrt(np.maximum(np.linalg.eigvalsh(self._system)[[0, -1]], 0))
+        self._fold, (least, most) = fold, map(math.sqrt, fold.eigenvalues)
         self.rho, self.rate = least * most, max((most - least) / (most + least), 0.1) if least else 1.0
 
     def suits(self, penalties: np.ndarray) -> np.ndarray:
@@ -51,23 +50,42 @@ class Splitting:
 
     def solve(self, positive: np.ndarray, penalties: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(step, row, problem) decisions along each path of C, and the problems left unsolved."""
-        rho, rate, eye = self.rho, self.rate, np.eye(len(positive))
-        reflection = centred(eye - 2 * rho * np.linalg.inv(self._system + rho * eye)).astype(_F)
-        tolerance, turns = _TOLERANCE * (1 - rate) / rate, min(int(15 - 15 / np.log(rate)), 200)
-        solutions, unsolved = _solve(
-            reflection, batched(positive), batched(rho * penalties), tolerance, turns
-        )
-        solutions, unsolved = (unbatched(each, positive.shape[1]) for each in (solutions, unsolved))
-        test = (self._fold.single_cross - self._fold.gram.mean(0)) / rho
-        return with_ones(test - test.mean(1, keepdims=True)).astype(_F) @ solutions, unsolved > 0
+        rho, rate, gram = self.rho, self.rate, np.ascontiguousarray(self._fold.gram)
+        tolerance, turns = _TOLERANCE * (1 - rate) / rate, min(int(15 - 15 / math.log(rate)), 200)
+        found = _solve(_reflection(gram, rho), batched(positive), batched(rho * penalties), tolerance, turns)
+        solutions, unsolved = (unbatched(each, positive.shape[1]) for each in found)
+        return _test_rows(np.ascontiguousarray(self._fold.single_cross), gram, rho) @ solutions, unsolved > 0
+
+
+@kernel
+def _reflection(gram: np.ndarray, rho: float) -> np.ndarray:
+    """R, without the constant direction, which belongs to the intercept."""
+    system = regular(gram)
+    for i in range(len(gram)):
+        system[i, i] += rho
+    reflection = -2 * rho * inverse(system)
+    for i in range(len(gram)):
+        reflection[i, i] += 1
+    return centred(reflection).astype(_F)
+
+
+@kernel
+def _test_rows(cross: np.ndarray, gram: np.ndarray, rho: float) -> np.ndarray:
+    """What multiplies a solution: the products of the centred samples over rho, and 1 for its mean."""
+    train_means, test_means = row_means(gram), row_means(cross)
+    rows, whole = np.ones((len(cross), len(gram) + 1), _F), train_means.mean()
+    for i in range(len(cross)):
+        for j in range(len(gram)):
+            rows[i, j] = (cross[i, j] - train_means[j] - (test_means[i] - whole)) / rho
+    return rows
 
 
 class _State(NamedTuple):
-    """By sample. `weight` balances the classes, `inverse` is 1 / (rho c_i), and `dual` is rho |a|."""
+    """By sample. `weight` balances the classes, `per_cost` is 1 / (rho c_i), and `dual` is rho |a|."""
 
     sign: Lanes
     weight: Lanes
-    inverse: Lanes
+    per_cost: Lanes
     dual: Lanes
     wave: Lanes
     last_dual: Lanes
@@ -87,8 +105,8 @@ def _solve(
         np.empty((len(penalties), samples + 1, batches, WIDTH), _F),
         np.zeros((batches, WIDTH), _F),
     )
-    sign, weight, inverse, dual, wave, last_dual, last_wave, z, gap, damping = zeros(10, samples)
-    state = _State(sign, weight, inverse, dual, wave, last_dual, last_wave, z, gap, damping)
+    sign, weight, per_cost, dual, wave, last_dual, last_wave, z, gap, damping = zeros(10, samples)
+    state = _State(sign, weight, per_cost, dual, wave, last_dual, last_wave, z, gap, damping)
     for batch in range(batches):
         present = _label(state, as_lanes(positive)[:, batch])
         level, last_level, mean = full(0), full(-1), full(0)
@@ -132,16 +150,16 @@ def _extrapolate(state: _State, penalty: Lanes, ahead: Lanes) -> None:
         guess = dual + ahead * (dual - state.last_dual[i])
         state.dual[i], state.last_dual[i] = minimum(maximum(guess, 0.1 * dual), 0.9 * cost), dual
         state.wave[i], state.last_wave[i] = wave + ahead * (wave - state.last_wave[i]), wave
-        state.inverse[i] = 1 / cost
+        state.per_cost[i] = 1 / cost
 
 
 @part
 def _intercept(state: _State) -> Lanes:
     """Linearise every sample's equation, and give the mean decision under which the duals then sum to 0."""
-    signs, duals, inverse, z, gaps, damping = (
+    signs, duals, per_cost, z, gaps, damping = (
         state.sign,
         state.dual,
-        state.inverse,
+        state.per_cost,
         state.z,
         state.gap,
         state.damping,
@@ -149,7 +167,7 @@ def _intercept(state: _State) -> Lanes:
     surplus = stiffness = full(0)
     for i in range(len(duals)):
         sign, dual = signs[i], duals[i]
-        share = dual * inverse[i]
+        share = dual * per_cost[i]
         gap, curvature = sign * z[i] + dual - log_ratio(1 - share, share), dual * (1 - share)
         damped = 1 / (1 + curvature)
         gaps[i], damping[i] = gap, damped
@@ -162,11 +180,11 @@ def _intercept(state: _State) -> Lanes:
 def _turn(state: _State, mean: Lanes, active: Lanes, least: Lanes, limit: float) -> Lanes:
     """One Newton step on every sample's equation. Gives the lanes that have converged."""
     signs, duals, waves, z = state.sign, state.dual, state.wave, state.z
-    inverse, gaps, damping = state.inverse, state.gap, state.damping
+    per_cost, gaps, damping = state.per_cost, state.gap, state.damping
     moved = size = extent = lowest = full(0)
     for i in range(len(duals)):
         sign, dual = signs[i], duals[i]
-        share, change = dual * inverse[i], (gaps[i] + sign * mean) * damping[i]
+        share, change = dual * per_cost[i], (gaps[i] + sign * mean) * damping[i]
         # Each dual stays strictly between 0 and its cost.
         fall = minimum(maximum(change, 0.9 * (share - 2)), 0.9)
         dual = maximum(dual - active * dual * (1 - share) * fall, least)

@@ -3,9 +3,10 @@
 import numpy as np
 
 from megdask.numerics.classes import MANY_CLASSES, class_moments, class_rows
-from megdask.numerics.fold import Fold, centred
+from megdask.numerics.fold import Fold
 from megdask.numerics.gradients import conjugate_gradients
 from megdask.numerics.models.contract import Shape, one_vs_rest
+from megdask.numerics.spectrum import centred
 
 _FAINTEST = 1e-11  # of the trace; a smaller penalty is lost in the rounding of the products
 
