@@ -8,7 +8,9 @@ from typing import Self
 from megdask.features.chain import Chain
 from megdask.fitting.decoder import Decoder, load_model
 from megdask.fitting.stacks import LANES
+from megdask.numerics.classes import MANY_CLASSES
 from megdask.numerics.lanes import WIDTH
+from megdask.numerics.margin.sketched import is_large_and_tall
 from megdask.numerics.models.contract import Model, Shape, count_outputs
 from megdask.numerics.stacked import solvers as stacked
 from megdask.plan.axes import separate_dims
@@ -145,9 +147,10 @@ class Workload:
         matrices = 12 * shape.features * (shape.samples + shape.rows) + 8 * size * (
             4 * shape.samples + 3 * shape.rows
         )
-        return matrices + shape.outputs * shape.labellings * (
-            8 * shape.rows + (12 * self.steps + 30) * shape.samples
-        )
+        # Many classes of a tall fold are fitted from their means, or a batch at a time.
+        by_class = shape.outputs >= MANY_CLASSES and is_large_and_tall(shape.samples, shape.features)
+        per_sample = 3 + 4 * self.steps * bool(self.inner_folds) if by_class else 12 * self.steps + 30
+        return matrices + shape.outputs * shape.labellings * (12 * shape.rows + per_sample * shape.samples)
 
     def _score_bytes(self, block: Mapping[str, int], cells: int) -> float:
         scores = math.prod(block.get(dim, 1) for dim in ("time", "test_time", "permutation", "left_out"))

@@ -2,9 +2,23 @@
 
 import numpy as np
 
-from megdask.numerics.jit import inline, part
+from megdask.numerics.jit import inline, kernel, part
 
 _SMALL = 2**22  # bytes; up to here, LAPACK's packing and numba's copies cost more than they save
+
+
+@kernel
+def factorise(system: np.ndarray) -> np.ndarray:
+    """`upper_factor`, for Python."""
+    return upper_factor(system)
+
+
+@kernel
+def solve_rows(upper: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    solutions = np.empty(rows.shape)
+    for k in range(len(rows)):
+        solutions[k] = solve(upper, rows[k].copy())
+    return solutions
 
 
 @part

@@ -83,10 +83,17 @@ def test_a_labelling_does_not_depend_on_those_beside_it():
 @pytest.mark.parametrize("name", ["logistic", "svm", "ridge"])
 @pytest.mark.parametrize(
     "shape, C, signal, well_conditioned",
-    [((600, 450), 1e-5, 0.1, True), ((450, 600), 1e-5, 1, True), ((900, 12), 10, 2, False)],
+    [
+        ((600, 450), 1e-5, 0.1, True),
+        ((450, 600), 1e-5, 1, True),
+        ((900, 12), 10, 2, False),
+        ((1800, 150), 1, 0.1, False),
+        ((1800, 150), 10, 2, False),
+        ((330, 400), 1, 0.1, False),
+    ],
 )
 def test_shortcuts_on_large_folds(name, shape, C, signal, well_conditioned):
-    """Without a factor, or with one from a sample of the rows."""
+    """Without a factor, or with one from a sample of the rows or from float32 products."""
     rng, y = np.random.default_rng(2), np.arange(shape[0] + 30) % 3
     X = rng.standard_t(3, (len(y), 40)) @ rng.normal(size=(40, shape[1])) / 6 + rng.normal(
         size=(len(y), shape[1])
@@ -139,3 +146,22 @@ def test_a_fit_that_does_not_converge_is_an_error(monkeypatch, name, solver, out
     monkeypatch.setattr(f"megdask.numerics.{solver}", lambda *_: outcome)
     with pytest.raises(InputError, match=f"'{name}' with C = 5 did not converge"):
         MODELS[name].decide(Fold(np.eye(4), np.eye(4), True), np.eye(4, 1, dtype=int), 2, np.array([[5.0]]))
+
+
+@pytest.mark.parametrize(("name", "penalty"), [("logistic", 1), ("svm", 0.01), ("ridge", 1), ("lda", np.nan)])
+def test_many_classes(name, penalty, monkeypatch):
+    """Under permutations too, and where a class is absent."""
+    rng, y = np.random.default_rng(4), np.arange(3000, dtype=np.int16) % 120
+    X = rng.normal(size=(3000, 20)) @ rng.normal(size=(20, 90)) / 4 + rng.normal(size=(3000, 90))
+    X = zscore(X + 0.3 * rng.normal(size=(120, 90))[y])
+    labels = np.column_stack([y, rng.permutation(np.minimum(y, 118))])
+    monkeypatch.setattr("megdask.numerics.margin.fitting._exactly", None)
+    found = MODELS[name].decide(Fold(X, X[:50] + 0.5), labels, 120, np.full((1, 2), float(penalty)))[0]
+    for ours, codes in zip(np.moveaxis(found, 2, 0), labels.T, strict=True):
+        if name in ("ridge", "lda"):
+            expected = reference_decisions(name, penalty, X, codes, X[:50] + 0.5)[:, [0, 118]]
+        else:
+            expected = np.hstack(
+                [reference_decisions(name, penalty, X, codes == k, X[:50] + 0.5) for k in (0, 118)]
+            )
+        assert disagreement(ours[:, [0, 118]], expected) < 1e-3

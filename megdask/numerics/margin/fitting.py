@@ -11,13 +11,15 @@ from megdask.numerics.lanes import WIDTH
 from megdask.numerics.margin import sketched
 from megdask.numerics.margin.batched import solve_together
 from megdask.numerics.margin.newton import solve_exactly
+from megdask.numerics.margin.optimality import is_optimal
 from megdask.numerics.margin.splitting import Splitting
 from megdask.numerics.models.contract import Shape, count_outputs, not_converged, one_vs_rest
 
 _SINGULAR = 1e13  # beyond this C times the trace, the penalty is lost in the data's rounding
 _SINGLE = 4e6  # the same for float32 products
-_HARMLESS = 2e5  # below it, their rounding cannot move the decisions by 1e-4 of their range
 _STIFFEST = 1e9  # and for float32 gradients
+_STIFFEST_HINGE = 2e4  # the same, for each sample
+_FAINTEST = 1e-3  # C times the root of the trace
 _HARD_MARGIN = 1e9  # the SVM is within 1 / C of its limit, and beyond this C its slack would be rounding
 
 
@@ -26,16 +28,12 @@ def decide(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray, 
     outputs, steps = count_outputs(classes), len(penalties)
     positive = one_vs_rest(labels, classes).reshape(len(labels), -1)
     penalties = np.concatenate([np.minimum(penalties, _HARD_MARGIN if hinge else np.inf)] * outputs, axis=1)
+    one_path = steps > 1 and (penalties == penalties[:, :1]).all()
     if fold.trace == 0:  # only flat features: a tie, which rounding must not break
         decisions = np.zeros((steps, fold.rows, positive.shape[1]), np.float32)
     elif fold.exact and not sketched.suits(fold, outputs, penalties[-1]).any():
         decisions = _exactly(fold, positive, penalties, hinge).astype(np.float32)
-    elif (
-        len(labels) <= 64
-        and steps > 1
-        and positive.shape[1] > WIDTH
-        and (penalties == penalties[:, :1]).all()
-    ):
+    elif len(labels) <= 64 and positive.shape[1] > WIDTH and one_path:
         decisions = _each_once(fold, positive, penalties, hinge, outputs)
     else:
         decisions = _together(fold, positive, penalties, hinge, outputs)
@@ -56,8 +54,8 @@ def _together(
 ) -> np.ndarray:
     """Each problem goes to the solvers that suit it in turn, and at last to Newton's method."""
     # float32 cannot hold a tiny C's decisions beside the intercept, nor a huge C's slack beside the margin.
-    usable = penalties[0] * np.sqrt(fold.trace) >= 1e-3
-    stiffest = 2e4 * len(positive) if hinge else _STIFFEST
+    usable = penalties[0] * np.sqrt(fold.trace) >= _FAINTEST
+    stiffest = _STIFFEST_HINGE * len(positive) if hinge else _STIFFEST
     large = usable & sketched.suits(fold, outputs, penalties[-1])
     shared = usable & ~large & (penalties[-1] * fold.trace <= stiffest) & (not fold.exact)
     solvers: list[tuple[np.ndarray, Callable]] = [(shared, partial(_by_gradients, fold, hinge))]
@@ -126,10 +124,7 @@ def _duals(fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: bool)
             solutions, converged = solve_exactly(
                 train @ train.T, np.empty(0), positive, penalties, hinge, False
             )
-            harmless = penalties.max() * fold.trace < _HARMLESS
-            if converged.all() and (
-                harmless or _is_optimal(fold.train, positive, penalties[0], solutions[0])
-            ):
+            if converged.all() and is_optimal(fold.train, positive, penalties[0], solutions[0]):
                 return solutions
     gram = fold.gram + 1 if hinge else fold.gram
     return _by_newton(gram, np.empty(0), positive, penalties, hinge)
@@ -150,23 +145,11 @@ def _by_newton(
     return solutions
 
 
-def _is_optimal(
-    train: np.ndarray, positive: np.ndarray, penalties: np.ndarray, solutions: np.ndarray
-) -> bool:
-    """Whether each logistic dual is, in float64, what a decision very near its taken calls for."""
-    duals, sign = solutions[:-1], np.where(positive, 1, -1)
-    decisions = train @ (train.T @ duals) + solutions[-1]
-    cost = penalties * len(train) / 2 / np.where(positive, positive.sum(0), (~positive).sum(0))
-    slack = 1e-4 * np.ptp(decisions, axis=0)
-    least, most = (cost * np.exp(-np.logaddexp(0, sign * decisions + shift)) for shift in (slack, -slack))
-    return bool((np.abs(sign * duals - np.clip(sign * duals, least, most)) <= slack / train.size).all())
-
-
 def seconds(shape: Shape) -> float:
     """See `contract.Model`."""
     samples, size = shape.samples, min(shape.samples, shape.features)
     problems = shape.outputs * shape.labellings * (1 + 0.3 * (shape.steps - 1))
-    if shape.labellings == 1:
+    if shape.labellings == 1 and not sketched.is_large_and_tall(samples, shape.features):
         return 1e-4 + problems * (2e-5 + 6e-11 * samples * size**2 + 2e-7 * samples)
     solving = 20 * samples * (4e-11 * size + 1e-9)
     return 3e-4 + 3e-10 * size**3 + problems * (solving + 2e-11 * shape.rows * size)

@@ -17,7 +17,8 @@ from megdask.numerics.jit import kernel, part
 from megdask.numerics.margin.losses import derivatives, draw_by_curvature, next_step
 from megdask.numerics.pace import paced
 
-_TOLERANCE = 4e-4  # of the range of the training decisions, for two steps in a row
+_TOLERANCE = 4e-4  # of the range of the training decisions, for the last step
+_BEFORE_LAST = 5  # times that: one small step alone may be chance
 _MOST_STEPS, _STEPS_PER_FACTOR = 80, 4
 _ROOM = 2**22  # values of one array for a batch of problems
 _LARGE = 2**18  # values of a design
@@ -25,12 +26,13 @@ _STIFFEST = 1e8  # C times the trace
 _F = np.float32
 
 
+def is_large_and_tall(samples: int, features: int) -> bool:
+    return samples >= 3 * features and samples * features >= _LARGE
+
+
 def suits(fold: Fold, outputs: int, penalties: np.ndarray) -> np.ndarray:
     """For which C. Under permutations, common classes are quicker in the fold's principal axes."""
-    samples, features = fold.shape
-    shaped = (
-        samples >= 3 * features and samples * features >= _LARGE and (fold.exact or outputs >= MANY_CLASSES)
-    )
+    shaped = is_large_and_tall(*fold.shape) and (fold.exact or outputs >= MANY_CLASSES)
     return shaped & (penalties * fold.trace <= _STIFFEST)
 
 
@@ -46,7 +48,7 @@ class _Batch:
     direction: np.ndarray
     descent: np.ndarray
     progress: np.ndarray
-    small_steps: np.ndarray
+    moved: np.ndarray
 
     def subset(self, chosen: np.ndarray) -> Self:
         return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
@@ -81,19 +83,21 @@ class Sketched:
                 break
             descents = batch.pull @ self._design - self._penalised * batch.w
             for k, number in enumerate(batch.numbers):
-                if turn % _STEPS_PER_FACTOR == 0 or (
-                    self._hinge and np.count_nonzero(batch.pull[k]) < self._rows
-                ):
+                if turn % _STEPS_PER_FACTOR == 0:
                     factors[number] = self._factor(batch.f[k], batch.signed[k])
                 last = batch.direction[k], batch.descent[k], batch.progress[k]
                 batch.progress[k] = _turn(factors[number], descents[k], *last)
             changes = batch.direction @ self._design.T
             state = batch.signed, batch.f, batch.pull, batch.w
             moved = _advance(*state, batch.direction, changes, self._penalised, self._hinge)
-            batch.descent, batch.small_steps = descents, (batch.small_steps + 1) * (moved <= _TOLERANCE)
-            if (finished := batch.small_steps == 2).any():
-                w[batch.numbers[finished]], unsolved[batch.numbers[finished]] = batch.w[finished], False
-                batch = batch.subset(~finished)
+            finished = (moved <= _TOLERANCE) & (batch.moved <= _BEFORE_LAST * _TOLERANCE)
+            batch.descent, batch.moved = descents, moved
+            # With few samples inside the margin, each kink matters: that takes Newton's method.
+            kinked = self._hinge and np.count_nonzero(batch.pull, axis=1) < 2 * w.shape[1]
+            if (leaving := finished | kinked).any():
+                w[batch.numbers[leaving]] = batch.w[leaving]
+                unsolved[batch.numbers[finished & np.logical_not(kinked)]] = False
+                batch = batch.subset(~leaving)
         return unsolved
 
     def _start(self, members: np.ndarray, penalty: np.ndarray, w: np.ndarray) -> _Batch:
@@ -106,7 +110,7 @@ class Sketched:
         f = w @ self._design.T if w.any() else np.zeros_like(signed)
         pull, no_step = _pulls(f, signed, self._hinge), np.zeros_like(w)
         return _Batch(
-            numbers, signed, f, pull, w, no_step, no_step.copy(), np.full(len(w), np.inf), np.zeros(len(w))
+            numbers, signed, f, pull, w, no_step, no_step.copy(), np.full(len(w), np.inf), np.ones(len(w))
         )
 
     def _factor(self, f: np.ndarray, signed: np.ndarray) -> np.ndarray:

@@ -60,6 +60,13 @@ def _parts(chosen: np.ndarray, values_each: int) -> Iterator[slice | np.ndarray]
 def seconds(shape: Shape) -> float:
     """See `contract.Model`."""
     size, values = min(shape.samples, shape.features), shape.samples * shape.features
+    if shape.labellings == 1 or shape.outputs > _MOST_TO_SHARE:
+        direct = (
+            2e-4
+            + values * (1e-8 + 3e-11 * size)
+            + shape.outputs * (2e-5 + 4e-11 * shape.rows * shape.features)
+        )
+        return shape.steps * shape.labellings * direct
     if np.isnan(shape.penalty):
         each = (
             2e-5
@@ -68,5 +75,5 @@ def seconds(shape: Shape) -> float:
         )
     else:
         each = shape.outputs * (2e-6 + 2e-11 * size * (4 * shape.samples + shape.rows))
-    eigen = 4e-10 * size**3 if shape.labellings > 1 else 0
+    eigen = 4e-10 * size**3
     return 5e-4 + 5e-11 * size * values + eigen + shape.steps * shape.labellings * each

@@ -1,13 +1,18 @@
 """Ridge on numbers, or on classes coded -1 and 1. Held-out decisions are one matrix times the targets."""
 
+from functools import partial
+
 import numpy as np
 
+from megdask.numerics.cholesky import factorise, solve_rows
 from megdask.numerics.classes import MANY_CLASSES, class_moments, class_rows
 from megdask.numerics.fold import Fold
-from megdask.numerics.gradients import conjugate_gradients
+from megdask.numerics.gradients import Operator, conjugate_gradients
 from megdask.numerics.models.contract import Shape, one_vs_rest
 from megdask.numerics.spectrum import centred
 
+_LARGE = 300  # samples and features
+_DAMPING = 1e-4  # of the mean eigenvalue: above the rounding of float32 products
 _FAINTEST = 1e-11  # of the trace; a smaller penalty is lost in the rounding of the products
 
 
@@ -59,8 +64,8 @@ def _deviations(fold: Fold, penalty: float, targets: np.ndarray) -> np.ndarray:
     if penalty < _FAINTEST * fold.trace:
         train, test, squares, _ = fold.basis(free_intercept=True)
         return test[:, :-1] / (squares[:-1] + penalty) @ (train[:, :-1].T @ targets)
-    if fold.exact and targets.shape[1] <= 4 and fold.is_well_conditioned(1 / penalty):
-        weights, solved = _iterate(fold.train, penalty, targets - targets.mean(0))
+    if fold.exact and targets.shape[1] <= 4 and min(fold.shape) >= _LARGE and not fold.has_gram:
+        weights, solved = _iterate(fold, penalty, (targets - targets.mean(0)).T)
         if solved:
             return fold.apply(weights) - fold.train.mean(0) @ weights
     if fold.wide:
@@ -82,13 +87,30 @@ def _deviations(fold: Fold, penalty: float, targets: np.ndarray) -> np.ndarray:
     return (fold.test - mean).astype(np.float32) @ weights
 
 
-def _iterate(train: np.ndarray, penalty: float, targets: np.ndarray) -> tuple[np.ndarray, bool]:
-    def multiply(weights: np.ndarray) -> np.ndarray:
-        fitted = weights @ train.T
-        return (fitted - fitted.mean(1, keepdims=True)) @ train + penalty * weights
+def _iterate(fold: Fold, penalty: float, targets: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Weights by conjugate gradients. Where those need a factor at all, one from float32 products will do."""
+    train, plain = fold.train, fold.is_well_conditioned(1 / penalty)
+    dual = fold.wide and not plain
 
-    weights, _, solved = conjugate_gradients(multiply, np.copy, targets.T @ train, 1e-6)
-    return weights.T, bool(solved.all())
+    def centre(rows: np.ndarray) -> np.ndarray:
+        return rows - rows.mean(1, keepdims=True)
+
+    def multiply(x: np.ndarray) -> np.ndarray:
+        return penalty * x + (centre(centre(x) @ train @ train.T) if dual else centre(x @ train.T) @ train)
+
+    try:
+        precondition = np.copy if plain else _rough_inverse(train if dual else train.T, penalty)
+    except np.linalg.LinAlgError:
+        return train, False
+    x, _, solved = conjugate_gradients(multiply, precondition, targets if dual else targets @ train, 1e-6)
+    return (centre(x) @ train if dual else x).T, bool(solved.all())
+
+
+def _rough_inverse(rows: np.ndarray, penalty: float) -> Operator:
+    single = rows.astype(np.float32)
+    system = single @ single.T
+    system.flat[:: len(system) + 1] += max(penalty, _DAMPING * system.diagonal().mean())
+    return partial(solve_rows, factorise(system))
 
 
 def seconds(shape: Shape) -> float:

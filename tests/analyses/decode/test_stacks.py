@@ -20,14 +20,13 @@ CASES = {
     "pairs, repeated": {
         "pairwise": True,
         "cv": {"folds": 3, "repeats": 3},
-        "permutations": 0,
         "model": "svm",
     },
     "pairs of groups": {
         "pairwise": True,
+        "permutations": 0,
         "average_groups": 2,
         "cv": {"folds": 3, "repeats": 3},
-        "permutations": 0,
     },
     "pairs, left out": {"pairwise": True, "cv": "leave-one-out", "permutations": 0},
     "pairs, crossed": {"pairwise": True, "where": {"half": 0}, "test": {"where": {"half": 1}}},
@@ -61,3 +60,13 @@ def test_together_as_alone(study, monkeypatch, case):
     for name in {"score", "null", "fold_score", "selected", "confusion", "decision"} & set(alone):
         # One near tie in a thousand may fall the other way.
         assert np.isclose(together[name], alone[name], atol=1e-3, equal_nan=True).mean() > 0.995, name
+
+
+def test_large_details_are_kept_only_if_asked_for(study, monkeypatch):
+    def details(**keys):
+        written = {name for stage in plan_of(study, **keys).stages for name in stage.writes}
+        return written & {"decision", "confusion"}
+
+    assert details() == {"decision", "confusion"} and details(decisions=False) == {"confusion"}
+    monkeypatch.setattr("megdask.analyses.decode.coordinates._MOST_DETAILS", 5 * 5 * 5 - 1)
+    assert details() == set() and details(decisions=True, confusion=True) == {"decision", "confusion"}
