@@ -87,9 +87,9 @@ def test_a_labelling_does_not_depend_on_those_beside_it():
         ((600, 450), 1e-5, 0.1, True),
         ((450, 600), 1e-5, 1, True),
         ((900, 12), 10, 2, False),
-        ((1800, 150), 1, 0.1, False),
-        ((1800, 150), 10, 2, False),
-        ((330, 400), 1, 0.1, False),
+        ((1800, 150), 0.01, 0.1, False),
+        ((1800, 150), 0.01, 2, False),
+        ((330, 400), 0.001, 0.1, False),
     ],
 )
 def test_shortcuts_on_large_folds(name, shape, C, signal, well_conditioned):

@@ -46,18 +46,25 @@ def reference_decisions(name, value, X_train, y, X_test):
         problems = np.unique(y)[int(classes == 2) :]
         return np.column_stack([_svm_l1_by_duality(value, X_train, y == k, X_test) for k in problems])
     estimator = reference_estimator(name, value, classes)
-    if name == "svm" and len(X_train) * (1 if value > 10 else 100) <= X_train.shape[1]:
+    if name == "svm" and (len(X_train) * (1 if value > 10 else 100) <= X_train.shape[1]):
         # On wide data with a large C, and on very wide data, the primal solver stops short of the optimum.
-        getattr(estimator, "estimator", estimator).set_params(dual=True, tol=1e-10, max_iter=1_000_000)
+        _by_duals(estimator)
     with warnings.catch_warnings(), np.errstate(divide="ignore", invalid="ignore"):
         # Flat features, single samples and line searches at the limit of precision all warn.
         warnings.simplefilter("ignore")
         fitted = estimator.fit(X_train, y)
+        if name == "svm" and fitted.score(X_train, y) == 1:  # so it does where the classes separate
+            fitted = _by_duals(estimator).fit(X_train, y)
     if name == "naive_bayes":
         posterior = fitted.predict_log_proba(X_test)
         return np.diff(posterior) if classes == 2 else posterior
     decisions = fitted.decision_function(X_test) if classes else fitted.predict(X_test)
     return decisions.reshape(len(X_test), -1)
+
+
+def _by_duals(estimator):
+    getattr(estimator, "estimator", estimator).set_params(dual=True, tol=1e-10, max_iter=1_000_000)
+    return estimator
 
 
 def _svm_l1_by_duality(C, X_train, members, X_test):
