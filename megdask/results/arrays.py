@@ -117,7 +117,7 @@ class StoredArray:
         values = blank_chunk(self.shape, self.dtype)
         for position in self.positions():
             if whole or chunk_path(self.folder, position).exists():
-                values[*self.extent(position), ...] = self.read_chunk(position)
+                values[self.extent(position)] = self.read_chunk(position)
         return xr.Variable(
             self.dims, values.astype(str) if self.dtype == object else values, dict(self.attrs)
         )

@@ -29,7 +29,7 @@ class Earlier:
     def __init__(self, folder: Path, attrs: Mapping[str, Any]) -> None:
         self.folder, self.attrs = folder, attrs
         # Format 1 recorded the study's fingerprint alone.
-        whole_study = [[changes.OTHER_DATA, attrs["study_fingerprint"], {}]]
+        whole_study: list = [[changes.OTHER_DATA, attrs["study_fingerprint"], {}]]
         self.basis: Mapping[str, Any] = attrs.get("basis", {"ingredients": whole_study, "variants": {}})
         self.ingredients = tuple(Ingredient(*entry) for entry in self.basis["ingredients"])
 
