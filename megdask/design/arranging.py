@@ -99,7 +99,7 @@ def _arrangement(
     if options.average_groups:
         arranged = in_groups(arranged, order if order and order.suspected else None, options, seed, notes)
     check_movement(arranged, options)
-    return arranged
+    return arranged._replace(in_runs=bool(order and order.runs.certain))
 
 
 def check_movement(arranged: Arrangement, options: Options, whole: bool = False) -> None:

@@ -103,7 +103,13 @@ def assemble(segments: Segments, options: Options, notes: list[str]) -> Layout:
         what for part in parts for what in (part.arrangement.revision, part.table.revision)
     )
     revisions = [Revision(2, what) for what in changes if what]
-    return Layout(assemblies, subjects, attrs, _trial_counts(parts, subjects, options), tuple(revisions))
+    return Layout(
+        assemblies,
+        subjects,
+        attrs,
+        _trial_counts(parts, subjects, options) | _in_runs(parts, subjects),
+        tuple(revisions),
+    )
 
 
 def _sides(units: Units, options: Options) -> tuple[Sampled | None, Sampled | None]:
@@ -188,6 +194,15 @@ def _null_in_words(parts: Sequence[Labelled]) -> str:
         for null in others
     )
     return f"Labels were {usual}{alike}.{''.join(exceptions)}"
+
+
+def _in_runs(parts: Sequence[Labelled], subjects: list[str]) -> dict[str, Any]:
+    """A contrast needs to know, since under drift such labels score below chance."""
+    in_runs = [part.units.segments for part in parts if part.arrangement.in_runs]
+    names = {subject.subject_name() for segments in in_runs for subject in segments.by_subject()}
+    described = {"long_name": "Whether alike labels follow each other in the recording."}
+    flags = [name in names for name in subjects]
+    return {"labels_in_runs": ("subject", flags, described)} if any(flags) else {}
 
 
 def _trial_counts(parts: Sequence[Labelled], subjects: list[str], options: Options) -> dict[str, Any]:

@@ -31,6 +31,8 @@ class Arrangement(NamedTuple):
     null: str
     revision: str = ""
     ungrouped: Segments | None = None
+    in_runs: bool = False
+    """Whether alike labels certainly follow each other in the recording."""
 
 
 class Folds(NamedTuple):

@@ -21,6 +21,7 @@ _TRIAL_COUNTS = {
     "trials_per_stimulus": ("trials per stimulus", "repetitions"),
 }
 """A result's coordinate -> what it counts, and the key that limits that."""
+_MOST_SUBJECTS = 0.5
 _TELLING_VALUES = 10
 """Two subjects whose scores agree in so many distinct values did not agree by chance."""
 
@@ -98,6 +99,29 @@ def check_trials(sides: Sequence[Side], groups: pd.Series | None, covariate: pd.
             raise InputError(
                 f"{fault.replace('UNIT', unit)}. More trials score better, which would pass for an effect. "
                 f"Run {listing(dict.fromkeys(side.name for side in sides))} with '{key}: {fewest}'."
+            )
+
+
+def check_orders(spec: ContrastSpec, sides: Sequence[Side], groups: pd.Series | None) -> None:
+    """Under drift, labels in runs score below chance: a held-out run is nearest to one of another class."""
+    none = xr.zeros_like(sides[0].score.subject, float)
+    first, *others = (none + side.score.coords.get("labels_in_runs", 0) for side in sides)
+    lowered = first - others[0].variable if others else first
+    if groups is not None:
+        in_first = (groups.cat.codes == 0).to_numpy()
+        lowered = lowered.isel(subject=in_first).mean("subject") - lowered.isel(subject=~in_first).mean(
+            "subject"
+        )
+    elif spec.covariate is None:
+        lowered = lowered.mean("subject")
+    else:
+        return
+    for sign, safe in ((1, "greater"), (-1, "less")):
+        if spec.tail != safe and (sign * lowered >= _MOST_SUBJECTS).any():
+            raise InputError(
+                "The labels come in runs on only one side of this comparison. Under slow drift that lowers "
+                f"its scores, which would pass for an effect. Compare like designs, or set 'tail: {safe}', "
+                "the direction that drift cannot fake."
             )
 
 

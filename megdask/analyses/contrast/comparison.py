@@ -180,6 +180,7 @@ def _check(comparison: Comparison, study: Study | None) -> None:
     mirrored = groups is not None and spec.tail == "both" and groups.value_counts().nunique() == 1
     checks.check_reachable(spec, comparison.outline.arrangements // (1 + mirrored), subjects)
     checks.check_trials(sides, groups, comparison.covariate)
+    checks.check_orders(spec, sides, groups)
     if comparison.uses_stored_nulls:
         checks.check_nulls(spec, sides)
     checks.check_distinct_recordings(sides[0], study)

@@ -15,7 +15,7 @@ from megdask.results.sweeps import spec_of, specs_of, sweep_dims, unpadded
 from megdask.spec.contrast import ContrastSpec
 
 _TIME_SLACK = 1e-9
-_COUNTS = ("training_trials", "smallest_class")
+_DESIGN = ("training_trials", "smallest_class", "labels_in_runs")
 _SEPARATE = "Analyse them with 'subjects: separate'."
 
 
@@ -69,13 +69,13 @@ def read_side(name: str, given: object, spec: ContrastSpec) -> Side:
     check_independent(given, f"To compare conditions or groups, give each subject a model. {_SEPARATE}")
     if any(keys.get("subjects") in ("average", "concatenate") for keys in specs_of(given)):
         raise InputError(f"{name!r} pools its subjects, and a contrast needs a score for each. {_SEPARATE}")
-    kept = given[[variable for variable in ("score", "chance", "null", *_COUNTS) if variable in given]]
+    kept = given[[variable for variable in ("score", "chance", "null", *_DESIGN) if variable in given]]
     result = _by_subject(name, _within(kept if sweep_dims(given) else unpadded(kept), spec))
     chance = need(result, "chance", "one, or the key 'chance'") if spec.chance is None else spec.chance
     why_no_null = _why_no_null(given)
     return Side(
         name=name,
-        score=_with_trial_counts(result, given),
+        score=_with_design(result, given),
         chance=xr.DataArray(chance),
         null=result.null if "null" in result and not why_no_null else None,
         why_no_null=why_no_null,
@@ -145,9 +145,9 @@ def _by_subject(name: str, result: xr.Dataset) -> xr.Dataset:
     return result.isel(subject=subjects != ALL) if "sweep" in result.attrs else result
 
 
-def _with_trial_counts(result: xr.Dataset, whole: xr.Dataset) -> xr.DataArray:
-    """The score, with the counts as coordinates. Format 1 has none, but lists unaveraged trials."""
-    counts = {name: result[name].variable for name in _COUNTS if name in result}
+def _with_design(result: xr.Dataset, whole: xr.Dataset) -> xr.DataArray:
+    """The score, with its design as coordinates. Format 1 has none, but lists unaveraged trials."""
+    counts = {name: result[name].variable for name in _DESIGN if name in result}
     lists_trials = "truth" in whole.coords and {"subject", "sample"} == set(whole.truth.dims)
     if not counts and lists_trials and not any(spec_of(whole).get(key) for key in ("instances", "test")):
         listed = (whole.stimulus != "").sum("sample").sel(subject=result.subject.values)

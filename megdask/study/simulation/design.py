@@ -46,7 +46,7 @@ def default_effects(table: pd.DataFrame, sensors: int) -> list[Effect]:
     back, left = ["left-occipital", "right-occipital"], ["left-temporal", "left-frontal"]
     onsets = np.arange(WORDS) * WORD_SECONDS
     rows = [
-        *((f"class{i + 1}", None, (t + 0.05, t + 0.35), None, "class", 0.045) for i, t in enumerate(onsets)),
+        *((f"class{i + 1}", None, (t + 0.05, t + 0.35), None, "class", 0.08) for i, t in enumerate(onsets)),
         *((f"word{i + 1}", None, (t + 0.05, t + 0.25), back, "word", 0.03) for i, t in enumerate(onsets)),
         *((f"det{n}", f"det{n}_onset", (0.1, 0.3), back, "det", 0.05) for n in "12"),
         *((f"noun{n}", f"noun{n}_onset", (0.1, 0.4), back, "noun", 0.08) for n in "12"),
