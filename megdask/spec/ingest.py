@@ -10,6 +10,7 @@ from megdask.spec.analysis import Names, Span
 from megdask.spec.base import OneOrMore, Spec
 
 _TableName = Literal["trials", "stimuli", "participants", "events"]
+_AnyTableName = Literal[_TableName, "bids"]
 
 
 def _texts(events: Any) -> list:
@@ -47,8 +48,11 @@ def _by_table(encoding: Any) -> Any:
 class TablesSpec(Spec):
     """How the user's tables are read."""
 
-    encoding: Annotated[dict[_TableName, _Encoding], BeforeValidator(_by_table)] = Field(default_factory=dict)
-    """Of all text tables, or by table as in `{trials: utf-16}`; by default UTF-8."""
+    encoding: Annotated[dict[_AnyTableName, _Encoding], BeforeValidator(_by_table)] = Field(
+        default_factory=dict
+    )
+    """Of all text tables, or by table as in `{trials: utf-16}`; by default UTF-8. BIDS's sidecars take
+    only the one for `bids`."""
     trial_rows: Annotated[dict[str, Annotated[list[str], OneOrMore]], BeforeValidator(_by_column)] | None = (
         None
     )

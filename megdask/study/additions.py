@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ class Additions:
         self.needs_column = stimulus is not None or stimuli is not None
         self.stimuli, self.stimulus_file = None, _file(stimuli)
         if stimuli is not None:
-            self.stimuli = read_table(stimuli, [self.column, "stimulus"], spec.encoding.get("stimuli"))
+            self.stimuli = self._read_stimuli(stimuli)
         self.trials = {} if trials is None else self._trial_tables(trials, subjects)
         self.participants: dict[str, Participant] = {}
         if participants is not None:
@@ -44,6 +45,13 @@ class Additions:
             from megdask.study.montage import read_montage  # it imports MNE, which arrays do without
 
             self.montage = read_montage(montage)
+
+    def _read_stimuli(self, table: Table) -> pd.DataFrame:
+        """A row without a stimulus, such as one of units, must not turn numbers into text."""
+        read = partial(read_table, table, [self.column, "stimulus"], self.spec.encoding.get("stimuli"))
+        stimuli = read()
+        key = joins.stimulus_key(stimuli, self.column)
+        return read({key: []}) if stimuli[key].hasnans else stimuli
 
     def _trial_tables(
         self, trials: Table | Mapping[str, Table], subjects: list[str]

@@ -17,7 +17,7 @@ class EmptyTable(InputError):
     """A file without rows, which is a fault in most places."""
 
 
-def read_cells(path: Path, encoding: str | None, bids: bool) -> tuple[Lines, str]:
+def read_cells(path: Path, encoding: str | None, bids: bool, errors: str) -> tuple[Lines, str]:
     """Each line's number and cells, and the separator."""
     if not path.is_file():
         raise InputError(f"The table {path} does not exist. Check the path.")
@@ -25,7 +25,7 @@ def read_cells(path: Path, encoding: str | None, bids: bool) -> tuple[Lines, str
         raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for a table. Is it one?")
     if path.suffix.lower() in WORKBOOKS:
         return list(enumerate(_first_sheet(path), 1)), ""
-    content = _text(path, encoding)
+    content = _text(path, encoding, errors)
     if '"' in content and _quotes_are_text(content, bids):
         return list(enumerate((line.split("\t") for line in content.split("\n")), 1)), "\t"
     separator = max("\t;,", key=lambda separator: _regularity(content, separator))
@@ -36,13 +36,14 @@ def read_cells(path: Path, encoding: str | None, bids: bool) -> tuple[Lines, str
         raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from None
 
 
-def _text(path: Path, encoding: str | None) -> str:
+def _text(path: Path, encoding: str | None, errors: str) -> str:
     try:
-        return path.read_text(encoding=encoding or "utf-8").removeprefix("\ufeff")
+        return path.read_text(encoding or "utf-8", errors).removeprefix("\ufeff")
     except UnicodeError:
         raise InputError(
             f"{path} is not {encoding or 'UTF-8'} text. Give its `encoding` (E-Prime's is utf-16), which may "
-            "differ by table, as in --encoding trials=utf-16. Or save it as 'CSV UTF-8' or as a workbook."
+            "differ by table, as in --encoding trials=utf-16 or bids=cp1252. "
+            "Or save it as 'CSV UTF-8' or as a workbook."
         ) from None
 
 

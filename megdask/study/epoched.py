@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 Numbering = tuple[int, np.ndarray]
 """The length of a list of trials, and the rows in it of the trials that are here."""
+UNLISTED = -1
+"""The row of a trial that the list lacks."""
+_LISTS = 6
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,14 @@ class Epoched:
     sfreq: float
     files: tuple[Path, ...] = ()
     before_drops: tuple[Numbering, ...] = ()
-    """Among the events that were chosen, among all events, and among the epochs that were given."""
+    """Among the chosen events, all events, and the epochs that were given. Then, without the events that have
+    no name, among the stored ones, the chosen ones and all."""
     history: History = field(default_factory=History)
 
     @property
     def numberings(self) -> tuple[Numbering, ...]:
         kept = len(self.trials), np.arange(len(self.trials))
-        return kept, *(self.before_drops or (kept, kept, kept))
+        return kept, *(self.before_drops or [kept] * _LISTS)
 
 
 def from_array(

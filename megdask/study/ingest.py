@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pandas.api.types import is_list_like
 
 from megdask.errors import InputError, listing
 from megdask.spec.ingest import IngestSpec
 from megdask.study.additions import Additions
-from megdask.study.epoched import Epoched
+from megdask.study.epoched import UNLISTED, Epoched
 from megdask.study.history import STORED
 from megdask.study.participants import Participant, find_subject, read_participants
 from megdask.study.readers.naming import Run, gather
@@ -118,7 +119,14 @@ def _by_column(columns: Any) -> dict[str, Any]:
         raise InputError(
             f"columns: got {columns!r:.80}. Give names with values, as in {{'task': 'imagery'}}."
         )
-    return {str(name): values for name, values in (columns or {}).items()}
+    return {str(name): _plain(values) for name, values in (columns or {}).items()}
+
+
+def _plain(values: Any) -> Any:
+    """An array or a Series of values is a list."""
+    if isinstance(values, Mapping):
+        return {subject: _plain(each) for subject, each in values.items()}
+    return list(values) if is_list_like(values) else values
 
 
 def _destination(path: Path, names: list[str], append: bool, overwrite: bool) -> Study | None:
@@ -199,6 +207,6 @@ def _kept(epoched: Epoched) -> list[str]:
     """What `update` needs to line up a table that still lists dropped trials. Reordered epochs have none."""
     masks = []
     for count, rows in epoched.before_drops:
-        if count > len(rows) and (np.diff(rows) > 0).all():
+        if count > len(rows) and (np.diff(rows, prepend=UNLISTED) > 0).all():
             masks.append("".join(np.where(np.isin(np.arange(count), rows), "1", "0")))
     return list(dict.fromkeys(masks))

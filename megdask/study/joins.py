@@ -4,26 +4,32 @@ import numpy as np
 import pandas as pd
 
 from megdask.errors import InputError, counted, listing, unknown
-from megdask.study.epoched import Epoched
+from megdask.study.epoched import UNLISTED, Epoched
 from megdask.study.tables import find_column, label, labels
 
 
 def trial_rows(epoched: Epoched, table: pd.DataFrame) -> pd.DataFrame:
     """A table's row for each trial, whether or not it still lists those that were dropped."""
     fitting = [rows for count, rows in epoched.numberings if count == len(table)]
+    fitting = [rows for rows in fitting if (rows != UNLISTED).any()]
     if not fitting:
         raise _wrong_length(epoched, table)
+    if len({(rows == UNLISTED).any() for rows in fitting}) > 1:
+        raise InputError(
+            "The trial table fits the events both with and without those that have no name. Name the events "
+            "that it lists in `event_id`, or put its columns in the table of events."
+        )
     if any(not np.array_equal(rows, fitting[0]) for rows in fitting):
         raise InputError(
             "The epochs were reordered, or the table fits both the epochs given and the events chosen, so "
             "the order of its rows is unclear. Set it as `epochs.metadata` instead."
         )
-    return table.iloc[fitting[0]].reset_index(drop=True)
+    return table.reset_index(drop=True).reindex(fitting[0]).reset_index(drop=True)
 
 
 def _wrong_length(epoched: Epoched, table: pd.DataFrame) -> InputError:
-    counts = {count for count, _ in epoched.numberings}
-    longer = sorted(counts - {len(epoched.trials)})
+    counts = {count for count, _ in epoched.numberings if count}
+    longer = sorted(count for count in counts if count > len(epoched.trials))
     before = f" ({' or '.join(map(str, longer))} before some were dropped)" if longer else ""
     telling = [name for name, cells in table.items() if cells.count() in counts]
     example = f", such as {listing(telling, 3)}" if telling else ""
@@ -36,14 +42,18 @@ def _wrong_length(epoched: Epoched, table: pd.DataFrame) -> InputError:
     )
 
 
-def stimulus_rows(shown: pd.Series, stimuli: pd.DataFrame) -> pd.DataFrame:
-    """Each trial's row of the stimulus table. Trials without a stimulus get empty cells."""
-    column = str(shown.name)
+def stimulus_key(stimuli: pd.DataFrame, column: str) -> str:
     key = find_column(stimuli.columns, column) or find_column(stimuli.columns, "stimulus")
     if key is None:
         raise InputError(
             f"The stimulus table lacks the stimulus column. {unknown('column', column, stimuli)}"
         )
+    return key
+
+
+def stimulus_rows(shown: pd.Series, stimuli: pd.DataFrame) -> pd.DataFrame:
+    """Each trial's row of the stimulus table. Trials without a stimulus get empty cells."""
+    key = stimulus_key(stimuli, str(shown.name))
     stimuli = stimuli[stimuli[key].notna()]
     known, wanted = labels(stimuli[key]), labels(shown)
     if shown.dtype.kind in "iuf":

@@ -14,6 +14,7 @@ import pandas as pd
 
 from megdask.errors import InputError, unknown
 from megdask.study import display
+from megdask.study.changes import recover
 from megdask.study.cortex import StoredCortex
 from megdask.study.history import History, event_table
 from megdask.study.sensors import DATA_TYPES, Sensors, to_info
@@ -283,6 +284,7 @@ def open_study(path: str | os.PathLike[str]) -> Study:
     ['01', '02']
     """
     root = Path(path).expanduser().resolve()
+    recover(root)
     attrs = root_attrs(root, "study")
     if attrs is None:
         if not read_attrs(root) and any(root.glob("*/trial_digest")):

@@ -77,12 +77,13 @@ def read_table(
     encoding: str | None = None,
     rows: Mapping[str, Sequence[str]] | None = None,
     bids: bool = False,
+    errors: str = "strict",
 ) -> pd.DataFrame:
     """A table with a header. A file's column names become lower case, and its empty cells missing values.
 
     A column is numeric if all its cells are numbers or marks such as `NA`, unless it is named in `text`.
     `rows` keeps those with one of these values in each column; with no values, those in which it is filled.
-    In a table as in `bids`, `n/a` is missing, and quotation marks are text.
+    In a table as in `bids`, `n/a` is missing, and quotation marks are text. `errors` is as in `open`.
     """
     missing = ("", "n/a") if bids else ("",)
     if isinstance(table, pd.DataFrame):
@@ -91,10 +92,12 @@ def read_table(
         frame = pd.DataFrame({str(name): _tidy(cells, missing) for name, cells in frame.items()}, frame.index)
         return _chosen_rows(frame, rows or {})
     path = _path(table)
-    header, lines, separator = _grid(path, encoding, bids)
+    header, lines, separator = _grid(path, encoding, bids, errors)
     if all(_NUMBER.fullmatch(name) for name in header if name):
         raise InputError(f"{path} starts with numbers ({listing(header, 4)}). Add a row of column names.")
     names = [name.lower() or "index" for name in header]
+    if bids:  # there, `RT` and `rt` are two columns
+        names = [name if names.count(name) == 1 else spelt for name, spelt in zip(names, header, strict=True)]
     _check_unique(names, path, "column")
     frame = _chosen_rows(
         pd.DataFrame([line.cells for line in lines], columns=names, dtype=object), rows or {}
@@ -102,7 +105,8 @@ def read_table(
     as_text, columns = {name.lower() for name in text}, {}
     for name in names:
         cells = frame[name].tolist()
-        numbers = None if name in as_text else _numbers(cells, separator, f"{path}, column {name!r}")
+        is_text = name in as_text or (bids and _has_unclear_commas(cells, separator))
+        numbers = None if is_text else _numbers(cells, separator, f"{path}, column {name!r}")
         words = [None if cell in missing else cell for cell in cells]
         columns[name] = pd.Series(words) if numbers is None else numbers
     return pd.DataFrame(columns)
@@ -203,12 +207,17 @@ def _check_unique(names: list[str], source: object, what: str) -> None:
         )
 
 
+def _has_unclear_commas(cells: list[str], separator: str) -> bool:
+    commas = [cell for cell in cells if "," in cell]
+    return bool(commas) and separator != ";" and all(map(_THOUSANDS.fullmatch, commas))
+
+
 def _numbers(cells: list[str], separator: str, where: str) -> np.ndarray | None:
     given = {cell for cell in cells if cell.lower() not in _NO_NUMBER}
     commas = [cell for cell in given if "," in cell]
     if not given or not all(map(_NUMBER.fullmatch, given)) or (commas and any("." in c for c in given)):
         return None
-    if commas and separator != ";" and all(map(_THOUSANDS.fullmatch, commas)):
+    if _has_unclear_commas(cells, separator):
         raise InputError(
             f"{where}: the comma in {min(commas)!r} may mark decimals or thousands. "
             "Write decimals with a point, and thousands with no mark."
@@ -217,9 +226,11 @@ def _numbers(cells: list[str], separator: str, where: str) -> np.ndarray | None:
     return values.astype(int) if all(cell.lstrip("+-").isdigit() for cell in cells) else values
 
 
-def _grid(path: Path, encoding: str | None = None, bids: bool = False) -> tuple[list[str], list[_Row], str]:
+def _grid(
+    path: Path, encoding: str | None = None, bids: bool = False, errors: str = "strict"
+) -> tuple[list[str], list[_Row], str]:
     """The header, the rows below it cut to its named columns, and the separator."""
-    lines, separator = read_cells(path, encoding, bids)
+    lines, separator = read_cells(path, encoding, bids, errors)
     rows = [_Row(line, [label(cell) for cell in cells]) for line, cells in lines]
     rows = [row for row in rows if any(row.cells)]
     start = _header_place(rows)

@@ -2,9 +2,8 @@
 
 import math
 import shutil
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from megdask import lock
 from megdask.errors import InputError
 from megdask.study import origins, zarr_io
+from megdask.study.changes import exclusive, recover, staging, swap
 from megdask.study.cortex import CORTEX_DIMS, Cortex
 from megdask.study.epoched import Epoched
 from megdask.study.scan import Scan
@@ -23,7 +22,6 @@ from megdask.study.store import SAMPLE, Study, Subject, chunk_checksum, chunk_fi
 from megdask.study.tables import label
 
 CHUNK_BYTES = 4 * 2**20
-LOCK_SECONDS = 120
 _RESERVED = (
     *("data", "trial", "channel", "time", "location", "sources", "source", "sensor", "operator"),
     *("channel_type", "channel_location", "trial_digest"),
@@ -33,40 +31,11 @@ _RESERVED = (
 def existing_study(path: Path) -> dict[str, Any] | None:
     """The attributes of the study at `path`, or None if the place is free. Anything else there is refused."""
     path = path.expanduser()
+    recover(path.resolve())
     attrs = zarr_io.root_attrs(path, "study")
     if attrs is None and path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} holds something that is not a megdask study. Choose another place.")
     return attrs
-
-
-@contextmanager
-def _staging(path: Path) -> Iterator[Path]:
-    """A hidden folder beside `path`, from which finished parts are renamed into place."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{path.name}.", suffix=".partial", dir=path.parent) as folder:
-        yield Path(folder)
-
-
-def _swap(new: Path, place: Path, folder: Path) -> None:
-    """Put `new` at `place`, and what was there into the staging folder."""
-    old = Path(tempfile.mkdtemp(dir=folder)) / "old"
-    try:
-        if place.exists():
-            place.rename(old)
-        new.rename(place)
-    finally:
-        if old.exists() and not place.exists():
-            old.rename(place)
-
-
-@contextmanager
-def _exclusive(root: Path) -> Iterator[None]:
-    """One change at a time, as batch jobs may each append a subject."""
-    try:
-        with lock.hold(root.with_name(f".{root.name}.lock"), LOCK_SECONDS):
-            yield
-    except lock.Locked as holder:
-        raise InputError(f"{root} is being changed by {holder}. Wait for it to end, or stop it.") from None
 
 
 def write_study(
@@ -82,29 +51,27 @@ def write_study(
     """
     root = path.expanduser().resolve()
     staged: dict[str, Path] = {}
-    with _staging(root) as folder:
+    with staging(root) as folder:
         for name, epoched in subjects:
             staged[name] = folder / f"subject{len(staged)}"
             write_subject(staged[name], name, epoched)
             stimulus = stimulus or ("stimulus" if "stimulus" in epoched.trials else None)
             del epoched  # or its samples would stay in memory while the next subject is read
-        with _exclusive(root):
+        with exclusive(root):
             if onto := destination():
-                _enrol(root, staged, onto.subjects, {"stimulus": onto.stimulus or stimulus}, folder)
+                _enrol(root, staged, onto.subjects, {"stimulus": onto.stimulus or stimulus})
             else:
-                _enrol(folder / "new", staged, {}, {"stimulus": stimulus, "simulation": simulation}, folder)
-                _swap(folder / "new", root, folder)
+                _enrol(folder / "new", staged, {}, {"stimulus": stimulus, "simulation": simulation})
+                swap(folder / "new", root, root)
             return open_study(root)
 
 
-def _enrol(
-    root: Path, staged: Mapping[str, Path], present: Mapping[str, Subject], attrs: dict, folder: Path
-) -> None:
+def _enrol(root: Path, staged: Mapping[str, Path], present: Mapping[str, Subject], attrs: dict) -> None:
     root.mkdir(exist_ok=True)
     groups = {name: subject.group.name for name, subject in present.items()}
     for name, group in staged.items():
         groups.setdefault(name, zarr_io.node_name(name, groups.values()))
-        _swap(group, root / groups[name], folder)
+        swap(group, root / groups[name], root)
     # A folder opens as a study, and a subject belongs to it, only once these attributes are written.
     zarr_io.open_group(root, zarr_io.stamp("study") | attrs | {"groups": list(groups.values())})
     zarr_io.consolidate(root)
@@ -167,7 +134,7 @@ def rewrite_subjects(
     `change` gives each subject's description with any new attributes, and the stimulus column.
     """
     root = path.expanduser().resolve()
-    with _staging(root) as folder, _exclusive(root):
+    with staging(root) as folder, exclusive(root):
         study, new = open_study(root), folder / "new"
         described, stimulus = change(study)
         shutil.copytree(root, new, copy_function=_link_or_copy)
@@ -179,7 +146,7 @@ def rewrite_subjects(
             describe_subject(group, epoched, subject.trial_digests, subject.attrs | attrs)
         zarr_io.open_group(new, {"stimulus": stimulus})
         zarr_io.consolidate(new)
-        _swap(new, root, folder)
+        swap(new, root, root)
         return open_study(root)
 
 
@@ -239,13 +206,13 @@ def write_sources(
     if cortex is not None:
         source_space = digest(cortex.point, cortex.points, cortex.faces)
         attrs |= {"source_space": source_space, "cortex": digest(source_space, list(channels), cortex.kernel)}
-    with _staging(study.path) as folder:
+    with staging(study.path) as folder:
         zarr_io.open_group(folder / "new", {**attrs, **origin, "fingerprint": fingerprint})
         zarr_io.write_array(folder / "new" / "sensor", ("sensor",), np.array(channels, object))
         chunks = min(256, len(operator)), len(channels)
         zarr_io.write_array(folder / "new" / "operator", ("source", "sensor"), operator, chunks=chunks)
         for name, values in cortex._asdict().items() if cortex else ():
             zarr_io.write_array(folder / "new" / name, CORTEX_DIMS[name], values)
-        with _exclusive(study.path):
-            _swap(folder / "new", study.subjects[subject].group / "sources", folder)
+        with exclusive(study.path):
+            swap(folder / "new", study.subjects[subject].group / "sources", study.path)
             zarr_io.consolidate(study.path)

@@ -18,11 +18,11 @@ _TYPES = {
 _TYPED_BY_THE_FILE = ("MEG", "NIRS", "HLU", "EYEGAZE", "PUPIL")
 
 
-def add_sidecars(opened: Opened, path: Path) -> None:
+def add_sidecars(opened: Opened, path: Path, encoding: str | None) -> None:
     """`mne_bids.read_raw_bids` is not the reader: it replaces the file's marks by the table's."""
     events, channels, electrodes = (_sidecar(path, kind) for kind in ("events", "channels", "electrodes"))
     if channels:
-        _describe_channels(opened.recording, channels)
+        _describe_channels(opened.recording, channels, encoding)
         opened.files.append(channels)
     if isinstance(opened.recording, mne.io.BaseRaw):
         opened.sidecar = events
@@ -44,8 +44,11 @@ def _sidecar(path: Path, suffix: str) -> Path | None:
     return None
 
 
-def _describe_channels(recording: "mne.BaseEpochs | mne.io.BaseRaw", file: Path) -> None:
-    table = read_table(file, ["name"], bids=True)
+def _describe_channels(
+    recording: "mne.BaseEpochs | mne.io.BaseRaw", file: Path, encoding: str | None
+) -> None:
+    # Many published tables have a Latin-1 µ among the units, which are not used.
+    table = read_table(file, ["name"], encoding, bids=True, errors="replace")
     if "name" not in table:
         raise InputError(f"{file} has no column `name`, which BIDS requires. Add it.")
     table = table.reindex(columns=["name", "type", "status"]).astype(object).fillna("")

@@ -37,6 +37,10 @@ def choose(events: pd.DataFrame, event_id: EventId) -> tuple[pd.Series, np.ndarr
     return conditions, chosen
 
 
+def matching(events: pd.DataFrame, choice: str) -> np.ndarray:
+    return _match(events, choice)[1]
+
+
 def _match(events: pd.DataFrame, choice: str) -> tuple[int, np.ndarray]:
     """A name, else a code, else MNE's tags: `left` and `left/aud` both match `aud/left`."""
     for way, column in ((_BY_NAME, NAME), (_BY_CODE, CODE)):

@@ -10,10 +10,11 @@ from pymatreader import read_mat
 
 from megdask.errors import counted, listing
 from megdask.study.readers.conditions import EventId, choose
-from megdask.study.readers.events import HOLDS_JOIN, JOIN, NAME, ONSET, event_frame
+from megdask.study.readers.events import EPOCH, JOIN, NAME, ONSET, event_frame
+from megdask.study.readers.matlab import scalar
 from megdask.study.readers.notes import note
 from megdask.study.readers.opened import Opened
-from megdask.study.tables import label, read_table
+from megdask.study.tables import read_table
 
 _BOOKKEEPING = ["latency", "epoch", "urevent"]
 _NUMERIC_BOUNDARY = "-99"
@@ -33,7 +34,8 @@ def read_eeglab(path: Path, event_id: EventId) -> Opened:
     # Given events, MNE does not join the names of all that an epoch holds.
     numbered = np.column_stack([np.arange(trials), np.zeros(trials, int), np.ones(trials, int)])
     epochs = mne.read_epochs_eeglab(path, numbered, {"epoch": 1})
-    return Opened(epochs, _time_locking(fields, epochs, event_id))
+    within = _within_epochs(fields, epochs)
+    return Opened(epochs, _time_locking(within, epochs, event_id), within)
 
 
 def _event_fields(events: Any) -> pd.DataFrame:
@@ -43,15 +45,7 @@ def _event_fields(events: Any) -> pd.DataFrame:
         return pd.DataFrame({"type": [], "latency": []})
     if not isinstance(events["latency"], list | np.ndarray):
         events = {name: [value] for name, value in events.items()}
-    return read_table(pd.DataFrame({name: list(map(_scalar, values)) for name, values in events.items()}))
-
-
-def _scalar(value: Any) -> Any:
-    """MATLAB's empty field is a missing value."""
-    if isinstance(value, str | int | float | np.number):
-        return value
-    values = np.ravel(np.array(value, object))
-    return None if not len(values) else values[0] if len(values) == 1 else " ".join(map(label, values))
+    return read_table(pd.DataFrame({name: list(map(scalar, values)) for name, values in events.items()}))
 
 
 def _events(fields: pd.DataFrame, sfreq: float) -> pd.DataFrame:
@@ -64,32 +58,40 @@ def _events(fields: pd.DataFrame, sfreq: float) -> pd.DataFrame:
     return events
 
 
-def _time_locking(fields: pd.DataFrame, epochs: "mne.BaseEpochs", event_id: EventId) -> pd.DataFrame:
-    """Each epoch's event at time 0. Latencies count through the epochs end to end."""
+def _within_epochs(fields: pd.DataFrame, epochs: "mne.BaseEpochs") -> pd.DataFrame:
+    """Latencies count through the epochs end to end."""
     sfreq, length = epochs.info["sfreq"], len(epochs.times)
     events = _events(fields, sfreq)
     samples = events[ONSET] * sfreq
-    epoch = fields["epoch"].astype(float) - 1 if "epoch" in fields else samples.round() // length
-    within = samples - epoch * length
-    is_join = events[NAME] == JOIN
-    distance = (within + epochs.tmin * sfreq).abs().round(1)[~is_join].dropna()
-    candidates = pd.DataFrame({"epoch": epoch, "distance": distance}).loc[_at_zero(distance)]
+    epoch = samples.round() // length
+    if "epoch" in fields:
+        epoch = (fields["epoch"].astype(float) - 1).fillna(epoch)
+    events = events.assign(**{EPOCH: epoch, ONSET: epochs.tmin + (samples - epoch * length) / sfreq})
+    return events[epoch.between(0, len(epochs) - 1)]
+
+
+def _time_locking(events: pd.DataFrame, epochs: "mne.BaseEpochs", event_id: EventId) -> pd.DataFrame:
+    """Each epoch's event at time 0."""
+    distance = (events[ONSET] * epochs.info["sfreq"]).abs().round(1)
+    candidates = pd.DataFrame({"epoch": events[EPOCH], "distance": distance})[events[NAME] != JOIN].dropna()
+    candidates = _at_zero(candidates)
     candidates["passed over"] = ~choose(events.loc[candidates.index], event_id)[1]
     nearest = candidates.sort_values(["passed over", "distance"], kind="stable").drop_duplicates("epoch")
-    _note_doubts(events[NAME], candidates, nearest, len(epochs))
+    _note_unclear(events[NAME], candidates, nearest, len(epochs))
     rows = pd.Series(nearest.index, nearest["epoch"].astype(int)).reindex(range(len(epochs)))
-    joined = epoch[is_join & within.between(0, length - 1, "neither")]
-    return events.reindex(rows).reset_index(drop=True).assign(**{HOLDS_JOIN: rows.index.isin(joined)})
+    return events.drop(columns=EPOCH).reindex(rows).reset_index(drop=True)
 
 
-def _at_zero(distance: pd.Series) -> pd.Index:
-    if len(distance) and distance.min() > _AT_ZERO_SAMPLES:
-        note("No epoch has an event at time 0, so each takes its condition from the event nearest to it.")
-        return distance.index
-    return distance.index[distance <= _AT_ZERO_SAMPLES]
+def _at_zero(candidates: pd.DataFrame) -> pd.DataFrame:
+    """Some exporters put an epoch's event anywhere in it, and then a few fall on time 0 by chance."""
+    at_zero = candidates[candidates["distance"] <= _AT_ZERO_SAMPLES]
+    if 2 * at_zero["epoch"].nunique() >= candidates["epoch"].nunique():
+        return at_zero.copy()
+    note("Most epochs have no event at time 0, so each takes its condition from the event nearest to it.")
+    return candidates.copy()
 
 
-def _note_doubts(names: pd.Series, candidates: pd.DataFrame, nearest: pd.DataFrame, epochs: int) -> None:
+def _note_unclear(names: pd.Series, candidates: pd.DataFrame, nearest: pd.DataFrame, epochs: int) -> None:
     if lacking := epochs - len(nearest):
         note(f"There is no event at time 0, and so no condition, in {counted(lacking, 'epoch')}.")
     tied = candidates.assign(name=names).merge(nearest)

@@ -15,14 +15,13 @@ NAME, CODE, ONSET, DURATION = KEYS = ["event name", "event code", "event onset",
 """Names and codes are text, or missing. Onsets are seconds from the first sample."""
 JOIN = "EDGE boundary"
 """MNE's name for a place where two pieces of a recording meet."""
-HOLDS_JOIN = "holds a join"
-"""A further column for epochs, where their format tells."""
+EPOCH = "event epoch"
+"""Of an event within an epoch: that epoch's row. Its onset then counts from the epoch's time 0."""
 
-_NAME_COLUMNS = ("trial_type", "condition", "stim_type", "event_type", "value", "trigger")
+NAME_COLUMNS = ("trial_type", "condition", "value", "stim_type", "event_type", "trigger")
 _CODE_COLUMNS = ("value", "trigger", "event_value", "code")
 _BRAINVISION = re.compile(r"(?:(?:Stimulus|Response|Optic)/)?([SRO]) *(\d+)")
 _BRAINVISION_OFFSETS = {"S": 0, "R": 1000, "O": 2000}
-_MARK_ELSEWHERE = r"BAD[_ ].*|boundary|New Segment/?"
 
 
 def event_frame(
@@ -57,7 +56,7 @@ def from_annotations(annotations: mne.Annotations, first_time: float = 0) -> pd.
     return event_frame(annotations.description, annotations.onset - first_time, annotations.duration)
 
 
-def from_codes(raw: "mne.io.BaseRaw", events: np.ndarray) -> pd.DataFrame:
+def from_codes(raw: "mne.io.BaseRaw", events: np.ndarray, mask: int | None) -> pd.DataFrame:
     if events.ndim != 2 or events.shape[1] != 3:
         raise InputError(
             f"An array of events has three columns, as in MNE; this one has shape {events.shape}."
@@ -66,7 +65,10 @@ def from_codes(raw: "mne.io.BaseRaw", events: np.ndarray) -> pd.DataFrame:
         raise InputError(
             "An array of events gives samples, not seconds. For seconds give a table of `onset`."
         )
-    return event_frame(events[:, 2], (events[:, 0] - raw.first_samp) / raw.info["sfreq"])
+    codes = events[:, 2]
+    if mask is not None:
+        codes = [int(code) & mask if np.isfinite(code) else None for code in codes]
+    return event_frame(codes, (events[:, 0] - raw.first_samp) / raw.info["sfreq"])
 
 
 def of_epochs(epochs: "mne.BaseEpochs") -> pd.DataFrame:
@@ -90,13 +92,13 @@ def read_event_table(
         raise InputError(f"{source}: {unknown('event column', name_column, fields.columns)}")
     onsets = _seconds(fields[onset], source)
     fields = fields.drop(columns=onset).dropna(axis=1, how="all")
-    named = first_column(fields.columns, (name_column,) if name_column else _NAME_COLUMNS)
+    named = first_column(fields.columns, (name_column,) if name_column else NAME_COLUMNS)
     coded, lasting = first_column(fields.columns, _CODE_COLUMNS), first_column(fields.columns, ("duration",))
     if named is None:
         note("No column names the events, so they have no condition. Choose one with `event_column`.")
     names = fields[named] if named else pd.Series(None, fields.index, object)
     return event_frame(
-        names.astype(object).fillna(_marks_elsewhere(fields)),
+        names,
         onsets,
         _seconds(fields[lasting], source) if lasting else 0,
         fields[coded] if coded else None,
@@ -111,12 +113,3 @@ def _seconds(column: pd.Series, source: str) -> pd.Series:
     if len(odd := column[numbers.isna() & column.notna()]):
         raise InputError(f"{source} has {listing(odd, 3)} in the column {column.name!r}. Give seconds.")
     return numbers
-
-
-def _marks_elsewhere(fields: pd.DataFrame) -> pd.Series:
-    """A row without a name may be a mark by another column, as EEGLAB's boundaries are by `value`."""
-    marks = pd.Series(None, fields.index, object)
-    for column in filter(None, (first_column(fields.columns, [name]) for name in _NAME_COLUMNS)):
-        cells = fields[column].astype(object)
-        marks = marks.fillna(cells.where(cells.astype(str).str.fullmatch(_MARK_ELSEWHERE, na=False)))
-    return marks

@@ -13,13 +13,16 @@ from scipy.io import whosmat
 
 from megdask.errors import InputError, unknown
 from megdask.study.readers.events import event_frame
-from megdask.study.readers.fieldtrip_sensors import as_list, make_info, scales_to_si
+from megdask.study.readers.fieldtrip_sensors import make_info, scales_to_si
+from megdask.study.readers.matlab import as_list, scalar
 from megdask.study.readers.notes import note
 from megdask.study.readers.opened import Opened
 from megdask.study.tables import read_table
 
 _TIME_TOLERANCE = 0.01
 """In samples."""
+_MATLAB_OBJECT = str(0xDD000000)
+"""The first of the numbers that stand in a file for an object, such as a table."""
 
 
 def read_fieldtrip(path: Path, variable: str | None, units: Mapping[str, str]) -> Opened:
@@ -97,13 +100,34 @@ def _sfreq(structure: dict, times: np.ndarray, path: Path) -> float:
 
 def _trialinfo(structure: dict, trials: int) -> pd.DataFrame:
     """The columns `trialinfo1`, `trialinfo2`, ..., of which the first is the condition."""
-    values = structure.get("trialinfo", [])
-    if isinstance(values, dict) and all(np.size(column) == trials for column in values.values()):
-        fields = pd.DataFrame(values)
-    elif isinstance(values, list | np.ndarray) and np.size(values) and not np.size(values) % trials:
-        fields = pd.DataFrame(np.reshape(values, (trials, -1))).rename(columns=lambda i: f"trialinfo{i + 1}")
-    else:
+    fields = _as_table(structure.get("trialinfo", []))
+    if fields.empty:
         note("It has no `trialinfo` matrix, so its trials have no condition. Label them with `trials`.")
-        return event_frame([None] * trials)
-    fields = read_table(fields)
-    return event_frame(fields.iloc[:, 0], fields=fields)
+    elif len(fields) != trials:  # FieldTrip discards such a one too
+        note(
+            f"Its `trialinfo` has {len(fields)} rows for {trials} trials, so it was not used, and the trials "
+            "have no condition. Label them with `trials`."
+        )
+    else:
+        fields = read_table(fields)
+        return event_frame(fields.iloc[:, 0], fields=fields)
+    return event_frame([None] * trials)
+
+
+def _as_table(trialinfo: Any) -> pd.DataFrame:
+    """From a matrix, a cell array or structs. Only MATLAB can read its own tables."""
+    if isinstance(trialinfo, dict):
+        columns = {name: np.ravel(np.array(values, object)) for name, values in trialinfo.items()}
+        return pd.DataFrame(columns if len(set(map(len, columns.values()))) == 1 else {})
+    rows = (
+        np.atleast_1d(trialinfo)
+        if isinstance(trialinfo, np.ndarray)
+        else np.array(trialinfo, object, ndmin=1)
+    )
+    if not rows.size or rows.dtype.names or rows.ndim > 2 or str(rows.flat[0]) == _MATLAB_OBJECT:
+        return pd.DataFrame()
+    if isinstance(rows.flat[0], dict):
+        table = pd.DataFrame(list(rows.flat))
+    else:
+        table = pd.DataFrame(rows).rename(columns=lambda index: f"trialinfo{index + 1}")
+    return table.map(scalar) if rows.dtype == object else table

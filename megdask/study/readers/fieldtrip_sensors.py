@@ -10,6 +10,7 @@ from mne.io.constants import FIFF
 from mne.transforms import rotation3d_align_z_axis
 
 from megdask.errors import InputError, listing
+from megdask.study.readers.matlab import as_list
 from megdask.study.readers.notes import note
 from megdask.study.sensors import GRADE_SHIFT
 
@@ -31,11 +32,6 @@ _UNIT = re.compile(r"([munpfµ]?)[VT](?:/([dcm]?)m)?")
 _NOSE_ALONG_X = ("ctf", "4d", "bti", "eeglab", "als")
 _LARGEST_IN_SI = {"eeg": 0.05, "ecog": 0.05, "seeg": 0.05, "mag": 1e-7, "grad": 1e-6, "ref_meg": 1e-5}
 """Standard deviations that no head gives in volts or teslas."""
-
-
-def as_list(values: Any) -> list:
-    """A cell array of one text is read as that text."""
-    return [values] if isinstance(values, str) else list(values)
 
 
 def _by_channel(structure: dict, part: str, key: str) -> dict[str, Any]:

@@ -83,7 +83,7 @@ def _open_file(path: Path, spec: IngestSpec) -> Opened:
     if in_bids(path):
         from megdask.study.readers.bids import add_sidecars
 
-        add_sidecars(opened, path)
+        add_sidecars(opened, path, spec.encoding.get("bids"))
     return opened
 
 

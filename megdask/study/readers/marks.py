@@ -7,17 +7,20 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from megdask.study.readers.events import DURATION, JOIN, KEYS, NAME, ONSET
+from megdask.study.readers.events import CODE, DURATION, JOIN, KEYS, NAME, NAME_COLUMNS, ONSET
 from megdask.study.readers.notes import note
+from megdask.study.tables import first_column, labels
 
 GAP = "BAD_ACQ_SKIP"
 """MNE's name for a span in which nothing was recorded."""
 _JOINS = re.compile(rf"{JOIN}|BAD boundary|(New Segment|DC Correction)(/.*)?")
 _SPELT_AS_MARK = re.compile(r"BAD[_ ].*|Bad Interval.*")
 _ARTEFACT = re.compile(
-    r"(?i)bad[\W_]*(blink|muscle|move|motion|art[ie]fact|segment|span|interval|data|epoch|trial|noise|jump"
-    r"|spike|flat|peak|break|saturat|eog|ecg|emg|acq|nan$|(?<=_)$)"
+    r"(?i)bad[\W_]*((blink|muscle|move(ment)?|motion|art[ie]fact|seg(ment)?|span|interval|data|epoch|trial"
+    r"|noise|jump|spike|flat|peak|break|saturat[a-z]+|eog|ecg|emg|acq)s?(?![a-z])|nan$|(?<=_)$)"
 )
+_EDGE_AS_MARK = re.compile(r"EDGE($|[_ ])")
+_BEGINS_LIKE_A_MARK = re.compile(r"(?i)(bad|edge)($|[_ ])")
 _BAD_AS_A_WORD = re.compile(r"(?i)bad($|[\W_\d])")
 _ROUNDING = 1e-3
 """Seconds by which events that follow one another may seem to overlap."""
@@ -34,26 +37,53 @@ def is_join(name: str) -> bool:
     return name.lower() == "boundary" or bool(_JOINS.fullmatch(name))
 
 
+def is_spelt_as_mark(name: str) -> bool:
+    return bool(_SPELT_AS_MARK.fullmatch(name)) or is_join(name)
+
+
+def may_be_mark(name: str) -> bool:
+    return bool(_BEGINS_LIKE_A_MARK.match(name))
+
+
 def split_marks(
     table: pd.DataFrame, stimuli: Collection[str], bad_spans: Collection[str], gives_trials: bool = True
 ) -> tuple[pd.DataFrame, Marks]:
-    """The events of a table, and its marks. The user's `stimuli` and `bad_spans` are never in doubt."""
-    names = set(table[NAME].dropna())
-    joins = {name for name in names.difference(stimuli, bad_spans) if is_join(name)}
-    for name in sorted(joins):
-        if not _JOINS.fullmatch(name):
+    """The events of a table, and its marks. The user's `stimuli` and `bad_spans` are taken as such."""
+    judged = table.assign(**{NAME: _names_with_marks(table, stimuli, bad_spans)})
+    unclaimed = sorted(set(judged[NAME].dropna()).difference(stimuli, bad_spans))
+    joins = [name for name in unclaimed if is_join(name)]
+    _note_joins(unclaimed, gives_trials)
+    named_bad = [name for name in unclaimed if name.lower().startswith("bad") and name not in joins]
+    others = judged[~judged[NAME].isin({*joins, *named_bad, *bad_spans})]
+    spans = [name for name in named_bad if _is_bad_span(judged[judged[NAME] == name], others, gives_trials)]
+    is_span, is_cut = judged[NAME].isin([*spans, *bad_spans]), judged[NAME].isin(joins)
+    return table[~is_span & ~is_cut], Marks(judged[is_span], judged[is_cut])
+
+
+def _names_with_marks(table: pd.DataFrame, stimuli: Collection[str], bad_spans: Collection[str]) -> pd.Series:
+    """A row may be a mark by a column that does not name it, as EEGLAB's boundaries are by `value`."""
+    names = table[NAME].astype(object)
+    for column in (CODE, *filter(None, (first_column(table.columns, [name]) for name in NAME_COLUMNS))):
+        cells = labels(table[column]).astype(object)
+        words = set(cells.dropna()).difference(stimuli)
+        possible = [word for word in words if is_join(word) or _BAD_AS_A_WORD.match(word)]
+        certain = [word for word in possible if is_spelt_as_mark(word)]
+        if column != CODE:  # `boundary` is also a type of trial
+            certain = [word for word in certain if not is_join(word)]
+        is_marked = names.isin([JOIN, *bad_spans])
+        is_mark = cells.isin([*certain, *bad_spans]) | (cells.isin(possible) & names.isna())
+        names = names.mask(is_mark & ~is_marked, cells)
+    return names
+
+
+def _note_joins(names: list[str], gives_trials: bool) -> None:
+    for name in (name for name in names if not _JOINS.fullmatch(name)):
+        if is_join(name):
             note(
                 f"{name!r} was taken for a cut in the recording. If it is a stimulus, name it in `event_id`."
             )
-    doubtful = {
-        name for name in names.difference(stimuli, bad_spans, joins) if name.lower().startswith("bad")
-    }
-    others = table[~table[NAME].isin({*joins, *doubtful, *bad_spans})]
-    spans = [
-        name for name in sorted(doubtful) if _is_bad_span(table[table[NAME] == name], others, gives_trials)
-    ]
-    is_span, is_cut = table[NAME].isin([*spans, *bad_spans]), table[NAME].isin(joins)
-    return table[~is_span & ~is_cut], Marks(table[is_span], table[is_cut])
+        elif gives_trials and _EDGE_AS_MARK.match(name):
+            note(f"{name!r} was taken for a stimulus. If it marks a cut, name it in `bad_spans`.")
 
 
 def _is_bad_span(rows: pd.DataFrame, others: pd.DataFrame, gives_trials: bool) -> bool:

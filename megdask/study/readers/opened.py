@@ -14,6 +14,8 @@ class Opened:
     recording: "mne.BaseEpochs | mne.io.BaseRaw"
     events: pd.DataFrame
     """For epochs a row each; else the events and marks that are written in the recording."""
+    within_epochs: pd.DataFrame | None = None
+    """All events within epochs, where MNE does not keep them as annotations."""
     files: list[Path] = field(default_factory=list)
     sidecar: Path | None = None
     """A file of events that belongs to a continuous recording."""

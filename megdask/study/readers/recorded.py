@@ -13,16 +13,18 @@ import pandas as pd
 from megdask.errors import InputError, unknown
 from megdask.spec.ingest import IngestSpec
 from megdask.study import history
-from megdask.study.epoched import Epoched, Numbering
+from megdask.study.epoched import UNLISTED, Epoched, Numbering
 from megdask.study.readers import channels
 from megdask.study.readers.conditions import trial_table
 from megdask.study.readers.continuous import cut_trials
+from megdask.study.readers.epochs import adjust_epochs
+from megdask.study.readers.events import NAME
 from megdask.study.readers.files import open_recording
 from megdask.study.readers.finding import find_events, is_file
 from megdask.study.readers.naming import Run
 from megdask.study.readers.notes import collecting, reading
 from megdask.study.readers.opened import Opened
-from megdask.study.readers.signal import Trials, adjust_epochs, steps_applied
+from megdask.study.readers.signal import Trials, steps_applied
 from megdask.study.sensors import from_info
 
 
@@ -123,16 +125,29 @@ def _earlier_fates(opened: Opened) -> pd.Series:
 
 
 def _numberings(trials: Trials, opened: Opened) -> tuple[Numbering, ...]:
-    """The stored trials' rows among the chosen events and among all, and for epochs among those given."""
-    fates: Any = trials.fates[trials.fates != history.DUPLICATE].to_numpy()
-    rows = among_given = np.flatnonzero(fates == history.STORED)
-    given = len(fates)
-    if isinstance(opened.recording, mne.BaseEpochs):
-        selection = opened.recording.selection
-        fates, rows = _earlier_fates(opened).to_numpy(copy=True), selection[rows]
-        fates[selection] = trials.fates
-    chosen = np.flatnonzero(fates != history.NOT_CHOSEN)
-    return (len(chosen), np.searchsorted(chosen, rows)), (len(fates), rows), (given, among_given)
+    """The stored trials' rows in each list of `Epoched.before_drops`."""
+    is_single = (trials.fates != history.DUPLICATE).to_numpy()
+    fates = trials.fates.to_numpy()[is_single]
+    is_stored, is_chosen = fates == history.STORED, fates != history.NOT_CHOSEN
+    every = np.ones(len(fates), bool)
+    if isinstance(opened.recording, mne.io.BaseRaw):
+        is_named = trials.events[NAME].notna().to_numpy()[is_single]
+        named = [is_stored & is_named, is_chosen & is_named, is_named]
+        return tuple(
+            _among(listed, np.flatnonzero(is_stored)) for listed in (is_chosen, every, every, *named)
+        )
+    selection = opened.recording.selection
+    earlier = _earlier_fates(opened).to_numpy(copy=True)
+    earlier[selection] = fates
+    chosen = _among(earlier != history.NOT_CHOSEN, selection[is_stored])
+    everything = len(earlier), selection[is_stored]
+    stored, given = (_among(listed, np.flatnonzero(is_stored)) for listed in (is_stored, every))
+    return chosen, everything, given, stored, chosen, everything
+
+
+def _among(is_listed: np.ndarray, events: np.ndarray) -> Numbering:
+    rows = np.where(is_listed, np.cumsum(is_listed) - 1, UNLISTED)
+    return int(is_listed.sum()), rows[events]
 
 
 def _counts(trials: Trials, opened: Opened) -> history.Counts:

@@ -8,10 +8,11 @@ import pandas as pd
 
 from megdask.errors import InputError, listing
 from megdask.spec.ingest import IngestSpec
-from megdask.study.epoched import Epoched, Numbering, from_array, from_xarray
+from megdask.study.epoched import UNLISTED, Epoched, Numbering, from_array, from_xarray
 from megdask.study.history import NOT_CHOSEN, STORED, History, describe_losses
 from megdask.study.readers.naming import Run
 from megdask.study.sensors import amended, compensation_grade
+from megdask.study.tables import read_table
 
 
 def read_subject(runs: Sequence[Run], spec: IngestSpec) -> Epoched:
@@ -20,7 +21,7 @@ def read_subject(runs: Sequence[Run], spec: IngestSpec) -> Epoched:
     for column, values in _run_columns(runs).items():
         tables = _with_column(tables, column, values)
     for column in runs[0].columns:
-        tables = _overriding(tables, column, [run.columns[column] for run in runs])
+        tables = _overriding(tables, column, _given_values(runs, column))
     whole = _join([replace(part, trials=table) for part, table in zip(parts, tables, strict=True)])
     return replace(whole, sensors=amended(whole.sensors, spec.channel_types, spec.bads or ()))
 
@@ -67,6 +68,15 @@ def _run_columns(runs: Sequence[Run]) -> dict[str, list]:
     elif len(runs) > 1:
         columns["run"] = list(range(1, len(runs) + 1))
     return {column: values for column, values in columns.items() if column not in runs[0].columns}
+
+
+def _given_values(runs: Sequence[Run], column: str) -> list:
+    values = [run.columns[column] for run in runs]
+    if any(map(pd.api.types.is_list_like, values)):
+        raise InputError(
+            f"The column {column!r} takes one value per recording. For one per trial, give `trials`."
+        )
+    return read_table(pd.DataFrame({column: values}, dtype=object))[column].tolist()
 
 
 def _with_column(tables: list[pd.DataFrame], column: str, values: list) -> list[pd.DataFrame]:
@@ -123,7 +133,8 @@ def _no_trials(past: History) -> InputError:
 
 def _chained(numberings: Sequence[Numbering]) -> Numbering:
     offsets = np.cumsum([0, *(count for count, _ in numberings)])
-    return int(offsets[-1]), np.concatenate([rows + offsets[i] for i, (_, rows) in enumerate(numberings)])
+    moved = [np.where(rows == UNLISTED, rows, rows + offsets[i]) for i, (_, rows) in enumerate(numberings)]
+    return int(offsets[-1]), np.concatenate(moved)
 
 
 def _channel_order(first: Epoched, part: Epoched, first_number: int, number: int) -> np.ndarray:

@@ -6,15 +6,10 @@ import mne
 import numpy as np
 import pandas as pd
 
-from megdask.errors import InputError, listing, unknown
+from megdask.errors import InputError, unknown
 from megdask.spec.ingest import IngestSpec
 from megdask.study import history
-from megdask.study.readers.channels import is_average_reference, sharing_samples
-from megdask.study.readers.conditions import choose, named_outright
-from megdask.study.readers.events import HOLDS_JOIN
-from megdask.study.readers.marks import is_join
-from megdask.study.readers.notes import note
-from megdask.study.readers.opened import Opened
+from megdask.study.readers.channels import is_average_reference
 
 
 class Trials(NamedTuple):
@@ -26,49 +21,6 @@ class Trials(NamedTuple):
     events: pd.DataFrame
     conditions: pd.Series
     fates: pd.Series
-
-
-def adjust_epochs(opened: Opened, spoilt: list[str], spec: IngestSpec) -> Trials:
-    """Choose among epochs, and process a copy. `spoilt` are channels to leave the average reference."""
-    epochs, events = opened.recording, opened.events.drop(columns=HOLDS_JOIN, errors="ignore")
-    conditions, chosen = choose(events, spec.event_id)
-    crosses = opened.events[HOLDS_JOIN] if HOLDS_JOIN in opened.events else _cross_a_join(epochs, spec)
-    fates = np.select([~chosen, crosses], [history.NOT_CHOSEN, history.BOUNDARY], history.STORED)
-    trials = Trials(epochs, np.arange(len(epochs)), events, conditions, pd.Series(fates, dtype=object))
-    if opened.awaits_projection:
-        epochs.apply_proj()
-    if not spec.changes_signal and not spoilt:
-        return trials
-    epochs = epochs.copy().load_data()
-    if spoilt and not spec.reference:
-        note(f"Its average reference included {listing(spoilt)}, and was taken again without.")
-        epochs.set_eeg_reference("average")
-    if spec.filter:
-        epochs.filter(*spec.filter)
-    if spec.epoch:
-        _crop(epochs, spec.epoch)
-    if spec.baseline:
-        epochs.apply_baseline(spec.baseline)
-    return finish(trials._replace(epochs=epochs), spec)
-
-
-def _cross_a_join(epochs: "mne.BaseEpochs", spec: IngestSpec) -> np.ndarray:
-    """MNE drops an epoch over one of its own joins, but keeps it over EEGLAB's or BrainVision's."""
-    stimuli = {*epochs.event_id, *named_outright(spec.event_id)}
-    names = [] if epochs.annotations is None else epochs.annotations.description
-    joins = [index for index, name in enumerate(names) if is_join(name) and name not in stimuli]
-    if not joins:
-        return np.zeros(len(epochs), bool)
-    per_epoch = sharing_samples(epochs).set_annotations(epochs.annotations[joins]).get_annotations_per_epoch()
-    slack = 0.25 / epochs.info["sfreq"]
-    return np.array([any(onset > epochs.tmin + slack for onset, *_ in found) for found in per_epoch])
-
-
-def _crop(epochs: "mne.BaseEpochs", span: tuple[float, float]) -> None:
-    slack = 0.5 / epochs.info["sfreq"]
-    if span[0] < epochs.tmin - slack or span[1] > epochs.tmax + slack:
-        raise InputError(f"Its epochs span {epochs.tmin:g} to {epochs.tmax:g} s. Keep `epoch` within that.")
-    epochs.crop(max(span[0], epochs.tmin), min(span[1], epochs.tmax))
 
 
 def finish(trials: Trials, spec: IngestSpec) -> Trials:

@@ -15,6 +15,8 @@ _SUMMARY_CHANNELS = ("STI101", "STI 014")
 _UNITS = (1, 1e-3, 1e-6)
 """A reader that takes a trigger for a voltage scales its codes by one of these."""
 _CODE_TOLERANCE = 0.25
+_RESTING_SHARE = 0.5
+"""A code that a channel holds for this share of its samples is its rest."""
 
 
 def default_channels(raw: "mne.io.BaseRaw") -> list[str]:
@@ -89,6 +91,10 @@ def settled_onsets(line: np.ndarray, channel: str = "") -> tuple[np.ndarray, np.
 
     The bits of a code may change a sample apart. The value in between is no event.
     """
+    if line[0] > line.min() and np.mean(line == line[0]) < _RESTING_SHARE:
+        note(
+            f"{channel!r} starts on the code {line[0]}, whose onset is unknown. As in MNE, that is no event."
+        )
     starts = np.flatnonzero(np.diff(line, prepend=line[0] + 1))
     codes, is_brief = line[starts], np.diff(starts, append=len(line)) == 1
     before, after = np.append(codes[0], codes[:-1]), np.append(codes[1:], 0)
