@@ -101,7 +101,7 @@ def ingest(
         stimuli,
         trials=trials,
         participants=participants,
-        columns={name: _per_file(values, named) for name, values in columns.items()},
+        columns={name: _per_file(_typed(values), named) for name, values in columns.items()},
         events=_per_file(events, named) if events else None,
         montage=montage,
         append=append,
@@ -203,7 +203,16 @@ def _grouped(pairs: list[tuple[str, str]]) -> dict[str, list[str]]:
     return groups
 
 
-def _per_file(values: list[str], files: list[tuple[str, str]]) -> Any:
+def _typed(values: list[str]) -> list:
+    """Numbers, as in a table's column."""
+    from megdask.study.numerals import NUMBER, as_numbers
+
+    are_numbers = all(NUMBER.fullmatch(value) and "," not in value for value in values)
+    numbers = as_numbers(values, "", "--column") if are_numbers else None
+    return values if numbers is None else numbers.tolist()
+
+
+def _per_file(values: list, files: list[tuple[str, str]]) -> Any:
     """One value for all, or each file's, in the order that grouping the files by subject gives them."""
     if len(values) != len(files) or len(values) == 1:
         return values[0] if len(values) == 1 else values

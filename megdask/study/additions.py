@@ -121,8 +121,8 @@ class Additions:
         rows = pd.DataFrame(cells, epoched.trials.index)
         epoched = self._joined(epoched, rows, "participants", participant.file)
         epoched.history.tables["participants"]["row"] = participant.name
-        past = replace(epoched.history, participant=epoched.history.participant | row)
-        return replace(epoched, history=past)
+        history = replace(epoched.history, participant=epoched.history.participant | row)
+        return replace(epoched, history=history)
 
     def _joined(self, epoched: Epoched, rows: pd.DataFrame, table: str, file: Path | None) -> Epoched:
         """With a table's columns, and a record of where they came from."""
@@ -131,8 +131,8 @@ class Additions:
         new = [name for name in rows if self.mending or not find_column(epoched.trials.columns, name)]
         columns = [*epoched.history.columns_from(table), *(find_column(trials.columns, name) for name in new)]
         record = {"columns": list(dict.fromkeys(columns)), "file": file and str(file)}
-        past = replace(epoched.history, tables=epoched.history.tables | {table: record})
-        return replace(epoched, trials=trials, history=past, files=(*epoched.files, *filter(None, [file])))
+        history = replace(epoched.history, tables=epoched.history.tables | {table: record})
+        return replace(epoched, trials=trials, history=history, files=(*epoched.files, *filter(None, [file])))
 
 
 def _file(table: Table | None) -> Path | None:

@@ -1,7 +1,7 @@
 """What ingest did to a subject: its steps, the fate of each event, and where each column came from."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import pandas as pd
@@ -41,6 +41,11 @@ class History:
 
     def columns_from(self, table: str) -> list[str]:
         return self.tables.get(table, {}).get("columns", [])
+
+    def with_note(self, beginning: str, rest: str | None) -> Self:
+        """In place of the notes that begin alike. Without a `rest`, those are only removed."""
+        notes = [text for text in self.notes if not text.startswith(beginning)]
+        return replace(self, notes=[*notes, f"{beginning} {rest}"] if rest else notes)
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)

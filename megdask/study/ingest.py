@@ -14,7 +14,7 @@ from megdask.errors import InputError, listing
 from megdask.spec.ingest import IngestSpec
 from megdask.study.additions import Additions
 from megdask.study.epoched import UNLISTED, Epoched
-from megdask.study.history import STORED
+from megdask.study.history import NOT_CHOSEN, STORED, Counts, added, describe_losses
 from megdask.study.participants import Participant, find_subject, read_participants
 from megdask.study.readers.naming import Run, gather
 from megdask.study.readers.runs import read_subject
@@ -187,7 +187,7 @@ def _read_all(
     notes: Mapping[str, str],
     on_subject: Callable[[str], None] | None,
 ) -> Iterator[tuple[str, Epoched]]:
-    unseen = set(spec.event_id or ())
+    counts: Counts = {}
     for name, runs in subjects.items():
         if on_subject:
             on_subject(name)
@@ -195,12 +195,30 @@ def _read_all(
             epoched = additions.added_to(name, read_subject(runs, spec))
         except InputError as error:
             raise InputError(f"Subject {name!r}: {error}") from error.__cause__
-        unseen -= epoched.history.events.get(STORED, {}).keys()
+        counts = added([counts, epoched.history.events])
         all_notes = [*epoched.history.notes, *filter(None, [notes.get(name)])]
         yield name, replace(epoched, history=replace(epoched.history, notes=all_notes, kept=_kept(epoched)))
         del epoched
-    if unseen:
-        raise InputError(f"No subject has a trial of {listing(sorted(unseen))}. Check `event_id`.")
+    _check_all_stored(list(spec.event_id or ()), counts)
+
+
+def _check_all_stored(conditions: list[str], counts: Counts) -> None:
+    lacking = sorted(set(conditions).difference(counts.get(STORED, {})))
+    if not lacking:
+        return
+    theirs = {
+        fate: {name: found[name] for name in lacking if name in found} for fate, found in counts.items()
+    }
+    if losses := describe_losses(
+        {fate: found for fate, found in theirs.items() if found and fate != NOT_CHOSEN}
+    ):
+        raise InputError(
+            f"No subject has a trial of {listing(lacking)} left ({losses}). Check `event_id`, `epoch` and `reject`."
+        )
+    others = listing(sorted(filter(None, counts.get(NOT_CHOSEN, ())))) or "none"
+    raise InputError(
+        f"No subject has a trial of {listing(lacking)} (other events: {others}). Check `event_id`."
+    )
 
 
 def _kept(epoched: Epoched) -> list[str]:

@@ -48,10 +48,9 @@ def placed(epoched: Epoched, montage: mne.channels.DigMontage) -> Epoched:
         )
     locations = sensors.locations.copy()
     locations[rows] = [known.get(_plain(name), np.full(12, np.nan)) for name in names]
-    notes = [text for text in epoched.history.notes if not text.startswith("The montage lacks")]
-    notes += [f"The montage lacks {listing(lacking)}, which have no position."] * bool(lacking)
-    past = replace(epoched.history, notes=notes)
-    return replace(epoched, sensors=sensors._replace(locations=locations), history=past)
+    unplaced = f"{listing(lacking)}, which have no position." if lacking else None
+    history = epoched.history.with_note("The montage lacks", unplaced)
+    return replace(epoched, sensors=sensors._replace(locations=locations), history=history)
 
 
 def _locations(montage: mne.channels.DigMontage) -> dict[str, np.ndarray]:

@@ -13,17 +13,17 @@ import pandas as pd
 
 from megdask.errors import InputError, counted, listing, unknown
 from megdask.study.cells import EmptyTable, read_cells
+from megdask.study.numerals import (
+    IDENTIFIER,
+    NO_NUMBER,
+    NUMBER,
+    NUMBER_LIKE,
+    as_numbers,
+    as_typed,
+    has_unclear_commas,
+)
 
 Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
-
-# `01` and runs of more than 15 digits are identifiers.
-_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,14})([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
-_IDENTIFIER = re.compile(r"0[0-9]+|[0-9]{16,}")
-# As people write them: with marks for thousands, or a sign such as % or $.
-_NUMBER_LIKE = re.compile(r"\W*[0-9]([0-9.,'\u2019\s]*[0-9])?([eE][+-]?[0-9]+)?\W*")
-_NO_NUMBER = {"", "na", "n/a", "#n/a", "nan"}
-_DECIMALS_IN_FIF = 10
 
 
 class _Row(NamedTuple):
@@ -59,10 +59,10 @@ def first_column(columns: Collection[str], names: Iterable[str]) -> str | None:
 def why_not_numbers(values: pd.Series) -> str | None:
     """Of a text column that mostly holds numbers, what kept it text. None for words and for identifiers."""
     cells = labels(values.dropna()).tolist()
-    numbers = [cell for cell in cells if _NUMBER_LIKE.fullmatch(cell)]
-    if not numbers or 2 * len(numbers) < len(cells) or any(map(_IDENTIFIER.fullmatch, cells)):
+    numbers = [cell for cell in cells if NUMBER_LIKE.fullmatch(cell)]
+    if not numbers or 2 * len(numbers) < len(cells) or any(map(IDENTIFIER.fullmatch, cells)):
         return None
-    odd = [cell for cell in cells if not _NUMBER.fullmatch(cell)] or [cell for cell in cells if "," in cell]
+    odd = [cell for cell in cells if not NUMBER.fullmatch(cell)] or [cell for cell in cells if "," in cell]
     if odd:
         return f"mostly holds numbers, but also {listing(dict.fromkeys(odd), 3)}"
     # Two values are as far apart as numbers as they are as categories.
@@ -93,7 +93,7 @@ def read_table(
         return _chosen_rows(frame, rows or {})
     path = _path(table)
     header, lines, separator = _grid(path, encoding, bids, errors)
-    if all(_NUMBER.fullmatch(name) for name in header if name):
+    if all(NUMBER.fullmatch(name) for name in header if name):
         raise InputError(f"{path} starts with numbers ({listing(header, 4)}). Add a row of column names.")
     names = [name.lower() or "index" for name in header]
     if bids:  # there, `RT` and `rt` are two columns
@@ -105,8 +105,8 @@ def read_table(
     as_text, columns = {name.lower() for name in text}, {}
     for name in names:
         cells = frame[name].tolist()
-        is_text = name in as_text or (bids and _has_unclear_commas(cells, separator))
-        numbers = None if is_text else _numbers(cells, separator, f"{path}, column {name!r}")
+        is_text = name in as_text or (bids and has_unclear_commas(cells, separator))
+        numbers = None if is_text else as_numbers(cells, separator, f"{path}, column {name!r}")
         words = [None if cell in missing else cell for cell in cells]
         columns[name] = pd.Series(words) if numbers is None else numbers
     return pd.DataFrame(columns)
@@ -131,7 +131,7 @@ def _tidy(column: pd.Series, missing: Sequence[str]) -> pd.Series:
         return column
     values = column.to_numpy(getattr(column.dtype, "numpy_dtype", None), na_value=np.nan)
     return pd.Series(
-        values.astype(str).astype(float) if values.itemsize < 8 else _as_typed(values), column.index
+        values.astype(str).astype(float) if values.itemsize < 8 else as_typed(values), column.index
     )
 
 
@@ -139,28 +139,6 @@ def _tidy_cell(cell: object, missing: Sequence[str]) -> object:
     if isinstance(cell, np.float32 | np.float16):
         return float(str(cell))
     return None if isinstance(cell, str) and label(cell) in missing else cell
-
-
-def _as_typed(values: np.ndarray) -> np.ndarray:
-    """A float32 0.1 widens to 0.10000000149011612, which MNE saves as 0.1000000015.
-
-    A column in which every number is such a trace of a short one gets the short ones back.
-    """
-    distinct, places = np.unique(values, return_inverse=True)
-    if not all(map(_is_short, distinct[np.isfinite(distinct)].tolist())):
-        return values
-    return np.array([_shortened(value) for value in distinct])[places]
-
-
-def _shortened(value: float) -> float:
-    """To the six digits that a float32 always holds."""
-    return float(f"{value:.6g}")
-
-
-def _is_short(value: float) -> bool:
-    with np.errstate(over="ignore"):
-        widened = float(np.float32(_shortened(value)))
-    return value in (_shortened(value), widened, round(widened, _DECIMALS_IN_FIF))
 
 
 def read_square_table(table: Table) -> pd.DataFrame:
@@ -182,13 +160,13 @@ def read_square_table(table: Table) -> pd.DataFrame:
     header = [name if name in rows_named else by_case.get(name.lower(), name) for name in header]
     _check_unique(header[1:], source, "column")
     _check_unique(names, source, "row")
-    numbers = _numbers([cell for cells in body for cell in cells[1:]], separator, source)
+    numbers = as_numbers([cell for cells in body for cell in cells[1:]], separator, source)
     if numbers is None:
         faults = (
             f" Row {cells[0]!r}, column {name!r} holds {cell!r}."
             for cells in body
             for name, cell in zip(header[1:], cells[1:], strict=True)
-            if cell.lower() not in _NO_NUMBER and not _NUMBER.fullmatch(cell)
+            if cell.lower() not in NO_NUMBER and not NUMBER.fullmatch(cell)
         )
         raise InputError(f"{source} must hold numbers with one kind of decimal mark.{next(faults, '')}")
     return pd.DataFrame(numbers.reshape(len(body), -1).astype(float), names, header[1:])
@@ -205,25 +183,6 @@ def _check_unique(names: list[str], source: object, what: str) -> None:
         raise InputError(
             f"{source} has more than one {what} {listing(repeated)}. Rename or remove the others."
         )
-
-
-def _has_unclear_commas(cells: list[str], separator: str) -> bool:
-    commas = [cell for cell in cells if "," in cell]
-    return bool(commas) and separator != ";" and all(map(_THOUSANDS.fullmatch, commas))
-
-
-def _numbers(cells: list[str], separator: str, where: str) -> np.ndarray | None:
-    given = {cell for cell in cells if cell.lower() not in _NO_NUMBER}
-    commas = [cell for cell in given if "," in cell]
-    if not given or not all(map(_NUMBER.fullmatch, given)) or (commas and any("." in c for c in given)):
-        return None
-    if _has_unclear_commas(cells, separator):
-        raise InputError(
-            f"{where}: the comma in {min(commas)!r} may mark decimals or thousands. "
-            "Write decimals with a point, and thousands with no mark."
-        )
-    values = np.array([float(cell.replace(",", ".")) if cell in given else np.nan for cell in cells])
-    return values.astype(int) if all(cell.lstrip("+-").isdigit() for cell in cells) else values
 
 
 def _grid(

@@ -19,8 +19,6 @@ from megdask.study.tables import Table, find_column, labels
 from megdask.study.telling import tell_notes
 from megdask.study.writer import rewrite_subjects
 
-_UPDATED = "The last update"
-
 
 def update(
     study: str | os.PathLike[str],
@@ -91,10 +89,9 @@ def _mended(study: Study, subject: Subject, additions: Additions) -> tuple[Epoch
             epoched = _following_stimuli(study, stored, epoched, additions)
     except InputError as error:
         raise InputError(f"Subject {subject.name!r}: {error}") from None
-    notes = [text for text in epoched.history.notes if not text.startswith(_UPDATED)]
-    if changes := _changes(stored.trials, epoched.trials):
-        notes.append(f"{_UPDATED} changed {changes}.")
-    epoched = replace(epoched, history=replace(epoched.history, notes=notes))
+    changes = _changes(stored.trials, epoched.trials)
+    history = epoched.history.with_note("The last update changed", changes and f"{changes}.")
+    epoched = replace(epoched, history=history)
     return epoched, {"files": _file_records(subject, epoched)}
 
 
@@ -144,7 +141,7 @@ def _changes(old: pd.DataFrame, new: pd.DataFrame) -> str:
 def _file_records(subject: Subject, epoched: Epoched) -> list[dict[str, Any]]:
     """A table's earlier file no longer matters, whatever becomes of it."""
     before, after = (
-        {table["file"] for table in past.tables.values()} for past in (subject.history, epoched.history)
+        {table["file"] for table in history.tables.values()} for history in (subject.history, epoched.history)
     )
     outdated = {Path(file).resolve() for file in (*(before - after - {None}), *epoched.files)}
     kept = [record for record in subject.attrs["files"] if Path(record["path"]).resolve() not in outdated]

@@ -5,8 +5,8 @@ from pathlib import Path
 import mne
 
 from megdask.errors import InputError, listing
+from megdask.study.readers.bids_names import entities_of
 from megdask.study.readers.channels import retype
-from megdask.study.readers.naming import Run
 from megdask.study.readers.notes import note, reading
 from megdask.study.readers.opened import Opened
 from megdask.study.tables import read_table
@@ -35,10 +35,10 @@ def _sidecar(path: Path, suffix: str) -> Path | None:
 
     MNE-BIDS searches with a pattern, and so finds nothing under a folder with brackets in its name.
     """
-    entities = {*Run(path).entities.items()}
+    entities = {*entities_of(path).items()}
     for folder in path.absolute().parents[: 3 + ("ses" in dict(entities))]:
         tables = [file for file in sorted(folder.glob("*.tsv")) if file.stem.split("_")[-1] == suffix]
-        named = {file: {pair for pair in Run(file).entities.items() if pair[0] != "space"} for file in tables}
+        named = {file: {pair for pair in entities_of(file).items() if pair[0] != "space"} for file in tables}
         if fitting := [file for file in tables if named[file] <= entities and not file.name.startswith(".")]:
             return max(fitting, key=lambda file: len(named[file]))
     return None

@@ -71,7 +71,7 @@ def is_average_reference(projector: mne.Projection) -> bool:
     return projector["kind"] == kind or projector["desc"].startswith("Average EEG")
 
 
-def spoilt_reference(before: mne.Info, after: mne.Info) -> list[str]:
+def wrongly_averaged(before: mne.Info, after: mne.Info) -> list[str]:
     """The channels that went into an average reference, and are now bad or of another type."""
     good, still_good = (
         {info.ch_names[i] for i in mne.pick_types(info, eeg=True)} for info in (before, after)

@@ -87,7 +87,8 @@ def _with_fields_of_repeats(events: pd.DataFrame, samples: pd.Series, fates: pd.
         by_trial = events.loc[repeated, column].groupby(samples[repeated])
         agree = by_trial.transform("nunique") <= 1
         events[column] = events[column].mask(repeated, by_trial.transform("first").where(agree))
-        disputed += [column] * (not agree.all())
+        if not agree.all():
+            disputed.append(column)
     if disputed:
         note(f"Markers of one trial disagree in {listing(disputed)}, which that trial therefore lacks.")
     return events

@@ -16,8 +16,8 @@ from megdask.study.readers.opened import Opened
 from megdask.study.readers.signal import Trials, finish
 
 
-def adjust_epochs(opened: Opened, spoilt: list[str], spec: IngestSpec) -> Trials:
-    """The steps are applied to a copy. `spoilt` are channels to leave the average reference."""
+def adjust_epochs(opened: Opened, wrongly_averaged: list[str], spec: IngestSpec) -> Trials:
+    """The steps are applied to a copy. `wrongly_averaged` are channels to leave the average reference."""
     for option in ("trigger_mask", "event_column"):
         if getattr(spec, option):
             raise InputError(f"It holds epochs, whose events are settled. Give them without `{option}`.")
@@ -26,11 +26,11 @@ def adjust_epochs(opened: Opened, spoilt: list[str], spec: IngestSpec) -> Trials
     trials = Trials(epochs, np.arange(len(epochs)), opened.events, conditions, _fates(opened, chosen, spec))
     if opened.awaits_projection:
         epochs.apply_proj()
-    if not spec.changes_signal and not spoilt:
+    if not spec.changes_signal and not wrongly_averaged:
         return trials
     epochs = epochs.copy().load_data()
-    if spoilt and not spec.reference:
-        note(f"Its average reference included {listing(spoilt)}, and was taken again without.")
+    if wrongly_averaged and not spec.reference:
+        note(f"Its average reference included {listing(wrongly_averaged)}, and was taken again without.")
         epochs.set_eeg_reference("average")
     if spec.filter:
         epochs.filter(*spec.filter)

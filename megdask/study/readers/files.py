@@ -12,11 +12,11 @@ from megdask.errors import InputError
 from megdask.spec.ingest import IngestSpec
 from megdask.study import history
 from megdask.study.readers import fif, headers
+from megdask.study.readers.bids_names import in_bids
 from megdask.study.readers.channels import sharing_samples
 from megdask.study.readers.checks import check_real, holds_spectra, readable_in_pieces
 from megdask.study.readers.events import JOIN, NAME, event_frame, from_annotations, of_epochs
 from megdask.study.readers.marks import is_join
-from megdask.study.readers.naming import in_bids
 from megdask.study.readers.notes import collecting, reading, take_omitted
 from megdask.study.readers.opened import Opened
 

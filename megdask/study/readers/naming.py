@@ -6,22 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from megdask.errors import InputError, listing, unknown
+from megdask.errors import InputError
+from megdask.study.readers.bids_names import bids_files, entities_of, without_ending
 from megdask.study.readers.fif import first_part
 
 MAX_SUBJECTS = 10_000
-_ENTITY = re.compile(r"(?:^|_)([a-z]+)-([A-Za-z0-9+]+)")
-_ENDING = re.compile(r"([-_]epo|[-_]?raw)?\.\w+(\.gz)?$", re.I)
 _RUN_ENTITIES = ("ses", "task", "acq", "run")
-_KINDS = ("meg", "eeg", "ieeg", "nirs")
-_RAW_IN_BIDS = re.compile(rf"_({'|'.join(_KINDS)})\.(?!(json|tsv|eeg|vmrk|fdt|mrk|txt)$)\w+$")
-"""Any format, but not the files that go with a recording."""
-_BIDS_FILES = (
-    re.compile(r"[-_]epo\.fif(\.gz)?$"),
-    _RAW_IN_BIDS,
-    re.compile(r"_raw\.fif(\.gz)?$"),
-)
-"""Epochs among derivatives, else raw recordings, else continuous derivatives."""
 
 
 class Run(NamedTuple):
@@ -45,10 +35,7 @@ class Run(NamedTuple):
 
     @property
     def entities(self) -> dict[str, str]:
-        """The key-value pairs of a BIDS-style file name."""
-        if not isinstance(self.recording, Path):
-            return {}
-        return dict(_ENTITY.findall(_ENDING.sub("", self.recording.name)))
+        return entities_of(self.recording) if isinstance(self.recording, Path) else {}
 
 
 def gather(
@@ -99,7 +86,7 @@ def _expand(given: Any, entities: Mapping[str, Sequence[str]]) -> list:
     if not path.exists():
         raise InputError(f"The recording {path} does not exist. Check the path.")
     if path.is_dir() and (not path.suffix or any(path.glob("sub-*/"))) and path.suffix != ".ds":
-        return _bids_files(path, entities)
+        return bids_files(path, entities)
     return [path]
 
 
@@ -110,36 +97,6 @@ def _later_parts(recordings: list) -> set[Path]:
         if first_part(path) not in paths:
             raise InputError(f"{path} continues {first_part(path)}. Give that file instead.")
     return later
-
-
-def in_bids(path: Path) -> bool:
-    """Whether a file is named and placed as a raw recording of a BIDS data set."""
-    is_named = path.name.startswith("sub-") and bool(_RAW_IN_BIDS.search(path.name))
-    return is_named and path.absolute().parent.name in _KINDS
-
-
-def _bids_files(root: Path, entities: Mapping[str, Sequence[str]]) -> list[Path]:
-    files = [file for file in sorted(root.glob("sub-*/**/sub-*")) if _holds_trials(file)]
-    runs = next(filter(None, ([Run(f) for f in files if kind.search(f.name)] for kind in _BIDS_FILES)), [])
-    if not runs:
-        raise InputError(f"{root} is not a BIDS folder with recordings under sub-*/. Name the files instead.")
-    for key, values in entities.items():
-        present = {run.entities.get(key) for run in runs}
-        for value in values:
-            if value not in present:
-                raise unknown(f"BIDS entity {key}", value, sorted(filter(None, present)))
-        runs = [run for run in runs if run.entities.get(key) in values]
-    tasks = sorted({run.entities.get("task", "") for run in runs})
-    if len(tasks) > 1 and "task" not in entities:
-        raise InputError(
-            f"{root} has the tasks {listing(tasks)}. Choose with `entities` (--entity task=NAME)."
-        )
-    return [run.recording for run in runs]
-
-
-def _holds_trials(path: Path) -> bool:
-    other = re.search(r"sub-emptyroom|task-noise|acq-(calibration|crosstalk)", path.name)
-    return not other and first_part(path) == path
 
 
 def _events_of(events: Any, named: list[tuple[str, Any]]) -> list:
@@ -174,7 +131,7 @@ def _subject_of(run: Run, number: int) -> str:
     if not isinstance(run.recording, Path):
         return f"{number:02}"
     folders = [part[4:] for part in run.recording.absolute().parent.parts[-3:] if part.startswith("sub-")]
-    stem = re.sub(r"_(run|ses)-[A-Za-z0-9]+", "", _ENDING.sub("", run.recording.name))
+    stem = re.sub(r"_(run|ses)-[A-Za-z0-9]+", "", without_ending(run.recording))
     return run.entities.get("sub") or next(iter(folders), stem or f"{number:02}")
 
 

@@ -70,11 +70,11 @@ def _read_run(run: Run, opened: Opened, settled: _Channels, spec: IngestSpec) ->
         raise InputError(f"{run.name}: {error}") from error
     was_projected = opened.awaits_projection or isinstance(opened.recording, mne.io.BaseRaw)
     applied = [projector for projector in as_opened["projs"] if was_projected and not projector["active"]]
-    steps = steps_applied(applied, channels.spoilt_reference(as_opened, opened.recording.info), spec)
-    past = history.History(steps, _counts(trials, opened), list(dict.fromkeys(opened.notes)))
+    steps = steps_applied(applied, channels.wrongly_averaged(as_opened, opened.recording.info), spec)
+    run_history = history.History(steps, _counts(trials, opened), list(dict.fromkeys(opened.notes)))
     epoched = _as_epoched(trials, opened, run, spec)
     sensors = epoched.sensors._replace(stated=set(settled.stated), retyped=list(settled.inferred))
-    return replace(epoched, sensors=sensors, history=past)
+    return replace(epoched, sensors=sensors, history=run_history)
 
 
 def _trials(opened: Opened, source: Any, settled: _Channels, spec: IngestSpec) -> Trials:
@@ -88,7 +88,7 @@ def _trials(opened: Opened, source: Any, settled: _Channels, spec: IngestSpec) -
         raise InputError("It holds epochs. Give them without `events`.")
     as_opened = recording.info.copy()
     channels.amend(recording, types, settled.bads)
-    return adjust_epochs(opened, channels.spoilt_reference(as_opened, recording.info), spec)
+    return adjust_epochs(opened, channels.wrongly_averaged(as_opened, recording.info), spec)
 
 
 def _as_epoched(trials: Trials, opened: Opened, run: Run, spec: IngestSpec) -> Epoched:

@@ -94,10 +94,10 @@ def _overriding(tables: list[pd.DataFrame], column: str, values: list) -> list[p
 
 
 def _join(runs: list[Epoched]) -> Epoched:
-    past = History.of_runs([run.history for run in runs])
+    history = History.of_runs([run.history for run in runs])
     numbered = {number: run for number, run in enumerate(runs, 1) if len(run.trials)}
-    if not numbered and past.events:
-        raise _no_trials(past)
+    if not numbered and history.events:
+        raise _no_trials(history)
     if len(runs) == 1 or not numbered:
         return runs[0]
     parts = list(numbered.values())
@@ -118,17 +118,17 @@ def _join(runs: list[Epoched]) -> Epoched:
         sensors=amended(first.sensors, {}, [name for part in parts for name in part.sensors.bads]),
         files=tuple(dict.fromkeys(file for run in runs for file in run.files)),
         before_drops=tuple(map(_chained, zip(*(run.numberings[1:] for run in runs), strict=True))),
-        history=past,
+        history=history,
     )
 
 
-def _no_trials(past: History) -> InputError:
-    if past.events.keys() <= {NOT_CHOSEN, STORED}:
-        found = listing(sorted(past.events.get(NOT_CHOSEN, ())))
+def _no_trials(history: History) -> InputError:
+    if history.events.keys() <= {NOT_CHOSEN, STORED}:
+        found = listing(sorted(filter(None, history.events.get(NOT_CHOSEN, ()))))
         return InputError(f"It has no events to use (found: {found}). Check `events` and `event_id`.")
-    assumed = [note for note in past.notes if not note.startswith("MNE:")]
+    assumed = [note for note in history.notes if not note.startswith("MNE:")]
     advice = " ".join(["Check `event_id`, `epoch` and `reject`.", *assumed])
-    return InputError(f"No trial is left ({describe_losses(past.events)}). {advice}")
+    return InputError(f"No trial is left ({describe_losses(history.events)}). {advice}")
 
 
 def _chained(numberings: Sequence[Numbering]) -> Numbering:

@@ -50,10 +50,12 @@ def _reference_channels(info: mne.Info, reference: list[str]) -> str | list[str]
     return reference
 
 
-def steps_applied(projectors: list[mne.Projection], spoilt: list[str], spec: IngestSpec) -> dict[str, Any]:
+def steps_applied(
+    projectors: list[mne.Projection], wrongly_averaged: list[str], spec: IngestSpec
+) -> dict[str, Any]:
     """For the study's history. `projectors` are those that had not been applied before."""
     steps = spec.model_dump(mode="json", include={"filter", "epoch", "baseline", "reject", "resample"})
-    averaged = spoilt or any(map(is_average_reference, projectors)) or spec.reference == ["average"]
+    averaged = wrongly_averaged or any(map(is_average_reference, projectors)) or spec.reference == ["average"]
     named = spec.reference if spec.reference != ["average"] else None
     steps["reference"] = named or ("average" if averaged else None)
     steps["projectors"] = [p["desc"] for p in projectors if not is_average_reference(p)]

@@ -29,7 +29,9 @@ def trigger_events(raw: "mne.io.BaseRaw", channels: list[str], mask: int | None)
     """Channels that use the same codes add their names to them."""
     found = {}
     for channel in channels:
-        samples, codes = settled_onsets(_masked(_codes(raw, channel), mask, channel), channel)
+        line = _masked(_codes(raw, channel), mask, channel)
+        _note_first_code(line, channel)
+        samples, codes = settled_onsets(line, channel)
         found[channel] = event_frame(codes, samples / raw.info["sfreq"])
     if not found:
         return event_frame([])
@@ -86,15 +88,18 @@ def _masked(codes: np.ndarray, mask: int | None, channel: str) -> np.ndarray:
     return np.abs(codes)
 
 
+def _note_first_code(line: np.ndarray, channel: str) -> None:
+    if line[0] > line.min() and np.mean(line == line[0]) < _RESTING_SHARE:
+        note(
+            f"{channel!r} starts on the code {line[0]}, whose onset is unknown. As in MNE, that is no event."
+        )
+
+
 def settled_onsets(line: np.ndarray, channel: str = "") -> tuple[np.ndarray, np.ndarray]:
     """The samples at which the code rises, as in `mne.find_events`, and the codes.
 
     The bits of a code may change a sample apart. The value in between is no event.
     """
-    if line[0] > line.min() and np.mean(line == line[0]) < _RESTING_SHARE:
-        note(
-            f"{channel!r} starts on the code {line[0]}, whose onset is unknown. As in MNE, that is no event."
-        )
     starts = np.flatnonzero(np.diff(line, prepend=line[0] + 1))
     codes, is_brief = line[starts], np.diff(starts, append=len(line)) == 1
     before, after = np.append(codes[0], codes[:-1]), np.append(codes[1:], 0)
