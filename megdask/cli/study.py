@@ -185,7 +185,7 @@ def attach_sources(
     files = dict(map(_pair, inverses))
     if len(files) < len(inverses):
         raise InputError("A subject is named twice. Give each one inverse operator.")
-    options = {"atlas": atlas, "method": method, "snr": snr, "orientation": orientation}
+    options: dict[str, Any] = {"atlas": atlas, "method": method, "snr": snr, "orientation": orientation}
     print(md.attach_sources(study, files, subjects_dir, anatomy, **options))
 
 

@@ -14,7 +14,8 @@ from megdask.features.spaces import select_features
 from megdask.numerics.projections import inverse_root
 from megdask.plan.stages import Workspace
 from megdask.spec.analysis import AnalysisSpec
-from megdask.study.store import Recording, Subject, digest
+from megdask.study.handles import Recording
+from megdask.study.store import Subject, digest
 
 _RANK = 1e-10  # of the largest variance: what float32 leaves of a direction that a reference or SSS removed
 

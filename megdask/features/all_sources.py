@@ -6,7 +6,7 @@ import numpy as np
 
 from megdask.features.places import Space
 from megdask.features.searchlight import Patches
-from megdask.study.store import Sources
+from megdask.study.handles import Sources
 
 
 def whole_operator(sources: Sources | Patches) -> np.ndarray:

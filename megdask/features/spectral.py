@@ -17,7 +17,7 @@ from megdask.numerics.filters import Filter, Response, response_at
 from megdask.numerics.pace import paced
 from megdask.numerics.pooling import mean_matrix
 from megdask.plan.stages import Cost, Preparation, Workspace
-from megdask.study.store import Recording
+from megdask.study.handles import Recording
 
 _SUM_BYTES = 300e6
 _BATCH_VALUES = 2**17  # of the epochs; their responses then stay in the cache

@@ -206,14 +206,12 @@ def _check_all_stored(conditions: list[str], counts: Counts) -> None:
     lacking = sorted(set(conditions).difference(counts.get(STORED, {})))
     if not lacking:
         return
-    theirs = {
-        fate: {name: found[name] for name in lacking if name in found} for fate, found in counts.items()
-    }
-    if losses := describe_losses(
-        {fate: found for fate, found in theirs.items() if found and fate != NOT_CHOSEN}
-    ):
+    lost = {fate: {name: counts[fate][name] for name in counts[fate].keys() & lacking} for fate in counts}
+    losses = describe_losses({fate: lost[fate] for fate in lost if lost[fate] and fate != NOT_CHOSEN})
+    if losses:
         raise InputError(
-            f"No subject has a trial of {listing(lacking)} left ({losses}). Check `event_id`, `epoch` and `reject`."
+            f"No subject has a trial of {listing(lacking)} left ({losses}). "
+            "Check `event_id`, `epoch` and `reject`."
         )
     others = listing(sorted(filter(None, counts.get(NOT_CHOSEN, ())))) or "none"
     raise InputError(

@@ -15,7 +15,7 @@ import xarray as xr
 import megdask as md
 from megdask.results import reading
 from megdask.results.places import Place
-from megdask.study import store, writer
+from megdask.study import handles, writer
 from tests.formats.archives import unpack
 from tests.runtime.test_reuse import KEYS, recording
 
@@ -54,8 +54,8 @@ def files_in(folder):
 
 def read_study(path):
     """All that an analysis can take from the first subject."""
-    store._operator_rows.cache_clear()
-    store._stored_checksum.cache_clear()
+    handles._operator_rows.cache_clear()
+    handles._stored_checksum.cache_clear()
     subject = md.open_study(path).subjects["01"]
     tables = [
         subject.trials,

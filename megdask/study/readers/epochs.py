@@ -10,7 +10,7 @@ from megdask.study import history
 from megdask.study.readers.channels import sharing_samples
 from megdask.study.readers.conditions import choose, named_outright
 from megdask.study.readers.events import DURATION, EPOCH, NAME, ONSET, event_frame
-from megdask.study.readers.marks import is_join, is_spelt_as_mark
+from megdask.study.readers.marks import is_join, is_spelt_as_mark, names_an_artefact
 from megdask.study.readers.notes import note
 from megdask.study.readers.opened import Opened
 from megdask.study.readers.signal import Trials, finish
@@ -71,7 +71,8 @@ def _marks_within(opened: Opened, spec: IngestSpec) -> tuple[pd.DataFrame, pd.Da
     written = set(
         _descriptions(epochs) if opened.within_epochs is None else opened.within_epochs[NAME].dropna()
     )
-    names = [name for name in written - stimuli if is_spelt_as_mark(name)] + named_bad
+    names = [name for name in written - stimuli if is_spelt_as_mark(name) or names_an_artefact(name)]
+    names += named_bad
     marks = _annotations_within(epochs, names) if opened.within_epochs is None else opened.within_epochs
     first, last = spec.epoch if spec.epoch and not spec.filter else (epochs.tmin, epochs.tmax)
     slack = 0.25 / epochs.info["sfreq"]

@@ -65,7 +65,7 @@ def from_codes(raw: "mne.io.BaseRaw", events: np.ndarray, mask: int | None) -> p
         raise InputError(
             "An array of events gives samples, not seconds. For seconds give a table of `onset`."
         )
-    codes = events[:, 2]
+    codes: Any = events[:, 2]
     if mask is not None:
         codes = [int(code) & mask if np.isfinite(code) else None for code in codes]
     return event_frame(codes, (events[:, 0] - raw.first_samp) / raw.info["sfreq"])
@@ -76,7 +76,7 @@ def of_epochs(epochs: "mne.BaseEpochs") -> pd.DataFrame:
     names = {code: name for name, code in epochs.event_id.items()}
     codes = epochs.events[:, 2]
     fields = None if epochs.metadata is None else read_table(epochs.metadata.reset_index(drop=True))
-    return event_frame([names[code] for code in codes], codes=codes, fields=fields)
+    return event_frame([names.get(code) for code in codes], codes=codes, fields=fields)
 
 
 def read_event_table(

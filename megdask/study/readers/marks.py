@@ -41,6 +41,10 @@ def is_spelt_as_mark(name: str) -> bool:
     return bool(_SPELT_AS_MARK.fullmatch(name)) or is_join(name)
 
 
+def names_an_artefact(name: str) -> bool:
+    return bool(_ARTEFACT.match(name))
+
+
 def may_be_mark(name: str) -> bool:
     return bool(_BEGINS_LIKE_A_MARK.match(name))
 
@@ -65,8 +69,7 @@ def _names_with_marks(table: pd.DataFrame, stimuli: Collection[str], bad_spans: 
     names = table[NAME].astype(object)
     for column in (CODE, *filter(None, (first_column(table.columns, [name]) for name in NAME_COLUMNS))):
         cells = labels(table[column]).astype(object)
-        words = set(cells.dropna()).difference(stimuli)
-        possible = [word for word in words if is_join(word) or _BAD_AS_A_WORD.match(word)]
+        possible = _possible_marks(set(cells.dropna()), stimuli)
         certain = [word for word in possible if is_spelt_as_mark(word)]
         if column != CODE:  # `boundary` is also a type of trial
             certain = [word for word in certain if not is_join(word)]
@@ -74,6 +77,17 @@ def _names_with_marks(table: pd.DataFrame, stimuli: Collection[str], bad_spans: 
         is_mark = cells.isin([*certain, *bad_spans]) | (cells.isin(possible) & names.isna())
         names = names.mask(is_mark & ~is_marked, cells)
     return names
+
+
+def _possible_marks(words: set[str], stimuli: Collection[str]) -> list[str]:
+    lower_case = {word.lower() for word in words}
+    like_marks = (word for word in words.difference(stimuli) if is_join(word) or _BAD_AS_A_WORD.match(word))
+    return [word for word in like_marks if _good_twin(word) not in lower_case]
+
+
+def _good_twin(name: str) -> str:
+    """As bad_outcome has good_outcome."""
+    return "good" + name[len("bad") :].lower()
 
 
 def _note_joins(names: list[str], gives_trials: bool) -> None:
@@ -89,9 +103,9 @@ def _note_joins(names: list[str], gives_trials: bool) -> None:
 def _is_bad_span(rows: pd.DataFrame, others: pd.DataFrame, gives_trials: bool) -> bool:
     name = rows[NAME].iloc[0]
     is_word = bool(_BAD_AS_A_WORD.match(name))
-    siblings = others[others[NAME].str.lower() == "good" + name[len("bad") :].lower()]
-    is_artefact, is_unlike = bool(_ARTEFACT.match(name)), _is_unlike(rows, others, is_word)
-    if len(siblings) and not _is_unlike(rows, siblings, is_word=False):  # as bad_outcome has good_outcome
+    siblings = others[others[NAME].str.lower() == _good_twin(name)]
+    is_artefact, is_unlike = names_an_artefact(name), _is_unlike(rows, others, is_word)
+    if len(siblings) and not _is_unlike(rows, siblings, is_word=False):
         is_span = False
     elif _SPELT_AS_MARK.fullmatch(name) and (is_artefact or is_unlike or others.empty):
         return True
