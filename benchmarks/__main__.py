@@ -14,6 +14,7 @@ SUITES = (
     "decoding",
     "tiny",
     "things",
+    "across",
     "signals",
     "encode",
     "rsa",

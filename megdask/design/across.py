@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from threading import Lock
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from megdask.design.arranging import Labelled
 from megdask.design.codes import by_appearance, same_within
@@ -17,6 +19,7 @@ from megdask.design.scheme import TRAIN_ONLY, UNUSED, Partition, Scheme
 from megdask.design.segments import Segments
 from megdask.design.units import Units, check_whole
 from megdask.errors import InputError
+from megdask.plan.reuse import content_digest
 from megdask.spec.design import CrossValidation
 
 
@@ -31,6 +34,20 @@ class HeldOutDesign(Design):
         if partition.folds.max() == 0:  # there are no stimuli to hold out
             train_folds = np.full_like(train_folds, TRAIN_ONLY)
         return np.where(self.train.subjects == self.held_out, UNUSED, train_folds), test_folds
+
+    def labellings(self, which: range | None) -> tuple[np.ndarray, np.ndarray]:
+        test = self.scheme.sources(which, self.presence, self.test.items).T
+        return self._training_labels(which), np.ascontiguousarray(self.labels[-1][test])
+
+    # They are the same for every held-out subject, and take as long to draw as several windows take to fit.
+    @cached(LRUCache(1), key=lambda self, which: self._training_key(which), lock=Lock())
+    def _training_labels(self, which: range | None) -> np.ndarray:
+        return np.ascontiguousarray(
+            self.labels[0][self.scheme.sources(which, self.presence, self.train.items).T]
+        )
+
+    def _training_key(self, which: range | None) -> str:
+        return content_digest(which, self.scheme.null, self.train.items, self.labels, self.presence)
 
     def _inner(self, partition: Partition, train: np.ndarray, fold: int) -> np.ndarray:
         """Inner folds hold out stimuli where the outer ones do, and else subjects."""

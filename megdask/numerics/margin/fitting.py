@@ -13,6 +13,7 @@ from megdask.numerics.margin.batched import solve_together
 from megdask.numerics.margin.newton import solve_exactly
 from megdask.numerics.margin.optimality import is_optimal
 from megdask.numerics.margin.splitting import Splitting
+from megdask.numerics.margin.tall import Tall, is_tall
 from megdask.numerics.models.contract import Shape, count_outputs, not_converged, one_vs_rest
 
 _SINGULAR = 1e13  # beyond this C times the trace, the penalty is lost in the data's rounding
@@ -64,6 +65,9 @@ def _together(
     elif fold.wide and not hinge:
         splitting = Splitting(fold)
         solvers.insert(0, (usable & splitting.suits(penalties[-1]), splitting.solve))
+    if is_tall(fold) and len(penalties) == 1 and not (hinge or fold.exact or large.any()):
+        tall = Tall(fold)
+        solvers.insert(0, (usable & tall.suits(penalties[0]), tall.solve))
     decisions = np.empty((len(penalties), fold.rows, len(usable)), np.float32)
     unsolved = np.ones(len(usable), bool)
     for suited, solve in solvers:

@@ -116,7 +116,9 @@ def _held_out_across(spec: DecodeSpec, result: xr.Dataset) -> str:
 def _validation(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
     if spec.test:
         yield _test_side(spec, result)
-    if spec.test and ("fold" not in result.coords or result.fold.max() == 0):
+    if spec.subjects == "across":
+        yield _held_out_across(spec, result)
+    elif spec.test and ("fold" not in result.coords or result.fold.max() == 0):
         yield "No stimulus was in both the training and the test data of a model."
     else:
         yield from folds_used(spec, result, "" if spec.regression else "stratified ")

@@ -4,6 +4,7 @@
 of the cases with that word in their name.
 """
 
+import itertools
 import sys
 import tempfile
 import time
@@ -14,12 +15,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
+from scipy.stats import zscore
 
 import megdask as md
+from megdask.design.assembly import assemble
+from megdask.design.options import Options, Target
+from megdask.design.segments import Names, Segments
+from megdask.spec.design import CrossValidatedSpec
 from tests.analyses.decode.designs import decoded, study_of
 
 CHANNELS, NOISE_WINDOWS, EFFECT_WINDOWS = 12, 25, 3
-LONG_TESTS = 2000
+LONG_TESTS, PERMUTATIONS = 2000, 39
 
 
 def autoregressive(rng, correlation, *shape):
@@ -96,30 +102,66 @@ def recording(case, rng):
 
 
 def p_values(case, folder, seed):
-    """(metric, window) of one design. None where it is refused."""
+    """(metric, window) of one design."""
     study = study_of(folder, {"a": recording(case, np.random.default_rng([seed, case.trials]))})
-    with suppress(md.InputError):
-        return decoded(study, permutations=39, seed=seed, **case.keys)["p"].values[:, 0]
+    return decoded(study, permutations=PERMUTATIONS, seed=seed, **case.keys)["p"].values[:, 0]
 
 
+def quick_p_values(case, _, seed):
+    """The same for plain ridge, ten times sooner: the design is megdask's, and the fits are NumPy's."""
+    data, table = recording(case, np.random.default_rng([seed, case.trials]))
+    design = layout_of(table["y"].to_numpy(), seed=seed).assemblies[0].design
+    labels = np.hstack([design.labellings(which)[0] for which in (None, range(PERMUTATIONS))])
+    folds = design.folds(design.scheme.partition)[0]
+    scores = sum(_fold_scores(data.transpose(2, 0, 1), labels, folds == fold) for fold in np.unique(folds))
+    return (scores >= scores[..., :1] - 1e-9).mean(-1)
+
+
+def _fold_scores(windows, labels, test):
+    """(metric, window, labelling) values whose sums over the folds rank as the scores do."""
+    numeric = labels.dtype.kind == "f"
+    coded = labels[..., None] if numeric else 2.0 * (labels[..., None] == np.unique(labels)) - 1
+    scaled = (windows - windows[:, ~test].mean(1, keepdims=True)) / windows[:, ~test].std(1, keepdims=True)
+    train, targets = scaled[:, ~test], coded[~test].reshape(np.sum(~test), -1)
+    weights = np.linalg.inv(train.mT @ train + np.eye(CHANNELS)) @ (train.mT @ targets)
+    found = (scaled[:, test] @ weights + targets.mean(0)).reshape(len(windows), *coded[test].shape)
+    if numeric:
+        found, truth = found[..., 0], labels[test]
+        return np.array([(zscore(found, 1) * zscore(truth)).mean(1), -((found - truth) ** 2).sum(1)])
+    positive = coded[test] > 0
+    count, ranks = positive.sum(0), (found.argsort(1).argsort(1) * positive).sum(1)
+    auc = (ranks - count * (count - 1) / 2) / (count * (len(positive) - count))
+    return np.array([(found.argmax(-1) == labels[test]).sum(1), auc.mean(-1)])
+
+
+def layout_of(labels, stimuli=None, groups=None, **keys):
+    """Of one subject, without a study."""
+    trials, zeros, numeric = np.arange(len(labels)), np.zeros(len(labels), int), labels.dtype.kind == "f"
+    classes = [] if numeric else [str(label) for label in range(labels.max() + 1)]
+    names = Names(np.array(["a"]), None if stimuli is None else trials.astype(str), zeros[:1], classes)
+    stimuli = trials if stimuli is None else stimuli
+    segments = Segments(zeros, zeros, trials, zeros, zeros, stimuli, labels, *[zeros] * 5, names)
+    spec = CrossValidatedSpec.parse({"kind": "decode", "permutations": 9} | keys)
+    return assemble(segments, Options(spec, Target("y", numeric=numeric), average_groups=groups), [])
+
+
+# Run length -> trials, with two classes and with four. Drifts are dealt in turn.
+SIZES = {2: (40, 40), 3: (48, 60), 4: (48, 80), 8: (80, 160), 15: (160, 300), 30: (300, 400), 60: (400, None)}
+DRIFTS = itertools.cycle([0.9, 0.7, 0.98, 0.5, 0.95])
 GRID = [
     case(shuffled, 1, 2, trials=40, drift=0.98),
+    case(shuffled, 1, 2, trials=200, drift=0.5),
     case(shuffled, 1, 4, trials=120, drift=0.9),
-    case(fixed, 2, 2, trials=48, drift=0.95),
-    case(fixed, 3, 2, trials=48, drift=0.7),
-    case(fixed, 4, 2, trials=48, drift=0.7),
-    case(fixed, 4, 4, trials=80, drift=0.5),
-    case(fixed, 15, 4, trials=240, drift=0.9),
-    case(fixed, 60, 2, trials=400, drift=0.98),
-    case(shuffled, 2, 2, trials=40, drift=0.9),
-    case(shuffled, 2, 4, trials=40, drift=0.95),
-    case(shuffled, 8, 2, trials=120, drift=0.7),
-    case(shuffled, 20, 4, trials=400, drift=0.98),
+    *(
+        case(labels, length, classes, trials=trials, drift=next(DRIFTS))
+        for length, sizes in SIZES.items()
+        for classes, trials in zip((2, 4), sizes, strict=True)
+        for labels in (fixed, shuffled, markov)
+        if trials
+    ),
     case(markov, 2.5, 2, trials=48, drift=0.9),
     case(markov, 2.2, 2, trials=400, drift=0.98),
     case(markov, 1.6, 4, trials=60, drift=0.95),
-    case(markov, 8, 4, trials=200, drift=0.9),
-    case(markov, 30, 2, trials=400, drift=0.5),
     case(swapped_shares, 1, trials=40, drift=0.95),
     case(swapped_shares, 1, trials=300, drift=0.98),
     case(swapped_shares, 4, trials=200, drift=0.9),
@@ -139,32 +181,29 @@ GRID = [
     case(fixed, 4, 2, trials=60, drift=0.9, average_groups=2),
     case(fixed, 12, 2, trials=120, drift=0.9, average_groups=3),
     case(numeric, 0.7, trials=100, drift=0.9, cv={"repeats": 2}),
-    *(
-        each
-        for model in ("logistic", "logistic_l1", "svm", "svm_l1", "lda", "naive_bayes")
-        for each in (
-            case(fixed, 4, 2, trials=48, drift=0.7, model=model),
-            case(markov, 4, 4, trials=80, drift=0.95, model=model),
-            case(swapped_shares, 1, trials=100, drift=0.98, model=model),
-        )
-    ),
+    case(fixed, 4, 2, trials=48, drift=0.7, model="logistic"),
+    case(swapped_shares, 1, trials=60, drift=0.98, model="logistic"),
+    case(markov, 4, 2, trials=60, drift=0.95, model="logistic_l1"),
+    case(shuffled, 2, 2, trials=48, drift=0.9, model="svm"),
+    case(swapped_shares, 1, trials=60, drift=0.9, model="svm_l1"),
+    case(markov, 3, 4, trials=80, drift=0.9, model="lda"),
+    case(shuffled, 4, 2, trials=60, drift=0.98, model="naive_bayes"),
 ]
 
 
 def measure(case, tests=LONG_TESTS):
     """In words, the shares of p at or below 0.05 for each metric, and the designs that were refused."""
-    found, seed = [], 0
+    plain = case.keys["model"] == "ridge" and len(case.keys) == 2 and not case.stimuli
+    draw, found, seed = quick_p_values if plain else p_values, [], 0
     with tempfile.TemporaryDirectory() as folder:
-        while len(found) * NOISE_WINDOWS < tests and seed < tests / NOISE_WINDOWS * 3:
-            if (p := p_values(case, folder, seed := seed + 1)) is not None:
-                found.append(p <= 0.05 + 1e-7)
+        while len(found) * NOISE_WINDOWS < tests and seed < 10 * tests / NOISE_WINDOWS:
+            with suppress(md.InputError):
+                found.append(draw(case, folder, seed := seed + 1) <= 0.05 + 1e-7)
     if not found:
         return "always refused"
-    noise, effect = (
-        " ".join(f"{rate:6.1%}" for rate in part.mean((0, 2)))
-        for part in np.split(np.array(found), [NOISE_WINDOWS], 2)
-    )
-    return f"noise {noise:14} power {effect:14} refused {seed - len(found):2} of {seed:3}"
+    parts = np.split(np.array(found), [NOISE_WINDOWS], axis=2)
+    noise, effect = (" ".join(f"{rate:6.1%}" for rate in part.mean((0, 2))) for part in parts)
+    return f"noise {noise:14} power {effect:14} refused {seed - len(found):3} of {seed:3}"
 
 
 if __name__ == "__main__":

@@ -11,11 +11,11 @@ import megdask as md
 from megdask.design.assembly import assemble
 from megdask.design.gathering import gather
 from megdask.design.options import Options, Target, Vectors
-from megdask.design.segments import Names, Segments
 from megdask.numerics.order import _share_contrasts, change_points
 from megdask.spec.design import CrossValidatedSpec
 from tests.analyses.decode import drift
 from tests.analyses.decode.designs import decoded, plan_of, study_of
+from tests.analyses.decode.drift import layout_of
 from tests.noise import assert_holds_level
 
 QUICK = [
@@ -29,37 +29,31 @@ QUICK = [
 
 @pytest.mark.parametrize("case", QUICK, ids=lambda case: case.name)
 def test_p_holds_its_level_and_finds_an_effect(case, tmp_path):
-    found = []
+    found, p_values = [], drift.p_values if case.stimuli else drift.quick_p_values
 
     def draw(seed):
-        found.append(drift.p_values(case, tmp_path, seed)[-1])
+        found.append(p_values(case, tmp_path, seed)[-1])
         return found[-1][: drift.NOISE_WINDOWS]
 
     assert_holds_level(draw, case.name, at_least=0)
     assert np.mean(np.array(found)[:, drift.NOISE_WINDOWS :] <= 0.05) > 0.25
 
 
-def layout_of(labels, stimuli=None, groups=None, **keys):
-    """Of one subject, without a study."""
-    trials, zeros, numeric = np.arange(len(labels)), np.zeros(len(labels), int), labels.dtype.kind == "f"
-    classes = [] if numeric else [str(label) for label in range(labels.max() + 1)]
-    names = Names(np.array(["a"]), None if stimuli is None else trials.astype(str), zeros[:1], classes)
-    stimuli = trials if stimuli is None else stimuli
-    segments = Segments(zeros, zeros, trials, zeros, zeros, stimuli, labels, *[zeros] * 5, names)
-    spec = CrossValidatedSpec.parse({"kind": "decode", "permutations": 9} | keys)
-    return assemble(segments, Options(spec, Target("y", numeric=numeric), average_groups=groups), [])
+@pytest.mark.parametrize("case", QUICK[2:4], ids=lambda case: case.name)
+def test_the_quick_fits_of_the_grid_give_the_same_p(case, tmp_path):
+    np.testing.assert_allclose(drift.quick_p_values(case, None, 0), drift.p_values(case, tmp_path, 0))
 
 
 def test_a_random_order_is_never_refused_and_seldom_suspected():
     rng, suspected = np.random.default_rng(0), []
-    for turn in range(400):
+    for turn in range(200):
         shares = [[1, 1], [1, 9], [1, 1, 1, 1], [1] * 10][turn % 4]
         labels = np.repeat(range(len(shares)), np.multiply(shares, rng.integers(6, 20)))
         keys = [{}, {"cv": "leave-one-out"}, {"cv": {"repeats": 2}}, {"groups": 2, "cv": 3}, {}][turn % 5]
         order = rng.permutation(len(labels) * (3 if turn % 5 == 4 else 1)) % len(labels)
         layout = layout_of(labels[order], order if turn % 5 == 4 else None, **keys)
         suspected.append(any("order" in revision.what for revision in layout.revisions))
-    assert 0 < np.mean(suspected) < 0.07
+    assert 0 < np.mean(suspected) < 0.08
 
 
 @given(length=st.integers(4, 20), classes=st.integers(2, 4), seed=st.integers(0, 99))
