@@ -138,7 +138,7 @@ def _of_one_owner(part: Labelled, options: Options) -> Assembly:
 
 def _of_whole_subjects(part: Labelled, options: Options) -> Assembly:
     by_subject = [_sides(subject, options) for subject in part.units.by_subject()]
-    train, test = ([sides[side] for sides in by_subject if sides[side]] for side in (0, 1))
+    train, test = ([sampled for sides in by_subject if (sampled := sides[side])] for side in (0, 1))
     samples = [
         stacked_samples([each.samples for each in side], [0] * len(side), True) for side in (train, test)
     ]
@@ -164,7 +164,7 @@ def _held_out(parts: Sequence[Labelled], reason: str, options: Options) -> list[
     sides = [_sides(part.units, options) for part in parts]
     trainers = {number: train for number, (train, _) in enumerate(sides) if train}
     samples = stacked_samples(
-        [each.samples for each in trainers.values()], first_items[list(trainers)], False
+        [each.samples for each in trainers.values()], first_items[list(trainers)].tolist(), False
     )
     assemblies, poolings = [], _poolings(list(trainers.values()))
     for number, (_, test) in enumerate(sides):

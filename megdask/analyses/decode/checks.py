@@ -93,7 +93,7 @@ def _check_training(
     if classes:
         first_fold = folds[firsts(labels)]
         in_one_fold = np.bincount(labels, folds != first_fold[labels]) == 0
-        for label in np.flatnonzero(in_one_fold & np.isin(first_fold, tested)):
+        for label in np.flatnonzero(in_one_fold & np.isin(first_fold, tested)).tolist():
             raise _untrained(assembly, classes, label)
     held_out = np.bincount(folds[np.isin(folds, tested)], minlength=1).max()
     if len(labels) - held_out < 2:

@@ -20,13 +20,12 @@ from megdask.features.frequencies import edge_coordinates, frequency_coordinates
 from megdask.features.ingredients import find_reuse
 from megdask.features.measure import check_signal
 from megdask.features.spaces import source_identity
-from megdask.features.windows import Windows
 from megdask.fitting import tasks
 from megdask.fitting.confounds import find_confounds, find_strata
 from megdask.fitting.costs import Workload
 from megdask.fitting.decoder import Decoder
 from megdask.fitting.grams import store_grams
-from megdask.fitting.problem import pose
+from megdask.fitting.problem import Problem, pose
 from megdask.fitting.rehearsal import first_window, rehearse
 from megdask.fitting.transforms import chain_of, check_chain, check_sizes
 from megdask.fitting.vectors import check_vectors
@@ -118,7 +117,7 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
         )
     stages += _statistics(spec, decoder, labels, variables)
     fitted = [
-        ((problem, assembly.train, assembly.test, _windows_of(assembly, sides)), preparations)
+        (_records(assembly, problem, sides, assembly is assemblies[0]), preparations)
         for assembly, (problem, preparations) in zip(assemblies, posed, strict=True)
     ]
     recentring = [subject.recording_fingerprint for subject in subjects.values()] if spec.recentre else []
@@ -136,8 +135,12 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     )
 
 
-def _windows_of(assembly: Assembly, sides: list[Side]) -> list[Windows]:
-    return [sides[pooling.side].windows[pooling.subject] for pooling in (*assembly.train, *assembly.test)]
+def _records(assembly: Assembly, problem: Problem, sides: list[Side], first: bool) -> tuple:
+    """What a problem's fits are made from. Across subjects, all train on the records of the first."""
+    whole = first or not assembly.stacked
+    poolings = (*assembly.train, *assembly.test) if whole else assembly.test
+    windows = [sides[pooling.side].windows[pooling.subject] for pooling in poolings]
+    return problem if whole else (problem.design.test, problem.test), poolings, windows
 
 
 def _revisions(spec: DecodeSpec) -> tuple[Revision, ...]:
