@@ -25,7 +25,7 @@ from megdask.runtime.driver import run_plan
 from megdask.runtime.status import read_status
 from megdask.spec.decode import DecodeSpec
 
-WORKERS, TASKS_EACH, TASK_SECONDS = 256, 8, 4.0
+WORKERS, TASKS_EACH, TASK_SECONDS = 256, 10, 4.0
 PROCESSES = 2
 OPERATIONS = {
     os: ("stat", "lstat", "scandir", "listdir", "mkdir", "replace", "rename", "unlink"),
@@ -119,13 +119,13 @@ def rows():
             for process in processes:
                 process.communicate()
         status = read_status(store)
-    tasks = status["tasks"]
-    detail = (
-        f"{tasks:,} tasks of {TASK_SECONDS:.0f} s, from the first to the last, as `megdask status` reports it"
+    tasks, core_seconds = status["tasks"], 3600 * status["core_hours"]
+    # Only the sleep counts. The rest of a task's time here is inflated by the stand-ins' shared core.
+    busy = WORKERS * TASKS_EACH * TASK_SECONDS / core_seconds
+    detail = f"{tasks:,} tasks of {TASK_SECONDS:.0f} s, the whole run; `status`: {status['busy_share']:.0%}"
+    yield Row(f"time that {WORKERS} stand-in workers are busy", 100 * busy, "%", 90, detail=detail)
+    detail = ", ".join(
+        f"{count / tasks:.1f} {name}" for name, count in operations.most_common() if count > tasks / 20
     )
-    yield Row(
-        f"time that {WORKERS} stand-in workers are busy", 100 * status["busy_share"], "%", 90, detail=detail
-    )
-    detail = ", ".join(f"{count / tasks:.1f} {name}" for name, count in operations.most_common())
     yield Row("a worker's file operations per task", operations.total() / tasks, "calls", detail=detail)
     yield Row("processor time of driver and scheduler per task", 1000 * driver_seconds / tasks, "ms")

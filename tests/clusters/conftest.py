@@ -16,6 +16,7 @@ import yaml
 
 import megdask as md
 from megdask.results.files import read_json
+from megdask.runtime.clusters.faults import last_words
 
 # Every shell and batch system trips over one of these.
 AWKWARD = 'it\'s "a" $(folder) 50%j'
@@ -200,3 +201,7 @@ def site(project):
     site = Site(project)
     yield site
     site.cancel()
+    # The cluster's files end with it, and pytest shows this where the test failed.
+    print(
+        last_words([*project.run_folder.glob("log.txt"), *sorted(project.run_folder.glob("jobs/*"))], most=30)
+    )

@@ -36,7 +36,7 @@ def assert_ends_in_time(project, site, driver):
     project.release()
     project.finish(driver)
     delay = time.monotonic() - started
-    print(f"\nThe run ended {delay:.0f} s after the fault.\n{project.log()}")
+    print(f"\nThe run ended {delay:.0f} s after the fault.")
     assert delay < MOST_DELAY
     site.assert_finished()
 
