@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from megdask.design.selection import Tables, first_repetitions, select_trials, stimulus_column, texts
+from megdask.design.matching import classes_of_labels
+from megdask.design.selection import (
+    Tables,
+    first_repetitions,
+    is_tagged,
+    select_trials,
+    stimulus_column,
+    texts,
+)
 from megdask.errors import InputError
 from megdask.features.spaces import select_features, usable_subjects
 from megdask.report import Place
@@ -45,39 +53,49 @@ class Used(NamedTuple):
 
 def used_data(study: Study, keys: Mapping[str, Any]) -> Used | None:
     """None if the study no longer has the sources that were analysed."""
-    spec = AnalysisSpec.parse({key: keys[key] for key in AnalysisSpec.model_fields})
+    spec = AnalysisSpec.parse({key: keys[key] for key in AnalysisSpec.model_fields if key in keys})
     try:
         tables = _chosen_trials(study, spec, keys)
         subjects = [study.subjects[name] for name in tables]
         spaces = select_features(spec, subjects)[1]
     except InputError:
         return None
-    types = [own.channels["type"].iloc[spaces[own.name].channels].value_counts() for own in subjects]
+    types = [
+        subject.channels["type"].iloc[spaces[subject.name].channels].value_counts() for subject in subjects
+    ]
     channels = pd.DataFrame(types).fillna(0).astype(int)
     return Used(
         [len(table) for table in tables.values()],
         channels,
-        [own.sfreq for own in subjects],
+        [subject.sfreq for subject in subjects],
         [subject.history for subject in subjects],
     )
 
 
 def _chosen_trials(study: Study, spec: AnalysisSpec, keys: Mapping[str, Any]) -> Tables:
     stimulus = stimulus_column(spec, study)
-    required = stimulus if spec.kind == "rsa" else keys.get("target") or keys.get("pairs")
+    required = stimulus if spec.kind == "rsa" else _target_column(keys) or keys.get("pairs")
     tables = select_trials(usable_subjects(spec, study), spec.where, filter(None, [required]))
     if not keys.get("state_columns"):
         tables = first_repetitions(tables, stimulus, spec.repetitions)
     if required and keys.get("classes"):
-        tables = {name: own[np.isin(texts(own, required), keys["classes"])] for name, own in tables.items()}
+        labels = {name: texts(table, required) for name, table in tables.items()}
+        present = list(set(np.concatenate(list(labels.values()))))
+        chosen = list(classes_of_labels(keys["classes"], present, is_tagged(tables, required)))
+        tables = {name: table[np.isin(labels[name], chosen)] for name, table in tables.items()}
     return {name: table for name, table in tables.items() if len(table)}
+
+
+def _target_column(keys: Mapping[str, Any]) -> str | None:
+    """A vector is no column, and leaves no trial out."""
+    return target if isinstance(target := keys.get("target"), str) else None
 
 
 def word_onsets(study: Study, spec: Mapping[str, Any]) -> dict[str, float]:
     """The columns named `..._onset` that give one time, after `align`, for all of an analysis's trials."""
     if spec.get("words") or spec.get("test"):
         return {}
-    tables = select_trials(study.subjects.values(), spec["where"], filter(None, [spec.get("target")]))
+    tables = select_trials(study.subjects.values(), spec["where"], filter(None, [_target_column(spec)]))
     trials = pd.concat(tables.values())
     onsets = trials.filter(regex="_onset$").select_dtypes("number")
     if spec["align"]:

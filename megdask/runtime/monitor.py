@@ -23,6 +23,7 @@ _QUIET = 3.0
 _UPDATE_SECONDS = 1.0
 _UPDATES_PER_LOG_LINE = 60
 _PACE_UPDATES = 600
+_LEAST_PACE_SECONDS = 2.0
 _HOUR = 3600
 
 
@@ -161,4 +162,7 @@ class Monitor(logging.Handler):
             return None
         self._history.append((time.monotonic(), schedule.seconds_done))
         (then, earlier), (now, done) = self._history[0], self._history[-1]
-        return max(schedule.seconds_left, 0) * (now - then) / (done - earlier) if done > earlier else None
+        # A brief preparation says nothing of the pace of a long task that is still running.
+        if done - earlier <= min(_LEAST_PACE_SECONDS, 0.01 * schedule.seconds_left):
+            return None
+        return max(schedule.seconds_left, 0) * (now - then) / (done - earlier)

@@ -114,3 +114,8 @@ def test_an_angle_is_scored_against_the_chance_of_its_own_spread(trials):
 def test_refusals(trials, keys, cause):
     with pytest.raises(md.InputError, match=cause):
         md.decode(trials[0], **keys)
+
+
+def test_the_report_names_a_vector_target(trials, tmp_path):
+    md.decode(trials[0], target=PARTS, output=tmp_path / "results.zarr")
+    assert "each part of a vector (u, v and w)" in md.report(tmp_path / "results.zarr").read_text()
