@@ -130,7 +130,7 @@ def partial_test(data, model, others):
     errors, weights = (square / np.linalg.norm(square) for square in axes.T @ white @ axes)
     errors, weights = (errors - np.sum(errors * weights) * weights) ** 2, weights**2
     ratio = max(np.sum(errors * weights), weights.sum(1) @ errors @ weights.sum(1)) * (stimuli - 1) ** 2
-    share = 1 - (np.linalg.matrix_rank(curves) + 1) / (len(model) - stimuli)
+    share = 1 - (np.linalg.matrix_rank(curves) + 3) / (len(model) - stimuli)
     pairs = [residuals(squareform(square, checks=False), members) for square in white]
     r = stats.pearsonr(*pairs).statistic
     t = r / np.sqrt(1 - r**2) * np.sqrt(share / 1.25 / max(ratio, 1))

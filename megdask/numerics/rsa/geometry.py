@@ -33,6 +33,14 @@ def free_distances(pairs: int) -> int:
     return pairs - count_stimuli(pairs)
 
 
+def residual_share(pairs: int, curves: int) -> float:
+    """Of the space that permutations fill, the share in which residuals from the curves and one model lie.
+
+    Two more degrees of freedom go, since a t of n of them has the variance n / (n - 2).
+    """
+    return 1 - (curves + 1 + 2) / free_distances(pairs)
+
+
 def nearest_geometries(models: np.ndarray) -> np.ndarray:
     """The squared distances of each model's classical scaling: no patterns may have the model's own."""
     return np.concatenate([_nearest_geometry(model) for model in models])
@@ -54,7 +62,8 @@ def other_curves(models: np.ndarray, geometries: np.ndarray, index: int) -> np.n
     model = without_main_effects(unit(models[index]))
     for cubes in (models[others] ** 3, ()):
         basis = orthonormal(np.array([without_main_effects(unit(curve)) for curve in (*curves, *cubes)]))
-        if 2 * len(basis) < free_distances(len(model)) and unit_residuals(model, basis).any():
+        has_room = 2 * len(basis) < free_distances(len(model)) and residual_share(len(model), len(basis)) > 0
+        if has_room and unit_residuals(model, basis).any():
             return basis
     return None
 

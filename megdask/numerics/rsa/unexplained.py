@@ -15,10 +15,10 @@ from megdask.numerics.rsa.compare import unit
 from megdask.numerics.rsa.distances import square_form, upper_triangle
 from megdask.numerics.rsa.geometry import (
     centred,
-    free_distances,
     nearest_geometries,
     other_curves,
     products,
+    residual_share,
     without_main_effects,
 )
 from megdask.numerics.rsa.partial import NOTHING, unit_residuals
@@ -85,8 +85,7 @@ def _whiten(rdms: np.ndarray, model: np.ndarray, curves: np.ndarray) -> Whitened
     left = root @ left @ root
     left[explains_all, 0] = 0
     inflation = np.maximum(_variance_ratio(axes.mT[:, None] @ left @ axes[:, None]), 1)
-    # Residuals lie in only a share of the space that their permutations fill.
-    share = 1 - (len(curves) + 1) / free_distances(len(model))
+    share = residual_share(len(model), len(curves))
     pairs = unit(without_main_effects(upper_triangle(left)))
     return Whitened(pairs[:, 0], pairs[:, 1], inflation * MARGIN / share)
 
