@@ -42,7 +42,9 @@ class Clustering(NamedTuple):
         return np.max([tfce(side, self.neighbours) for side in _sides(t, self.tail)], axis=0)
 
     def maxima(self, maps: np.ndarray) -> dict[str, np.ndarray]:
-        found = {"cluster": heaviest_mass(maps, self.neighbours, self.threshold, _SIGNS[self.tail])}
+        """Of each row, which holds several maps where the family spans ROIs or pairs."""
+        masses = heaviest_mass(maps, self.neighbours, self.threshold, _SIGNS[self.tail])
+        found = {"cluster": masses.reshape(len(maps), -1).max(axis=1)}
         return found | ({"tfce": self.enhanced(maps).max(axis=1)} if self.with_tfce else {})
 
 

@@ -74,7 +74,7 @@ class Gallery:
         )
 
     def _details(self, part: xr.Dataset) -> Iterator[Plate]:
-        onsets = self.onsets(part)
+        part, onsets = with_scores(part), self.onsets(part)
         if "time" in part.dims and has_diagonal(part) and not self._all_have_diagonals:
             yield _over_time(first_metric(part), onsets)
         if self.anatomy and "roi" in part.dims and part.attrs["spec"].get("rois", "neuromag") != "neuromag":
@@ -85,7 +85,7 @@ class Gallery:
                 chosen,
                 self.anatomy,
             )
-        for dim in map(str, with_scores(part).score.dims):
+        for dim in map(str, part.score.dims):
             plates = BY_DIMENSION[dim](part, onsets) if dim in BY_DIMENSION else ()
             yield from (each.on(self.anatomy) for each in plates)
         if part.attrs["kind"] in BY_KIND:

@@ -59,3 +59,11 @@ def test_the_report_draws_the_best_place(result):
     with offscreen():
         legend = [text.get_text() for text in plate.draw().get_legend().get_texts()]
     assert "c29, which scores highest" in plate.caption and legend[:3] == ["4 Hz", "8 Hz", "16 Hz"]
+
+
+def test_the_report_has_figures_for_a_contrast_of_such_results(result):
+    found = md.contrast(result, tail="greater", stimuli="fixed")
+    assert md.clusters(found).centre[0] == ["c0", "c29"] and found.p_cluster.max() == 1
+    assert {"difference", "scalp", "bayes_factors"} <= {
+        plate.kind for plate in Gallery({}, [found], lambda _: {}, None)
+    }

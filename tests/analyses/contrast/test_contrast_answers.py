@@ -38,12 +38,14 @@ def assert_same_clusters(found, t, clusters, p_values, tolerance):
 
 
 @pytest.mark.parametrize("tail", TAILS)
-@pytest.mark.parametrize("dims", [("time",), ("time", "test_time"), ("centre", "frequency", "time")])
+@pytest.mark.parametrize(
+    "dims", [("time",), ("time", "test_time"), ("roi", "time"), ("centre", "frequency", "time")]
+)
 def test_paired_clusters_equal_mnes(tail, dims):
     shape = (4, 3, 16)[-len(dims) :]
     base, differences = noise(np.random.default_rng(1), 8, *shape), planted(8, *shape)
     a, b = (labelled(values, "subject", *dims) for values in (base + differences, base))
-    adjacency = None
+    adjacency = mne.stats.combine_adjacency(sparse.eye_array(3), 16) if "roi" in dims else None
     if "centre" in dims:
         a = a.assign_coords(AXES["centre"].list_neighbours([[2], [], [3], []]) | {"centre": range(4)})
         b = b.assign_coords(a.coords)
