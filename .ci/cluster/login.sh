@@ -62,7 +62,7 @@ make_node() {
 # Python or the checkout may lie in a closed folder, such as root's home. These hosts see, in its place, an open
 # folder that holds nothing else.
 reveal() {
-  local path closed= copy
+  local path closed copy place depth
   path=$(realpath "$1")
   for ((depth = 2; ; depth++)); do
     closed=$(cut -d/ -f"1-$depth" <<<"$path")
@@ -73,8 +73,9 @@ reveal() {
   chmod 755 "$copy"
   for path in "${NEEDED[@]}"; do
     if [[ $path == "$closed"/* ]]; then
-      (umask 022 && mkdir -p "$copy/${path#"$closed"/}")
-      mount --bind "$path" "$copy/${path#"$closed"/}"
+      place=$copy/${path#"$closed"/}
+      if [ -d "$path" ]; then install -d "$place"; else install -D /dev/null "$place"; fi
+      mount --bind "$path" "$place"
     fi
   done
   mount --rbind "$copy" "$closed"
@@ -88,8 +89,10 @@ as_tester() {
 make_login_host
 python=$(dirname "$(type -P "$1")")/python3
 [ -x "$python" ] || python=python3
-mapfile -t NEEDED < <(pwd -P && "$python" -c 'import os, sys; print(*map(os.path.realpath, (sys.prefix, sys.base_prefix)), sep="\n")')
-for path in "${NEEDED[@]}"; do reveal "$path"; done
+mapfile -t PREFIXES < <("$python" -c 'import sys; print(sys.prefix); print(sys.base_prefix)' | xargs -d '\n' realpath)
+mapfile -t ENTRIES < <(find "$(pwd -P)" -mindepth 1 -maxdepth 1 ! -type l)
+NEEDED=("${ENTRIES[@]}" "${PREFIXES[@]}")
+for path in "${ENTRIES[0]}" "${PREFIXES[@]}"; do reveal "$path"; done
 cd "$PWD"
 configure_batch_system
 for node in "${NODES[@]}"; do make_node "$node"; done

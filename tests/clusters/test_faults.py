@@ -1,6 +1,8 @@
 """Faults of a whole cluster, at default settings. `.ci/faults` gives each test three hosts of its own."""
 
+import os
 import re
+import signal
 import sys
 import time
 
@@ -67,6 +69,18 @@ def test_a_mount_that_hangs(project, site):
     driver = start_held(project, site, 2)
     site.fault("hang-mount", site.nodes()[site.jobs()[0]])
     assert_ends_in_time(project, site, driver)
+
+
+@on_slurm
+def test_a_worker_that_is_only_silent_keeps_its_job(project, site):
+    """As with an estimator that holds the GIL."""
+    driver = start_held(project, site, 1)
+    (worker,) = project.held()
+    os.kill(worker, signal.SIGSTOP)
+    time.sleep(75)
+    os.kill(worker, signal.SIGCONT)
+    assert_ends_in_time(project, site, driver)
+    assert project.log().count("Submitted job") == 1
 
 
 @on_slurm
