@@ -47,6 +47,12 @@ def merged_sensors(subjects: Sequence[Subject], spaces: Mapping[str, Space]) -> 
     return merged.assign(position=merged.index[first[first]])
 
 
+def channel_coordinates(channels: pd.DataFrame) -> dict[str, Any]:
+    """The dimension `channel`, with the types and positions of a table that is indexed by name."""
+    described = {f"channel_{name}": ("channel", np.array(channels[name].tolist())) for name in ("type", *XYZ)}
+    return described | {"channel": np.array(channels.index.tolist())}
+
+
 def distances(table: pd.DataFrame) -> np.ndarray:
     """Between all rows, in metres."""
     points = table[XYZ].to_numpy()

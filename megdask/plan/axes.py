@@ -119,3 +119,8 @@ def cut_order(dims: Iterable[Hashable]) -> tuple[str, ...]:
     """The dimensions that may be cut into blocks, first the one where cutting loses least."""
     turns = {dim: turn for dim in ordered(dims) if (turn := axis(dim).cut) is not None}
     return tuple(sorted(turns, key=turns.__getitem__))
+
+
+def sizes_of(labels: xr.Dataset) -> dict[str, int]:
+    """The length of each dimension."""
+    return {str(dim): size for dim, size in labels.sizes.items()}

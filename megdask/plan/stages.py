@@ -1,6 +1,6 @@
 """What an analysis hands to the runtime: labels, and stages that fill a result block by block."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -45,6 +45,11 @@ class Preparation:
     cost: Cost
     size: int
     inputs: tuple["Preparation", ...] = ()
+
+
+def distinct(preparations: Iterable[Preparation]) -> tuple[Preparation, ...]:
+    """One of each key."""
+    return tuple({preparation.key: preparation for preparation in preparations}.values())
 
 
 class Workspace(Protocol):

@@ -83,29 +83,29 @@ def check_folds(assembly: Assembly, spec: DecodeSpec, classes: list[str]) -> Non
 
 
 def _check_training(
-    assembly: Assembly, labels: np.ndarray, folds: np.ndarray, tested: np.ndarray, classes: list[str]
+    assembly: Assembly, labels: np.ndarray, folds: np.ndarray, test_folds: np.ndarray, classes: list[str]
 ) -> None:
-    for label in _lacking(labels, classes):
+    if lacking := _lacking(labels, classes):
         raise InputError(
-            f"There is no trial of class {classes[label]!r} in {assembly.name}. Leave the class or the "
+            f"There is no trial of class {classes[lacking[0]]!r} in {assembly.name}. Leave the class or the "
             "subject out with 'where'."
         )
     if classes:
         first_fold = folds[firsts(labels)]
         in_one_fold = np.bincount(labels, folds != first_fold[labels]) == 0
-        for label in np.flatnonzero(in_one_fold & np.isin(first_fold, tested)).tolist():
-            raise _untrained(assembly, classes, label)
-    held_out = np.bincount(folds[np.isin(folds, tested)], minlength=1).max()
+        if untrained := np.flatnonzero(in_one_fold & np.isin(first_fold, test_folds)).tolist():
+            raise _untrained(assembly, classes, untrained[0])
+    held_out = np.bincount(folds[np.isin(folds, test_folds)], minlength=1).max()
     if len(labels) - held_out < 2:
         raise InputError(f"A fold of {assembly.name} leaves under two samples to train on. Change 'cv'.")
 
 
 def _check_auc(assembly: Assembly, labels: np.ndarray, folds: np.ndarray, classes: list[str]) -> None:
     for chosen in members(folds):
-        for label in _lacking(labels[chosen], classes):
+        if lacking := _lacking(labels[chosen], classes):
             raise InputError(
                 f"AUC needs every class in each test fold, but a fold of {assembly.name} lacks "
-                f"{classes[label]!r}. Use fewer, stratified folds, as in 'cv: 3', or the metric "
+                f"{classes[lacking[0]]!r}. Use fewer, stratified folds, as in 'cv: 3', or the metric "
                 "'rank_accuracy'."
             )
 

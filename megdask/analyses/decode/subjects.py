@@ -1,10 +1,10 @@
 """What a decoding asks of its design, and the subjects' features that it reads."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
+from megdask.analyses.selection import Measured, design_options
 from megdask.design.across import labels_subjects
 from megdask.design.options import Options, Target
 from megdask.design.segments import Segments
@@ -12,29 +12,18 @@ from megdask.design.selection import stimulus_column
 from megdask.design.vector_tables import AngleTable, VectorTable
 from megdask.errors import InputError
 from megdask.features.across import check_no_copies, recentred, shared_features
-from megdask.features.places import Places, Space
 from megdask.features.spaces import select_features
 from megdask.spec.decode import DecodeSpec
 from megdask.spec.vector import Vector
-from megdask.study.store import Study, Subject
+from megdask.study.store import Study
 
 
-class Measured(NamedTuple):
-    """The subjects as they are read, the places, and each subject's features."""
-
-    subjects: Mapping[str, Subject]
-    places: Places
-    spaces: dict[str, Space]
-
-
-def options_of(spec: DecodeSpec, vectors: VectorTable | None = None) -> Options:
+def options_of(spec: DecodeSpec, study: Study, vectors: VectorTable | None) -> Options:
     test = spec.test and spec.model_copy(update=spec.test.model_dump())
-    return Options(
-        spec=spec,
-        target=_target(spec, vectors),
+    return replace(
+        design_options(spec, study, _target(spec, vectors)),
         test=(test, _target(test, vectors)) if test else None,
         subjects=spec.subjects,
-        inner_folds=spec.model.inner_folds if len(spec.model.penalties) > 1 else 1,
         average_groups=spec.average_groups,
         trials_per_class=spec.trials_per_class,
     )
@@ -52,7 +41,9 @@ def target_vectors(spec: DecodeSpec, study: Study) -> VectorTable | None:
     return AngleTable(str(spec.target), spec.circular) if spec.circular else None
 
 
-def measured(spec: DecodeSpec, study: Study, segments: Segments, notes: list[str]) -> Measured:
+def measured(
+    spec: DecodeSpec, study: Study, segments: Segments, options: Options, notes: list[str]
+) -> Measured:
     trials = {part.subject_name(): np.unique(part.trial) for part in segments.by_subject()}
     subjects = [study.subjects[name] for name in trials]
     if spec.subjects != "across":
@@ -61,7 +52,7 @@ def measured(spec: DecodeSpec, study: Study, segments: Segments, notes: list[str
     places, spaces = shared_features(spec, subjects, notes)
     if not spec.recentre:
         return Measured(study.subjects, places, spaces)
-    if labels_subjects(segments, options_of(spec)):
+    if labels_subjects(segments, options):
         raise InputError(
             "Each subject has one label, and 'recentre' would remove the very differences between subjects. "
             "Remove it."

@@ -1,7 +1,7 @@
 """The noise ceiling: what a model that knew each stimulus's true response would score."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,17 +12,17 @@ from megdask.analyses.encode.encoder import Encoder
 from megdask.analyses.encode.outputs import of_every_place
 from megdask.analyses.encode.scores import Outputs
 from megdask.analyses.encode.stages import cell_dims, map_dims
+from megdask.analyses.selection import Selection
 from megdask.design.assembly import Assembly
-from megdask.design.gathering import Side
+from megdask.design.codes import same_within
 from megdask.features.measure import measure
-from megdask.features.places import Space
 from megdask.features.reader import Features
 from megdask.features.signals import SIGNALS
 from megdask.numerics.pooling import mean_matrix
+from megdask.plan.axes import sizes_of
 from megdask.plan.cells import CellByCell
 from megdask.plan.stages import Cost, Preparation, Region, Stage, Variable, Workspace
 from megdask.spec.encode import EncodeSpec
-from megdask.study.store import Subject
 
 
 @dataclass(frozen=True)
@@ -70,50 +70,40 @@ class Ceiling:
 
 
 def ceiling_stage(
-    spec: EncodeSpec,
-    encoder: Encoder,
-    labels: xr.Dataset,
-    assemblies: Sequence[Assembly],
-    subjects: Mapping[str, Subject],
-    side: Side,
-    spaces: Mapping[str, Space],
+    spec: EncodeSpec, encoder: Encoder, labels: xr.Dataset, selection: Selection
 ) -> list[Stage]:
     """None unless some subject has stimuli that repeat, and the signal is as it was recorded."""
-    if (
-        not spec.noise_ceiling
-        or spec.confounds
-        or SIGNALS[spec.signal].matrices
-        or not {"r", "r2"} & set(spec.metrics)
-    ):
+    wanted = spec.noise_ceiling and {"r", "r2"} & set(spec.metrics)
+    if not wanted or spec.confounds or SIGNALS[spec.signal].matrices:
         return []
-    repeated: list[Repetitions | None] = []
-    inputs: list[Preparation] = []
-    for assembly, encoding in zip(assemblies, encoder.encodings, strict=True):
-        (pooling,), design = assembly.train, assembly.design
-        stimuli = np.unique(design.train.cases[pooling.rows], return_inverse=True)[1]
-        with_labels = np.unique([design.train.cases, design.labellings(None)[0][:, 0]], axis=1)
-        if not with_labels.shape[1] == stimuli.max() + 1 < len(stimuli):
-            repeated.append(None)
-            continue
-        trials, windows = (
-            np.arange(len(stimuli)),
-            replace(side.windows[pooling.subject], origins=pooling.origins),
-        )
-        preparations, reader = measure(
-            spec, subjects[pooling.subject], pooling.trials, trials, spaces[pooling.subject], windows
-        )
-        features = of_every_place(Features((reader,), trials))
-        repeated.append(Repetitions(features, stimuli, _noise_share(assembly), encoding.outputs))
-        inputs += preparations
+    by_subject = zip(selection.layout.assemblies, encoder.encodings, strict=True)
+    found = [_repetitions(selection, assembly, encoding.outputs) for assembly, encoding in by_subject]
+    subjects = tuple(repetitions for repetitions, _ in found)
+    inputs = tuple(preparation for _, preparations in found for preparation in preparations)
     if not inputs:
         return []
     writes = {"noise_ceiling": Variable(("metric", *map_dims(labels)), "The score of a perfect model.")}
-    cells, sizes = cell_dims(encoder, labels), {str(dim): size for dim, size in labels.sizes.items()}
-    compute = CellByCell(
-        Ceiling(tuple(repeated), encoder.metrics, bool(encoder.output_dim)), cells, writes, sizes
-    )
-    values = max(len(each.stimuli) * each.trials.size for each in repeated if each)
-    return [Stage("noise ceiling", writes, compute, (*cells, "time"), partial(_cost, values), tuple(inputs))]
+    cells, ceiling = cell_dims(encoder, labels), Ceiling(subjects, encoder.metrics, bool(encoder.output_dim))
+    compute = CellByCell(ceiling, cells, writes, sizes_of(labels))
+    values = max(len(subject.stimuli) * subject.trials.size for subject in subjects if subject)
+    return [Stage("noise ceiling", writes, compute, (*cells, "time"), partial(_cost, values), inputs)]
+
+
+def _repetitions(
+    selection: Selection, assembly: Assembly, outputs: Outputs
+) -> tuple[Repetitions | None, list[Preparation]]:
+    """A subject's, and what they read. None unless stimuli repeat, each with one set of values."""
+    (pooling,), design = assembly.train, assembly.design
+    distinct, stimuli = np.unique(design.train.cases[pooling.rows], return_inverse=True)
+    predictor_rows = design.labellings(None)[0][:, 0]
+    if len(distinct) == len(stimuli) or not same_within(predictor_rows, design.train.cases):
+        return None, []
+    name, rows = pooling.subject, np.arange(len(stimuli))
+    subject, space = selection.subjects[name], selection.spaces[name]
+    windows = replace(selection.sides[0].windows[name], origins=pooling.origins)
+    preparations, reader = measure(selection.spec, subject, pooling.trials, rows, space, windows)
+    trials = of_every_place(Features((reader,), rows))
+    return Repetitions(trials, stimuli, _noise_share(assembly), outputs), preparations
 
 
 def _noise_share(assembly: Assembly) -> float:

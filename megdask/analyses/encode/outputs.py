@@ -10,7 +10,7 @@ from megdask.analyses.encode.scores import Outputs
 from megdask.errors import InputError
 from megdask.features.all_sources import source_courses, whole_operator
 from megdask.features.places import Places, Space
-from megdask.features.positions import XYZ, adjacent_positions, merged_sensors
+from megdask.features.positions import adjacent_positions, channel_coordinates, merged_sensors
 from megdask.features.reader import Features
 from megdask.features.signals import SIGNALS
 from megdask.plan.axes import axis
@@ -65,9 +65,8 @@ def _each_channel(subjects: Sequence[Subject], spaces: Mapping[str, Space]) -> O
         [other for near in (position, *adjacent[position]) for other in channels_at[near] if other != name]
         for name, position in sensors["position"].items()
     )
-    coords = {f"channel_{name}": ("channel", np.array(sensors[name].tolist())) for name in ("type", *XYZ)}
-    coords |= axis("channel").list_neighbours(neighbours)
-    return OutputAxis("channel", coords | {"channel": np.array(sensors.index.tolist())}, by_subject)
+    coords = channel_coordinates(sensors) | axis("channel").list_neighbours(neighbours)
+    return OutputAxis("channel", coords, by_subject)
 
 
 def _each_source(subjects: Sequence[Subject], places: Places, measured: Sequence[Space]) -> OutputAxis:

@@ -11,7 +11,7 @@ import xarray as xr
 from megdask.analyses.encode.costs import Workload
 from megdask.analyses.encode.encoder import Block, Encoder
 from megdask.inference.stages import inference_stages
-from megdask.plan.axes import cut_order, ordered, separate_dims
+from megdask.plan.axes import cut_order, ordered, separate_dims, sizes_of
 from megdask.plan.cells import CellByCell
 from megdask.plan.stages import Preparation, Stage, Variable
 from megdask.spec.encode import EncodeSpec
@@ -32,7 +32,7 @@ def fit_stages(
 ) -> list[Stage]:
     maps, sets, workload = map_dims(labels), len(spec.predictors), _workload(spec, encoder)
     score, unique = ("metric", *maps), ("predictor", *maps)
-    sizes, cells = {str(dim): size for dim, size in labels.sizes.items()}, cell_dims(encoder, labels)
+    sizes, cells = sizes_of(labels), cell_dims(encoder, labels)
 
     def stage(name: str, function: Callable, workload: Workload, **writes: Variable) -> Stage:
         dims = next(iter(writes.values())).dims

@@ -324,7 +324,7 @@ def test_no_number_depends_on_the_blocks(thesis):
 def test_test_times_that_are_cut_give_the_same_result(thesis, monkeypatch):
     study, keys, _ = thesis
     whole = decoded(study, **keys, generalize=True)
-    monkeypatch.setattr("megdask.analyses.decode.planning._TEST_SIDE_BYTES", 0)
+    monkeypatch.setattr("megdask.analyses.decode.stages._TEST_SIDE_BYTES", 0)
     plan = plan_of(study, **keys, generalize=True)
     assert "test_time" in plan.stages[0].split
     xr.testing.assert_allclose(whole, evaluate(plan, block=1), atol=1e-6)

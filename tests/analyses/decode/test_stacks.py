@@ -68,5 +68,5 @@ def test_large_details_are_kept_only_if_asked_for(study, monkeypatch):
         return written & {"decision", "confusion"}
 
     assert details() == {"decision", "confusion"} and details(decisions=False) == {"confusion"}
-    monkeypatch.setattr("megdask.analyses.decode.coordinates._MOST_DETAILS", 5 * 5 * 5 - 1)
+    monkeypatch.setattr("megdask.analyses.decode.variables._MOST_DETAILS", 5 * 5 * 5 - 1)
     assert details() == set() and details(decisions=True, confusion=True) == {"decision", "confusion"}

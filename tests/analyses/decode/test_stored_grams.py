@@ -43,7 +43,7 @@ def test_they_equal_fits_to_the_samples(tmp_path, monkeypatch, model, nearly_sin
     study = wide_study(tmp_path, nearly_singular)[0]
     keys = {"model": model, "permutations": 5, "generalize": True, "cv": 3}
     stored = plan_of(study, **keys)
-    monkeypatch.setattr("megdask.analyses.decode.planning._GRAM_BYTES", 0)
+    monkeypatch.setattr("megdask.analyses.decode.stages._GRAM_BYTES", 0)
     direct = plan_of(study, **keys)
     assert grams_of(stored) and not grams_of(direct)
     found, expected = evaluate(stored, block=7), evaluate(direct)
