@@ -1,5 +1,7 @@
 """Small recordings of random numbers, in the formats that labs bring."""
 
+import struct
+
 import mne
 import numpy as np
 from scipy.io import savemat
@@ -115,3 +117,25 @@ def write_bids(root, raw, events, subject="01", **sidecars):
     for suffix, content in ({"events": events} | sidecars).items():
         (folder / f"sub-{subject}_task-a_{suffix}.tsv").write_text(content)
     return root
+
+
+def write_neuroscan(path, data, events, width):
+    """`events` are (sample, code), and `width` is the bytes of a sample."""
+    channels, samples = data.shape
+    start = 900 + 75 * channels
+    header = bytearray(b"Version 3.0".ljust(start, b"\0"))
+    header[225:243] = b"01/01/20".ljust(10, b"\0") + b"10:00:00"
+    fields = [("H", 370, channels), ("H", 376, SFREQ), ("i", 864, samples), ("f", 890, samples / SFREQ)]
+    fields += [("i", 886, start + data.size * width), ("i", 894, 1)]
+    for number, at in enumerate(range(900, start, 75)):
+        fields += [("2s", at, f"E{number}".encode()), ("f", at + 59, 204.8), ("f", at + 71, 1)]
+        fields += [("f", at + 19, np.cos(number)), ("f", at + 23, np.sin(number))]
+    for form, at, value in fields:
+        struct.pack_into(f"<{form}", header, at, value)
+    table = b"".join(
+        struct.pack("<H2xl11x", code, start + (at + 1) * channels * width) for at, code in events
+    )
+    path.write_bytes(
+        header + data.T.astype(f"<i{width}").tobytes() + struct.pack("<Bll", 2, len(table), 0) + table
+    )
+    return path

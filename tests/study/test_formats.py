@@ -21,6 +21,7 @@ from tests.study.recordings import (
     write_edf,
     write_eeglab,
     write_fieldtrip,
+    write_neuroscan,
 )
 
 EPOCH = {"epoch": (-0.1, 0.4)}
@@ -343,3 +344,17 @@ def test_a_compressed_fif_file_that_ends_early_is_refused(path, tmp_path):
     (tmp_path / "b_raw.fif.gz").write_bytes(gzip.compress(content[: len(content) * 2 // 3]))
     with pytest.raises(md.InputError, match=r"b_raw\.fif\.gz"):
         stored(tmp_path / "b_raw.fif.gz", path, **EPOCH)
+
+
+@pytest.mark.parametrize("width", [2, 4])
+def test_neuroscan_gives_its_samples_and_codes(path, tmp_path, width):
+    data = np.random.default_rng(0).integers(-500, 500, (5, 400))
+    file = write_neuroscan(tmp_path / "a.cnt", data, [(100, 7), (200, 3)], width)
+    _, subject = stored(file, path, epoch=(0, 0.1))
+    assert subject.trials["condition"].tolist() == ["7", "3"]
+    np.testing.assert_allclose(
+        subject.recording.read() * 1e6, [data[:, 100:111], data[:, 200:211]], rtol=1e-5
+    )
+    file.write_bytes(file.read_bytes()[:3000])
+    with pytest.raises(md.InputError, match="complete"):
+        stored(file, path, epoch=(0, 0.1))
