@@ -22,7 +22,7 @@ from sklearn.preprocessing import StandardScaler
 import megdask as md
 from benchmarks.harness import measured, ratio, timed
 from benchmarks.reference import design_of, window_error
-from megdask.spec.decode import PARAMETERS
+from megdask.spec.model import PARAMETERS
 from tests.references.models import reference_estimator
 
 mne.set_log_level("error")

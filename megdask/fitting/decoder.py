@@ -23,7 +23,7 @@ from megdask.numerics.stacked.stack import is_tiny
 from megdask.numerics.training import Inner, Training, VectorTraining
 from megdask.numerics.truth import Truth
 from megdask.plan.stages import Region, Workspace
-from megdask.spec.decode import ModelSpec
+from megdask.spec.model import ModelSpec
 
 
 def load_model(spec: ModelSpec) -> Model:

@@ -127,3 +127,9 @@ def _advice(fault: str, context: Mapping[str, Any], message: str) -> str:
     if word in _WANTED and how in ("type", "parsing", "from_float", "number"):
         return f"Give {_WANTED[word]}"
     return message.replace("Input should be", "It must be")
+
+
+def refuse(fault: object, message: str) -> None:
+    """For a validator's rules, each a condition and what the user is told if it holds."""
+    if fault:
+        raise ValueError(message)

@@ -1,23 +1,21 @@
 """The keys of a decoding analysis."""
 
-import hashlib
 from typing import Annotated, Any, Literal, Self
 
-import cloudpickle
 from pydantic import (
     Field,
     PositiveFloat,
     PositiveInt,
     ValidationInfo,
-    field_serializer,
     field_validator,
     model_serializer,
     model_validator,
 )
 
 from megdask.spec.analysis import Names, Times
-from megdask.spec.base import NULLS, OneOrMore, Spec
+from megdask.spec.base import NULLS, OneOrMore, Spec, refuse
 from megdask.spec.design import CrossValidatedSpec, Word
+from megdask.spec.model import ModelSpec
 from megdask.spec.signal import Components, SignalKeys
 from megdask.spec.vector import Vector
 from megdask.spec.where import Where
@@ -36,69 +34,6 @@ Metric = Literal[
     "angular",
 ]
 _OF_NUMBERS = ("r", "r2", "two_vs_two", "retrieval", "angular")
-Penalties = Annotated[list[Annotated[float, Field(ge=1e-20, le=1e20)]], OneOrMore, Field(min_length=1)]
-
-# Model name -> the key that tunes it.
-PARAMETERS = {
-    "logistic": "C",
-    "logistic_l1": "C",
-    "svm": "C",
-    "svm_l1": "C",
-    "ridge": "alpha",
-    "lda": "shrinkage",
-    "naive_bayes": "features",
-}
-
-
-class ModelSpec(Spec):
-    """A model: these keys, a bare name, or from Python a scikit-learn estimator."""
-
-    name: Literal["logistic", "logistic_l1", "svm", "svm_l1", "ridge", "lda", "naive_bayes"] = "logistic"
-    """Which model."""
-    C: Penalties = [1.0]
-    """Inverse penalty of the logistic and SVM models. A list is searched by nested cross-validation."""
-    alpha: Penalties = [1.0]
-    """Penalty of `ridge`. A list is searched."""
-    shrinkage: Annotated[float, Field(ge=0, le=1)] | None = None
-    """Shrinkage of `lda`; by default Ledoit-Wolf."""
-    features: Annotated[list[PositiveInt], OneOrMore, Field(min_length=1)] | None = None
-    """`naive_bayes` keeps this many features, the best by F in the training fold. A list is searched."""
-    inner_folds: int = Field(default=2, ge=2, le=100)
-    """Folds of the nested search."""
-    estimator: Any = None
-    """From Python: a scikit-learn estimator or pipeline, in place of `name`."""
-
-    @classmethod
-    def expand(cls, short: Any) -> Any:
-        return {"name" if isinstance(short, str) else "estimator": short}
-
-    @property
-    def penalties(self) -> list[float]:
-        """The values of the model's own key, from the strongest penalty to the weakest; NaN if unset."""
-        given = None if self.estimator is not None else getattr(self, PARAMETERS[self.name])
-        values = given if isinstance(given, list) else [float("nan") if given is None else given]
-        return sorted(set(values), reverse=self.name == "ridge")
-
-    @model_validator(mode="after")
-    def _keys_fit_model(self) -> Self:
-        if self.estimator is not None and not hasattr(self.estimator, "fit"):
-            raise ValueError(
-                f"{self.estimator!r:.80} has no fit method. Give a model's name, or pass an estimator from "
-                "Python."
-            )
-        own = PARAMETERS[self.name]
-        for key in sorted(set(PARAMETERS.values()) - {own}):
-            if getattr(self, key) != type(self).model_fields[key].default:
-                raise ValueError(
-                    f"{self.name} takes {own!r}, not {key!r}. Remove it, or sweep 'model' over whole models."
-                )
-        return self
-
-    @field_serializer("estimator", when_used="json-unless-none")
-    def _name_estimator(self, estimator: Any) -> str:
-        from sklearn.base import clone
-
-        return f"{estimator!r} #{hashlib.sha256(cloudpickle.dumps(clone(estimator))).hexdigest()[:12]}"
 
 
 class TestSide(Spec):
@@ -201,90 +136,101 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         vector, matching = isinstance(self.target, Vector), {"two_vs_two", "retrieval"} & set(self.metrics)
-        _refuse(
-            self.circular and not isinstance(self.target, str), "'circular' needs one column as 'target'."
-        )
-        _refuse(
+        refuse(self.circular and not isinstance(self.target, str), "'circular' needs one column as 'target'.")
+        refuse(
             self.has_parts and not self.regression,
             "A vector or an angle has no classes. Score it by 'r', 'two_vs_two', 'retrieval' or 'angular'.",
         )
-        _refuse(matching and not vector, "'two_vs_two' and 'retrieval' need a vector as 'target'.")
-        _refuse("angular" in self.metrics and not self.circular, "'angular' needs the period in 'circular'.")
-        _refuse(
+        refuse(matching and not vector, "'two_vs_two' and 'retrieval' need a vector as 'target'.")
+        refuse("angular" in self.metrics and not self.circular, "'angular' needs the period in 'circular'.")
+        refuse(
             self.has_parts and (self.weights or (self.test and self.test.target)),
             "A vector or an angle takes neither 'weights' nor 'test.target'; remove that key.",
         )
         return self
 
     @model_validator(mode="after")
-    def _keys_fit_together(self) -> Self:
-        other_samples = self.words or self.test
-        regressor = self.model.name == "ridge" or self.model.estimator is not None
-        _refuse(
+    def _labels_fit(self) -> Self:
+        refuse(
             (self.target is None) == (self.words is None),
             "Give 'target', the column to decode, or else 'words'.",
         )
-        _refuse(
+        refuse(
             self.words and (self.align or self.test),
             "'words' sets each sample's onset and label; remove 'align' and 'test'.",
         )
-        _refuse(
-            self.confusion and (self.pairwise or self.regression),
-            "'confusion' needs all classes together; remove it, or 'pairwise' and the metrics 'r' and 'r2'.",
-        )
-        _refuse(
+        refuse(
             self.test and "target" in self.test.model_fields_set and self.test.target is None,
             "'test.target' cannot be null. Remove it to test on the training target.",
         )
-        _refuse(
-            self.decisions and self.pairwise, "'pairwise' keeps no decisions; remove one of the two keys."
-        )
-        _refuse(len(set(self.metrics)) < len(self.metrics), "A metric is listed twice; remove one.")
-        _refuse(
+        return self
+
+    @model_validator(mode="after")
+    def _metrics_fit(self) -> Self:
+        regressor = self.model.name == "ridge" or self.model.estimator is not None
+        refuse(len(set(self.metrics)) < len(self.metrics), "A metric is listed twice; remove one.")
+        refuse(
             any((metric in _OF_NUMBERS) != self.regression for metric in self.metrics),
             "'r' and 'r2' score a regression, the other metrics a classifier; use two analyses.",
         )
-        _refuse(
+        refuse(
             self.regression and not regressor, "'r' and 'r2' need 'model: ridge' or a scikit-learn regressor."
         )
-        _refuse(
+        refuse(
             self.regression and (self.pairwise or self.classes or self.average_groups),
             "A regression has no classes; remove 'pairwise', 'classes' and 'average_groups'.",
         )
-        _refuse(
+        refuse(
             ("binding" in self.metrics) != (self.contrast is not None),
             "The metric 'binding' and the key 'contrast' need each other.",
         )
-        _refuse(
-            self.contrast and (self.pairwise or other_samples or self.average_groups),
+        refuse(
+            self.contrast and (self.pairwise or self.words or self.test or self.average_groups),
             "'binding' cannot be combined with 'pairwise', 'words', 'test' or 'average_groups'.",
         )
-        _refuse(
+        return self
+
+    @model_validator(mode="after")
+    def _subjects_fit(self) -> Self:
+        across = self.subjects == "across"
+        refuse(
             self.subjects == "concatenate" and self.instances is None,
             "'subjects: concatenate' matches subjects by stimulus and instance; add 'instances: 1' or more.",
         )
-        across = self.subjects == "across"
-        _refuse(
+        refuse(
             self.recentre and not across, "'recentre' aligns subjects; add 'subjects: across', or remove it."
         )
-        _refuse(
+        refuse(
             across and (self.patterns or self.weights),
             "'subjects: across' has a model for each held-out subject; remove 'patterns' and 'weights'.",
         )
-        _refuse(
+        refuse(
             across and self.average_groups and self.cv.repeats > 1,
             "'subjects: across' holds out whole subjects, and draws groups once; remove 'cv.repeats'.",
         )
-        _refuse(
+        refuse(
             self.subject_folds and self.subjects != "concatenate",
             "'subject_folds' leaves a subject out of the concatenation; add 'subjects: concatenate'.",
         )
-        _refuse(
-            self.average_groups and (self.instances or self.average_test or other_samples),
+        return self
+
+    @model_validator(mode="after")
+    def _samples_fit(self) -> Self:
+        refuse(
+            self.average_groups and (self.instances or self.average_test or self.words or self.test),
             "'average_groups' averages single trials; remove 'instances', 'average_test', 'words' and "
             "'test'.",
         )
-        _refuse(
+        return self
+
+    @model_validator(mode="after")
+    def _outputs_fit(self) -> Self:
+        refuse(
+            self.confusion and (self.pairwise or self.regression),
+            "'confusion' needs all classes together; remove it, or 'pairwise' and the metrics 'r' and 'r2'.",
+        )
+        refuse(self.decisions and self.pairwise, "'pairwise' keeps no decisions; remove one of the two keys.")
+        refuse(
             (self.patterns or self.weights) and (self.pairwise or self.rois or self.searchlight),
             "'patterns' and 'weights' belong to one model over the sensors; remove them, or 'pairwise', "
             "'rois' and 'searchlight'.",
@@ -294,8 +240,3 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
 
 def _is_vector(target: Any) -> bool:
     return not isinstance(target, str | int | float | None)
-
-
-def _refuse(fault: object, message: str) -> None:
-    if fault:
-        raise ValueError(message)

@@ -5,9 +5,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from megdask.spec.analysis import Names
-from megdask.spec.base import OneOrMore, Spec
-from megdask.spec.decode import Penalties
+from megdask.spec.base import OneOrMore, Spec, refuse
 from megdask.spec.design import CrossValidatedSpec
+from megdask.spec.model import Penalties
 from megdask.spec.signal import SignalKeys
 from megdask.spec.vector import Vector
 
@@ -70,27 +70,37 @@ class EncodeSpec(SignalKeys, CrossValidatedSpec):
     """Keep `weight`, `intercept` and the `selected` penalty of one fit to all samples."""
 
     @model_validator(mode="after")
-    def _keys_fit_together(self) -> Self:
-        sets, penalties = len(self.predictors), len(self.model.penalties)
-        faults = {
-            "A metric is listed twice; remove one.": len(set(self.metrics)) < len(self.metrics),
-            "'two_vs_two' and 'retrieval' match whole patterns over channels; add 'pool: true'.": (
-                {"two_vs_two", "retrieval"} & set(self.metrics) and not self.pool
-            ),
-            "A 'searchlight' scores each neighbourhood as a whole; add 'pool: true'.": (
-                self.searchlight and not self.pool
-            ),
-            "'unique' and 'banded' compare sets of predictors; give two or more in 'predictors'.": (
-                (self.unique or self.banded) and sets < 2
-            ),
-            "'banded' searches the penalties; list several in 'model.alpha'.": self.banded and penalties < 2,
-            f"'banded' would try {penalties}^{sets} combinations; the limit is {MAX_CANDIDATES:,}. List "
-            "fewer values in 'model.alpha', or merge sets.": self.banded and penalties**sets > MAX_CANDIDATES,
+    def _outputs_fit(self) -> Self:
+        refuse(len(set(self.metrics)) < len(self.metrics), "A metric is listed twice; remove one.")
+        refuse(
+            {"two_vs_two", "retrieval"} & set(self.metrics) and not self.pool,
+            "'two_vs_two' and 'retrieval' match whole patterns over channels; add 'pool: true'.",
+        )
+        refuse(
+            self.searchlight and not self.pool,
+            "A 'searchlight' scores each neighbourhood as a whole; add 'pool: true'.",
+        )
+        several_values = self.join_frequencies or not self.window.average or self.signal == "phase"
+        refuse(
+            self.weights and (self.pool or several_values),
             "'weights' need one value per channel and window; remove them, or 'pool', 'join_frequencies', "
-            "'window.average: false' and 'signal: phase'.": self.weights
-            and (self.pool or self.join_frequencies or not self.window.average or self.signal == "phase"),
-        }
-        for message, fault in faults.items():
-            if fault:
-                raise ValueError(message)
+            "'window.average: false' and 'signal: phase'.",
+        )
+        return self
+
+    @model_validator(mode="after")
+    def _sets_fit(self) -> Self:
+        sets, penalties = len(self.predictors), len(self.model.penalties)
+        refuse(
+            (self.unique or self.banded) and sets < 2,
+            "'unique' and 'banded' compare sets of predictors; give two or more in 'predictors'.",
+        )
+        refuse(
+            self.banded and penalties < 2, "'banded' searches the penalties; list several in 'model.alpha'."
+        )
+        refuse(
+            self.banded and penalties**sets > MAX_CANDIDATES,
+            f"'banded' would try {penalties}^{sets} combinations; the limit is {MAX_CANDIDATES:,}. List "
+            "fewer values in 'model.alpha', or merge sets.",
+        )
         return self

@@ -87,15 +87,15 @@ def _analyses(file: JobFile, folder: Path) -> list[Analysis]:
     return list(analyses.values())
 
 
-def _with_defaults(own: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
-    fields = spec_class(own.get("kind", defaults.get("kind", "decode"))).model_fields
+def _with_defaults(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    fields = spec_class(given.get("kind", defaults.get("kind", "decode"))).model_fields
     keys = {}
     for key, value in defaults.items():
         if "." in key:
             raise InputError(f"Write the default {key!r} as a nested key, such as window: {{width: 0.1}}.")
         if key in fields or not any(key in spec_class(kind).model_fields for kind in KINDS):
             keys[key] = value
-    for key, value in own.items():
+    for key, value in given.items():
         merge = key in _MERGED and isinstance(value, Mapping) and isinstance(keys.get(key), Mapping)
         keys[key] = {**keys[key], **value} if merge and value else value
     return keys

@@ -62,9 +62,9 @@ def parse_analysis(name: str, keys: Mapping[str, Any], folder: Path = Path()) ->
     _check_name(name)
     cls = spec_class(keys.get("kind", "decode"))
     sweep = _sweep(keys.get("sweep") or {})
-    own = {key: value for key, value in keys.items() if key != "sweep"}
-    _check_kind(keys.get("kind", "decode"), [*own, *sweep])
-    specs = tuple(cls.parse(_nested(cls, own, values), folder) for values in _product(sweep))
+    fixed = {key: value for key, value in keys.items() if key != "sweep"}
+    _check_kind(keys.get("kind", "decode"), [*fixed, *sweep])
+    specs = tuple(cls.parse(_nested(cls, fixed, values), folder) for values in _product(sweep))
     labels, step = {}, len(specs)
     for key, values in sweep.items():
         step //= len(values)
@@ -119,10 +119,10 @@ def _product(sweep: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(sweep, values, strict=True)) for values in itertools.product(*sweep.values())]
 
 
-def _nested(cls: type[Spec], own: Mapping[str, Any], swept: Mapping[str, Any]) -> dict[str, Any]:
+def _nested(cls: type[Spec], fixed: Mapping[str, Any], swept: Mapping[str, Any]) -> dict[str, Any]:
     """Apply dotted keys, wholes before their parts."""
     keys: dict[str, Any] = {}
-    for given in (own, swept):
+    for given in (fixed, swept):
         for key in sorted(given, key=lambda key: key.count(".")):
             keys = _with(cls, keys, key, given[key])
     return keys

@@ -12,7 +12,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from megdask.numerics.fold import Fold
 from megdask.numerics.models.estimator import from_estimator
 from megdask.numerics.models.table import MODELS
-from megdask.spec.decode import PARAMETERS
+from megdask.spec.model import PARAMETERS
 from tests.references.models import reference_decisions
 
 # From the strongest penalty to the weakest.

@@ -8,7 +8,8 @@ from megdask.features.signals import SIGNALS
 from megdask.numerics.metrics import METRICS, Metric
 from megdask.plan.axes import separate_dims
 from megdask.plan.stages import Variable
-from megdask.spec.decode import PARAMETERS, DecodeSpec
+from megdask.spec.decode import DecodeSpec
+from megdask.spec.model import PARAMETERS
 
 _MOST_FOLD_SCORES = 20_000_000
 _MOST_DETAILS = 20_000_000  # one subject's decisions, or its confusions

@@ -8,8 +8,9 @@ from megdask.errors import counted
 from megdask.figures.scores import metric_name
 from megdask.report.materials import listed, trials_where
 from megdask.report.methods.signals import chain
-from megdask.spec.decode import PARAMETERS, DecodeSpec, ModelSpec
+from megdask.spec.decode import DecodeSpec
 from megdask.spec.design import CrossValidatedSpec
+from megdask.spec.model import PARAMETERS, ModelSpec
 from megdask.spec.vector import Vector
 
 _MODELS = {

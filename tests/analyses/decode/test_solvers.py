@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from megdask.design.design import Design
-from megdask.spec.decode import PARAMETERS
+from megdask.spec.model import PARAMETERS
 from tests.analyses.decode.designs import decoded, signal, study_of
 from tests.references import decoding as slow
 
