@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import megdask as md
-from benchmarks.harness import Row, peak_gib, timed
+from benchmarks.harness import Row, measured, peak_gib
 from benchmarks.peer import simulated
 
 USUAL = {"windows": 40, "permutations": 500, "subjects": 1, "ROIs": 1, "trials": 300}
@@ -22,21 +22,30 @@ def prepare(path, size):
 
 
 def decode(path, keys):
-    md.decode(path, **keys, workers=1, output=path.with_name("results.zarr"), overwrite=True)
+    with tempfile.TemporaryDirectory() as folder:
+        md.decode(path, **keys, workers=1, output=Path(folder, "results.zarr"))
 
 
 def measure(path, size):
     keys = prepare(path, size)
-    return peak_gib(decode, path, keys), timed(lambda: decode(path, keys))[0]
+    first_window = keys | {"times": [0, 0], "permutations": 2}
+    seconds = measured(lambda: decode(path, keys), lambda: decode(path, first_window))[0]
+    return peak_gib(decode, path, keys), seconds
 
 
 def rows():
     with tempfile.TemporaryDirectory() as name:
         path = Path(name, "study.zarr")
-        decode(path, prepare(path, USUAL))  # compiles
         memory, seconds = measure(path, USUAL)
         for key, usual in USUAL.items():
             more_memory, more_seconds = measure(path, USUAL | {key: 10 * usual})
             detail = f"{seconds:.1f} s to {more_seconds:.1f} s; {memory:.2f} GiB to {more_memory:.2f} GiB"
             label = f"time at ten times the {key} ({10 * usual:,})"
-            yield Row(label, more_seconds / seconds, must=11, at_most=True, detail=detail)
+            yield Row(
+                label,
+                more_seconds / seconds,
+                must=11,
+                at_most=True,
+                detail=detail + more_seconds.beside,
+                slower=more_seconds.slower,
+            )

@@ -29,7 +29,11 @@ class Seconds(float):
     """megdask's time, with the other checkout's if that was taken."""
 
     there: float | None = None
-    words = ""
+    beside = ""
+
+    @property
+    def slower(self):
+        return self.there is not None and self > SLOWEST * self.there
 
 
 @dataclass
@@ -55,9 +59,9 @@ class Row:
 
 def ratio(name, peer, ours, **rest):
     """A row from both sides' seconds. `error` is the disagreement with the reference in this run."""
-    there, words = getattr(ours, "there", None), getattr(ours, "words", "")
-    detail = f"peer {peer:,.2f} s, megdask {ours:,.2f} s" + (f", other checkout {words}" if words else "")
-    return Row(name, peer / ours, detail=detail, slower=bool(there and ours > SLOWEST * there), **rest)
+    ours = ours if isinstance(ours, Seconds) else Seconds(ours)
+    detail = f"peer {peer:,.2f} s, megdask {ours:,.2f} s{ours.beside}"
+    return Row(name, peer / ours, detail=detail, slower=ours.slower, **rest)
 
 
 def measured(function, warm_up=None):
@@ -73,7 +77,8 @@ def measured(function, warm_up=None):
         times.append(seconds)
     ours = Seconds(statistics.median(times))
     if SETTINGS.against:
-        ours.there, ours.words = time_there(SETTINGS.against, function, warm_up, SETTINGS.runs, float(ours))
+        ours.there, words = time_there(SETTINGS.against, function, warm_up, SETTINGS.runs, float(ours))
+        ours.beside = f"; other checkout {words}"
     return ours, result
 
 

@@ -32,7 +32,8 @@ def gaussian(folder):
                 result["fold_score"][0, 0, 0, -1], [[(expected, labels[split.test])]], "rank_accuracy"
             ),
         )
-        each = _fit_seconds(estimators_for(name, penalty, CLASSES, CHANNELS), data[:, :, -1], split, [labels])
+        direct = estimators_for(name, penalty, CLASSES, CHANNELS)[:1]  # `lsqr` would iterate for each class
+        each = _fit_seconds(direct, data[:, :, -1], split, [labels])
         yield _row(f"{name} (4 windows)", each * 5 * 4, ours, max(errors))
 
 

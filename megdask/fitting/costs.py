@@ -30,7 +30,7 @@ class Workload:
 
     model: Model
     samples: int
-    tested: int
+    held_out: int
     features: int
     read: int
     folds: int
@@ -59,7 +59,7 @@ class Workload:
         return cls(
             model=problem.chain.model(load_model(decoder.model), largest),
             samples=math.ceil(share * problem.train.samples),
-            tested=math.ceil(share * problem.test.samples),
+            held_out=math.ceil(share * problem.test.samples),
             features=largest.size,
             read=max(
                 reader.reduced.rows * reader.reduced.channels * reader.reduced.width
@@ -83,11 +83,11 @@ class Workload:
 
     def gram_bytes(self, test_times: int) -> int:
         """Of one window's stored Gram matrices."""
-        return 8 * self.samples * (self.folds * self.samples + test_times * self.tested)
+        return 8 * self.samples * (self.folds * self.samples + test_times * self.held_out)
 
     def gram_cost(self, test_times: int, windows: int) -> Cost:
         """Of forming some windows' Gram matrices."""
-        values, rows = self.features * self.samples, test_times * self.tested
+        values, rows = self.features * self.samples, test_times * self.held_out
         seconds = values * (self.folds * (3e-9 + 2e-11 * self.samples) + 2e-11 * rows)
         held = 4 * min(windows, test_times) * values + 4 * self.features * rows * (1 + 4 / self.folds)
         memory = 20 * values + held + 8 * self.read * test_times + windows * self.gram_bytes(test_times)
@@ -102,7 +102,7 @@ class Workload:
         windows, times, labellings = block["time"], block.get("test_time", 1), block.get("permutation", 1)
         lanes = labellings if self.shares_folds else 1
         splits = self.folds * self.repeats * labellings // lanes
-        rows = times * math.ceil(self.tested / self.folds)
+        rows = times * math.ceil(self.held_out / self.folds)
         train = self.samples - self.samples // self.folds if self.folds > 1 else self.samples
         shape = Shape(train, self.features, rows, count_outputs(self.classes), lanes, 1, self.penalty)
         products = (
@@ -112,7 +112,7 @@ class Workload:
         held = (
             self.chain.value_bytes
             * self.features
-            * (windows * self.samples + max(windows, times) * self.tested)
+            * (windows * self.samples + max(windows, times) * self.held_out)
         )
         read = 4 * self.read * (windows + max(windows, times))
         seconds = cells * (
@@ -123,7 +123,7 @@ class Workload:
     def _stacked_cost(self, block: Mapping[str, int]) -> Cost:
         cells = math.prod(block[dim] for dim in separate_dims(block))
         recordings = block.get("subject", 1) * block.get("frequency", 1)
-        labellings, rows = block.get("permutation", 1), math.ceil(self.tested / self.folds)
+        labellings, rows = block.get("permutation", 1), math.ceil(self.held_out / self.folds)
         train, outputs = max(self.samples - rows, rows), count_outputs(self.classes)
         shape = Shape(train, self.features, rows, outputs, labellings, 1)
         search = shape._replace(samples=train - train // max(self.inner_folds, 1), steps=self.steps)
@@ -138,7 +138,7 @@ class Workload:
     def _fit_seconds(self, shape: Shape) -> float:
         inner = shape.samples // max(self.inner_folds, 1)
         search = shape._replace(samples=shape.samples - inner, rows=inner, steps=self.steps)
-        pairs = 2e-11 * min(self.tested / self.folds, 400) * ("auc" in self.metrics)
+        pairs = 2e-11 * min(self.held_out / self.folds, 400) * ("auc" in self.metrics)
         scoring = shape.rows * shape.outputs * max(shape.labellings, 16) * (5e-10 * len(self.metrics) + pairs)
         return 1e-4 + scoring + self.model.seconds(shape) + self.inner_folds * self.model.seconds(search)
 
@@ -159,5 +159,5 @@ class Workload:
             + 2 * self.classes * ("f1" in self.metrics)
             + self.classes**2 * ("confusion" in self.metrics)
         )
-        decisions = self.decisions * block["time"] * self.repeats * self.tested * self.classes
+        decisions = self.decisions * block["time"] * self.repeats * self.held_out * self.classes
         return scores * sums * (40 + 4 * cells) + 8 * cells * decisions

@@ -23,8 +23,10 @@ class FromGrams(FoldSupply):
         self._times, self._test_times = region["time"], region.get("test_time", slice(0, 1))
 
     def folds(self, split: Split, exact: bool) -> Iterator[Fold]:
-        trained, tested = len(split.train), len(split.test)
-        test_rows = slice(trained + tested * self._test_times.start, trained + tested * self._test_times.stop)
+        trained, held_out = len(split.train), len(split.test)
+        test_rows = slice(
+            trained + held_out * self._test_times.start, trained + held_out * self._test_times.stop
+        )
         features = self.problem.train.size
         for window in range(self._times.start, self._times.stop):
             slab, position = divmod(window, _SLAB)

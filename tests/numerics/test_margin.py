@@ -9,6 +9,7 @@ from scipy.stats import zscore
 from megdask.errors import InputError
 from megdask.numerics import fold
 from megdask.numerics.fold import Fold
+from megdask.numerics.margin.sketched import Sketched
 from megdask.numerics.margin.splitting import Splitting
 from megdask.numerics.models.table import MODELS
 from tests.references.decoding import disagreement
@@ -165,3 +166,30 @@ def test_many_classes(name, penalty, monkeypatch):
                 [reference_decisions(name, penalty, X, codes == k, X[:50] + 0.5) for k in (0, 118)]
             )
         assert disagreement(ours[:, [0, 118]], expected) < 1e-3
+
+
+@settings(max_examples=60)
+@given(
+    features=st.sampled_from([3, 20, 50]),
+    rank=st.sampled_from([1, 3, 70]),
+    floor=st.sampled_from([0, 1e-3, 0.3]),
+    exponent=st.integers(-5, 6),
+    hinge=st.booleans(),
+    seed=st.integers(0, 1000),
+)
+def test_sketched_hessians_reach_newtons_answer_or_say_so(features, rank, floor, exponent, hinge, seed):
+    """For random labels, a rare class, and classes that separate or nearly do."""
+    rng, penalties = np.random.default_rng(seed), np.full((1, 4), 10.0**exponent)
+    X = rng.standard_t(4, (1500, rank)) @ rng.normal(size=(rank, features)) / rank**0.5
+    X = zscore(X + floor * rng.normal(size=X.shape))
+    noise = rng.normal(size=1500)
+    positive, tall = (
+        np.column_stack([noise > 0, noise > 2.5, X[:, 0] > 0, X[:, 0] > 0.1 * noise]),
+        Fold(X, X[:40], True),
+    )
+    found, unsolved = Sketched(tall, hinge).solve(positive, penalties)
+    exact = MODELS["svm" if hinge else "logistic"].decide(tall, positive.astype(np.int16), 2, penalties)[
+        :, :, 0
+    ]
+    assert (unsolved | (np.abs(found - exact).max(1) < 1e-3 * np.ptp(exact, axis=1))).all()
+    assert floor < 0.3 or exponent > 0 or not unsolved[0]

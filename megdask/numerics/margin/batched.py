@@ -5,6 +5,8 @@ iteration is two matrix products that all lanes share. A lane that has converged
 answer does not depend on its neighbours.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from megdask.numerics.jit import kernel, part
@@ -18,6 +20,16 @@ _SOFTEST = _F(0.01)
 _FLATTEST = 1e5  # C times the trace
 _SEPARATED, _OVERLAPPING = _F(0.003), _F(0.05)  # mean curvatures of the logistic loss, which is at most 1/4
 _ZERO, _ONE, _TINY = _F(0), _F(1), _F(1e-30)
+
+
+class _Samples(NamedTuple):
+    """(sample, lane): y_i c_i, the decisions, their change in a step, and the loss's derivatives."""
+
+    signed: np.ndarray
+    f: np.ndarray
+    change: np.ndarray
+    pull: np.ndarray
+    curvature: np.ndarray
 
 
 @kernel
@@ -34,13 +46,14 @@ def solve_together(
     (samples, size), problems = design.shape, positive.shape[1]
     solutions, unsolved = np.zeros((len(penalties), size, problems), _F), np.zeros(problems, np.bool_)
     transposed = design.T.copy()
-    by_sample, by_axis = np.empty((5, samples, LANES), _F), np.empty((6, size, LANES), _F)
-    signed, f, w, last_w = by_sample[0], by_sample[1], by_axis[0], by_axis[1]
+    signed, f = np.empty((samples, LANES), _F), np.empty((samples, LANES), _F)
+    by_sample = _Samples(signed, f, np.empty_like(f), np.empty_like(f), np.empty_like(f))
+    w, last_w = np.empty((size, LANES), _F), np.empty((size, LANES), _F)
     penalty = np.ones(LANES, _F)
     for first in range(0, problems, LANES):
         used = min(LANES, problems - first)
         failed = np.zeros(LANES, np.bool_)
-        present = balance(positive, first, used, signed)
+        present = _balance(positive, first, used, signed)
         w[:], last_w[:] = 0, 0
         for step in range(len(penalties)):
             ahead = np.zeros(LANES, _F)
@@ -59,9 +72,7 @@ def solve_together(
             active = np.empty(LANES, np.bool_)
             for k in range(LANES):
                 active[k] = present[k] and not failed[k]
-            _minimise(
-                design, transposed, squares, penalised, penalty, hinge, most, active, by_sample, by_axis
-            )
+            _minimise(design, transposed, squares, penalised, penalty, hinge, most, active, by_sample, w)
             for k in range(used):
                 failed[k] |= active[k]
                 unsolved[first + k] = failed[k]
@@ -73,7 +84,7 @@ def solve_together(
 
 
 @part
-def balance(positive: np.ndarray, first: int, used: int, signed: np.ndarray) -> np.ndarray:
+def _balance(positive: np.ndarray, first: int, used: int, signed: np.ndarray) -> np.ndarray:
     """Fill `signed` with y_i c_i, and return the lanes that have both classes."""
     samples = len(positive)
     count, present = np.zeros(LANES, _F), np.zeros(LANES, np.bool_)
@@ -102,18 +113,18 @@ def _minimise(
     hinge: bool,
     most: int,
     active: np.ndarray,
-    by_sample: np.ndarray,
-    by_axis: np.ndarray,
+    by_sample: _Samples,
+    w: np.ndarray,
 ) -> None:
     """Iterate until no lane is `active`, or `most` times."""
     samples, size = design.shape
-    change, pull, curvature = by_sample[2], by_sample[3], by_sample[4]
-    w, descent, last, scaled, direction = by_axis[0], by_axis[2], by_axis[3], by_axis[4], by_axis[5]
+    change, pull, curvature = by_sample.change, by_sample.pull, by_sample.curvature
+    descent, last, scaled, direction = np.empty_like(w), np.zeros_like(w), np.empty_like(w), np.zeros_like(w)
     sums, loss = np.zeros((9, LANES), _F), np.zeros((3, LANES), _F)
     progress, overlap, worst_step, start, linear = sums[0], sums[1], sums[2], sums[3], sums[4]
     quadratic, bend, weight, extent = sums[5], sums[6], sums[7], sums[8]
     before, mix, step = np.full(LANES, np.inf, _F), np.zeros(LANES, _F), np.zeros(LANES, _F)
-    change[:], last[:], direction[:] = 0, 0, 0
+    change[:] = 0
     _move(by_sample, step, penalty, hinge, loss)
     # Steps can be small far from the solution, above all at a kink of the hinge. `worst_step` is the squared
     # step that the gradient would call for if the loss curved this much less than on average.
@@ -182,7 +193,7 @@ def _minimise(
 
 @part
 def _search(
-    by_sample: np.ndarray,
+    by_sample: _Samples,
     step: np.ndarray,
     start: np.ndarray,
     linear: np.ndarray,
@@ -208,11 +219,9 @@ def _search(
 
 
 @part
-def _move(
-    by_sample: np.ndarray, step: np.ndarray, penalty: np.ndarray, hinge: bool, loss: np.ndarray
-) -> None:
+def _move(by_sample: _Samples, step: np.ndarray, penalty: np.ndarray, hinge: bool, loss: np.ndarray) -> None:
     """Move the decisions and their derivatives. `loss` gets the slope, its rate, and the total curvature."""
-    signed, f, change, pull, curvature = by_sample[0], by_sample[1], by_sample[2], by_sample[3], by_sample[4]
+    signed, f, change, pull, curvature = by_sample
     loss[:] = 0
     for i in range(len(f)):
         for k in range(LANES):

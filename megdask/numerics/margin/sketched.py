@@ -6,7 +6,7 @@ nearly all curvature to those.
 """
 
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -19,10 +19,12 @@ from megdask.numerics.pace import paced
 
 _TOLERANCE = 4e-4  # of the range of the training decisions, for the last step
 _BEFORE_LAST = 5  # times that: one small step alone may be chance
+_SETTLED = 0.01  # a factor made after a larger step is early
 _MOST_STEPS, _STEPS_PER_FACTOR = 80, 4
 _ROOM = 2**22  # values of one array for a batch of problems
 _LARGE = 2**18  # values of a design
-_STIFFEST = 1e8  # C times the trace
+_STIFFEST = 1e12  # C times the trace
+_DAMPING = 1e-6  # of the Hessian's trace
 _F = np.float32
 
 
@@ -34,6 +36,12 @@ def suits(fold: Fold, outputs: int, penalties: np.ndarray) -> np.ndarray:
     """For which C. Under permutations, common classes are quicker in the fold's principal axes."""
     shaped = is_large_and_tall(*fold.shape) and (fold.exact or outputs >= MANY_CLASSES)
     return shaped & (penalties * fold.trace <= _STIFFEST)
+
+
+class _Factor(NamedTuple):
+    upper: np.ndarray
+    stiffened: bool
+    early: bool
 
 
 @dataclass
@@ -76,29 +84,40 @@ class Sketched:
 
     def _minimise(self, members: np.ndarray, penalty: np.ndarray, w: np.ndarray) -> np.ndarray:
         """Improve (problem, coefficient) `w`, and give the problems that have not converged."""
-        batch, factors = self._start(members, penalty, w), {}
+        batch = self._start(members, penalty, w)
+        factors: dict[int, _Factor] = {}
         unsolved = np.isin(np.arange(len(w)), batch.numbers)
         for turn in range(_MOST_STEPS):
             if not len(batch.numbers):
                 break
-            descents = batch.pull @ self._design - self._penalised * batch.w
+            nearly = batch.moved <= _BEFORE_LAST * _TOLERANCE
             for k, number in enumerate(batch.numbers):
-                if turn % _STEPS_PER_FACTOR == 0:
-                    factors[number] = self._factor(batch.f[k], batch.signed[k])
-                last = batch.direction[k], batch.descent[k], batch.progress[k]
-                batch.progress[k] = _turn(factors[number], descents[k], *last)
-            changes = batch.direction @ self._design.T
-            state = batch.signed, batch.f, batch.pull, batch.w
-            moved = _advance(*state, batch.direction, changes, self._penalised, self._hinge)
-            finished = (moved <= _TOLERANCE) & (batch.moved <= _BEFORE_LAST * _TOLERANCE)
-            batch.descent, batch.moved = descents, moved
-            # With few samples inside the margin, each kink matters: that takes Newton's method.
-            kinked = self._hinge and np.count_nonzero(batch.pull, axis=1) < 2 * w.shape[1]
-            if (leaving := finished | kinked).any():
-                w[batch.numbers[leaving]] = batch.w[leaving]
-                unsolved[batch.numbers[finished & np.logical_not(kinked)]] = False
-                batch = batch.subset(~leaving)
+                # An early factor has far too much curvature, and would make any step look small.
+                if turn % _STEPS_PER_FACTOR == 0 or (nearly[k] and factors[number].early):
+                    factors[number] = self._factor(batch.f[k], batch.signed[k], batch.moved[k])
+            self._step(batch, [factors[number].upper for number in batch.numbers])
+            finished, kinked = nearly & (batch.moved <= _TOLERANCE), self._kinked(batch)
+            for k in np.flatnonzero(finished | kinked):
+                number = batch.numbers[k]
+                w[number], unsolved[number] = batch.w[k], kinked[k] or factors.pop(number).stiffened
+            batch = batch.subset(~(finished | kinked)) if (finished | kinked).any() else batch
         return unsolved
+
+    def _step(self, batch: _Batch, factors: list[np.ndarray]) -> None:
+        descents = batch.pull @ self._design - self._penalised * batch.w
+        for k, factor in enumerate(factors):
+            batch.progress[k] = _turn(
+                factor, descents[k], batch.direction[k], batch.descent[k], batch.progress[k]
+            )
+        changes, state = batch.direction @ self._design.T, (batch.signed, batch.f, batch.pull, batch.w)
+        batch.moved = _advance(*state, batch.direction, changes, self._penalised, self._hinge)
+        batch.descent = descents
+
+    def _kinked(self, batch: _Batch) -> np.ndarray:
+        """With few samples inside the margin, each kink of the hinge matters: that takes Newton's method."""
+        if not self._hinge:
+            return np.zeros(len(batch.w), bool)
+        return np.count_nonzero(batch.pull, axis=1) < 2 * batch.w.shape[1]
 
     def _start(self, members: np.ndarray, penalty: np.ndarray, w: np.ndarray) -> _Batch:
         """Of the problems that have both classes."""
@@ -113,9 +132,10 @@ class Sketched:
             numbers, signed, f, pull, w, no_step, no_step.copy(), np.full(len(w), np.inf), np.ones(len(w))
         )
 
-    def _factor(self, f: np.ndarray, signed: np.ndarray) -> np.ndarray:
+    def _factor(self, f: np.ndarray, signed: np.ndarray, moved: float) -> _Factor:
         drawn = _sketch(self._design, f, signed, self._hinge, self._rows)
-        return _damped_factor(drawn.T @ drawn, self._penalised)
+        upper, stiffened = _damped_factor(drawn.T @ drawn, self._penalised)
+        return _Factor(upper, stiffened, early=moved > _SETTLED)
 
 
 @kernel
@@ -136,12 +156,16 @@ def _sketch(design: np.ndarray, f: np.ndarray, signed: np.ndarray, hinge: bool, 
 
 
 @kernel
-def _damped_factor(hessian: np.ndarray, penalised: np.ndarray) -> np.ndarray:
-    """Damped beyond the rounding of its sums, so that the factor exists."""
-    damping = _F(1e-6) * np.trace(hessian) + _F(1e-20)
+def _damped_factor(hessian: np.ndarray, penalised: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Damped beyond the rounding of its sums, so that it exists; and whether that stiffens some direction.
+
+    Steps along such a direction would be small long before it is solved.
+    """
+    damping = _F(_DAMPING) * np.trace(hessian) + _F(1e-20)
     for j in range(len(hessian)):
         hessian[j, j] += max(penalised[j], damping)
-    return upper_factor(hessian)
+    upper = upper_factor(hessian)
+    return upper, damping > 2 and np.diag(upper).min() ** 2 < 5 * damping
 
 
 @kernel
