@@ -22,7 +22,7 @@ from megdask.numerics.streams import Seed
 
 REVISION = "labels that follow the order of the recording now get other folds or another null"
 _SORTED = "If the trials were merely sorted, and not recorded so, set 'blocks: null'."
-_FEWEST_RUNS_TO_SPLIT, _FEWEST_RUNS_TO_PERMUTE = 2, 3
+_FEWEST_RUNS_TO_SPLIT, _FEWEST_RUNS_TO_SWAP = 2, 3
 _PURE = 0.9
 
 
@@ -31,9 +31,11 @@ def against_drift(plain: Arrangement, order: Order, options: Options, seed: Seed
     segments = plain.units.segments
     places = common_places(segments, order)
     runs = None if places is None else _runs_in_sequence(segments, places, order)
+    rotates = runs is not None and _can_rotate(runs, plain.units, order, options)
     if order.runs.certain:
-        _check_runs(runs or whole_runs(segments, order, options), options, tangled=runs is None)
-    if runs is not None and _can_rotate(runs, plain.units, order, options):
+        fewest = _FEWEST_RUNS_TO_SPLIT if rotates else _FEWEST_RUNS_TO_SWAP
+        _check_runs(runs or whole_runs(segments, order, options), options, runs is None, fewest)
+    if runs is not None and rotates:
         chosen = _rotated(runs, order, options, seed)
     elif order.runs.certain:
         runs = _within_stretches(whole_runs(segments, order, options), order, options)
@@ -90,7 +92,7 @@ def _can_hold_out(runs: Units, options: Options) -> bool:
     )
 
 
-def _check_runs(runs: Units, options: Options, tangled: bool) -> None:
+def _check_runs(runs: Units, options: Options, tangled: bool, fewest_to_permute: int) -> None:
     spec, fewest = options.spec, _fewest_runs(runs)
     cause = "Neighbouring trials have alike labels, and share any slow drift"
     if tangled and not _can_hold_out(runs, options):
@@ -101,7 +103,7 @@ def _check_runs(runs: Units, options: Options, tangled: bool) -> None:
     cause = f"{cause}, and in subject {runs.segments.subject_name()!r} a class has only"
     if fewest < _FEWEST_RUNS_TO_SPLIT and not fits_once(runs, options):
         raise InputError(f"{cause} one run, so drift cannot be told from the class. {_SORTED}")
-    if fewest < _FEWEST_RUNS_TO_PERMUTE and spec.permutations:
+    if fewest < fewest_to_permute and spec.permutations:
         raise InputError(f"{cause} {fewest}: too few runs to permute. Remove 'permutations'. {_SORTED}")
     if spec.cv.column and not is_contiguous(runs.of_items(runs.segments.fold_value)) and _splits_runs(runs):
         raise InputError(

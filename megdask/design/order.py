@@ -168,11 +168,11 @@ def _repetition_of_links(earlier: np.ndarray, later: np.ndarray) -> float:
     """The variance that is added where runs or subjects repeat one order of the stimuli (Mantel 1967)."""
     counts, stimuli = np.bincount(codes(earlier, later)), len(np.union1d(earlier, later))
     by_chance = len(earlier) ** 2 / max(stimuli * (stimuli - 1), 1)
-    return max(1.0, (counts @ counts - by_chance) / len(earlier))
+    return max(1.0, float(counts @ counts - by_chance) / len(earlier))
 
 
 def _corrected(z: float, tests: int) -> float:
     """The z that is as surprising alone as this one is among several (Bonferroni)."""
     from scipy.special import log_ndtr, ndtri_exp
 
-    return -ndtri_exp(min(log_ndtr(-z) + np.log(tests), np.log(0.5)))
+    return -float(ndtri_exp(min(log_ndtr(-z) + np.log(tests), np.log(0.5))))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -89,6 +89,7 @@ _BY_SEGMENT = [field.name for field in fields(Segments) if field.name not in ("n
 
 
 def joined(parts: Sequence[Segments]) -> Segments:
-    return replace(
-        parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_SEGMENT}
-    )
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_SEGMENT
+    }
+    return replace(parts[0], **arrays)

@@ -82,11 +82,12 @@ def _lag_correlation(first: np.ndarray, second: np.ndarray, numeric: bool) -> fl
     for part in (first, second):
         if numeric:
             centred = part - part.mean()
-            excess, most = excess + centred[1:] @ centred[:-1] + centred.var(), most + centred @ centred
+            excess += float(centred[1:] @ centred[:-1] + centred.var())
+            most += float(centred @ centred)
         else:
             counts = np.bincount(part)
-            by_chance = counts @ (counts - 1) / len(part)
-            excess += np.count_nonzero(part[1:] == part[:-1]) - by_chance
+            by_chance = float(counts @ (counts - 1)) / len(part)
+            excess += int(np.count_nonzero(part[1:] == part[:-1])) - by_chance
             most += len(part) - 1 - by_chance
     return float(np.clip(excess / most, 0, 1)) if most > 1e-12 else 1.0
 

@@ -11,8 +11,8 @@ class Stream(IntEnum):
     """A number is part of the results: never change one, and give a new choice the next free one.
 
     Kinds of analysis never meet in one result, so the first numbers serve more than one kind. Three
-    choices take the bare seed: a latency's resamples, and a sequence model's permutations and, with its number
-    of states and the restart, its starts.
+    choices take the bare seed: a latency's resamples, and a sequence model's permutations and, with its
+    number of states and the restart, its starts.
     """
 
     EQUALIZING = 1

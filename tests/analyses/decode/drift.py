@@ -113,6 +113,8 @@ def quick_p_values(case, _, seed):
     design = layout_of(table["y"].to_numpy(), seed=seed).assemblies[0].design
     labels = np.hstack([design.labellings(which)[0] for which in (None, range(PERMUTATIONS))])
     folds = design.folds(design.scheme.partition)[0]
+    if labels.dtype.kind != "f" and not pd.crosstab(folds, labels[:, 0]).all(axis=None):
+        raise md.InputError("AUC needs every class in each test fold.")
     scores = sum(_fold_scores(data.transpose(2, 0, 1), labels, folds == fold) for fold in np.unique(folds))
     return (scores >= scores[..., :1] - 1e-9).mean(-1)
 
@@ -159,6 +161,9 @@ GRID = [
         for labels in (fixed, shuffled, markov)
         if trials
     ),
+    case(fixed, 10, 2, trials=40, drift=0.98),
+    case(fixed, 30, 2, trials=120, drift=0.9),
+    case(fixed, 50, 4, trials=400, drift=0.98),
     case(markov, 2.5, 2, trials=48, drift=0.9),
     case(markov, 2.2, 2, trials=400, drift=0.98),
     case(markov, 1.6, 4, trials=60, drift=0.95),
