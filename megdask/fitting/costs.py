@@ -73,7 +73,7 @@ class Workload:
             classes=problem.outputs(decoder.classes),
             metrics=decoder.metrics,
             chain=problem.chain,
-            shares_folds=problem.design.scheme.shares_folds,
+            shares_folds=decoder.shares_folds,
         )
 
     @property

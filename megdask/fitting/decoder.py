@@ -88,10 +88,15 @@ class Decoder:
             for place in self.places.names or [None]:
                 yield problem.train.at(place, 0 if self.by_frequency else None)
 
+    @property
+    def shares_folds(self) -> bool:
+        """Whether, in every subject, one fold's work serves all labellings."""
+        return all(problem.design.scheme.shares_folds for problem in self.problems)
+
     def stacks(self, samples: int, features: int) -> bool:
         """Whether problems of this size are fitted many at a time."""
         problem = self.problems[0]
-        shared_splits = self.contrast is None and (problem.design.scheme.shares_folds or not self.permuted)
+        shared_splits = self.contrast is None and (self.shares_folds or not self.permuted)
         by_samples = problem.chain.plain and not (
             self.grams or self.generalize or isinstance(problem.train, StackedFeatures)
         )
