@@ -10,12 +10,12 @@ from megdask.runtime.needs import needs_of
 from megdask.runtime.schedule import Node
 from megdask.runtime.timing import BUDGET, Timer
 
-_WORTH_TIMING = 0.1
-"""The share of a job's time that may go into timing further combinations of its sweeps."""
+_SHARE_FOR_MORE, _SECONDS_FOR_MORE = 0.1, (1.0, 4.0)
+"""Namesakes are timed until this share of the job's time has passed, within these bounds."""
 
 
 class Calibration:
-    """Times each analysis's stages, and as many of their combinations as there is time for."""
+    """Times each stage of each kind of analysis once, and as many namesakes as there is time for."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._timed: dict[object, list[tuple[float, float]]] = defaultdict(list)
@@ -26,9 +26,10 @@ class Calibration:
             for node in firsts:
                 if timer.seconds_left > 0:
                     self._time(node, timer)
-            allowed = _WORTH_TIMING * sum(node.left * self.seconds(node) for node in nodes)
+            job_seconds = sum(node.left * self.seconds(node) for node in nodes)
+            allowed = np.clip(_SHARE_FOR_MORE * job_seconds, *_SECONDS_FOR_MORE)
             for node in others:
-                if timer.seconds_left > max(BUDGET - allowed, 0):
+                if timer.seconds_left > BUDGET - allowed:
                     self._time(node, timer)
         self.warm_up = timer.warm_up
 
@@ -57,14 +58,17 @@ class Calibration:
 
 def _namesakes(node: Node) -> tuple[object, ...]:
     """Ever wider groups of stages that a timing speaks for."""
-    return node, (node.result.name, node.name), node.name
+    return node, (node.result.name, node.name), (type(node.result.spec), node.name), node.name
 
 
 def _most_telling(nodes: Sequence[Node]) -> tuple[list[Node], list[Node]]:
-    """Each analysis's costliest combination of each stage, and the rest; both by cost."""
+    """Each kind's costliest stage of each name; and the others, those of new analyses first."""
     stages = [node for node in nodes if not node.preparation and not needs_of(node.result.spec)]
     stages.sort(key=lambda node: -node.left * node.seconds)
-    firsts: dict[tuple[str, str], Node] = {}
+    by_kind: dict[object, Node] = {}
+    by_analysis: dict[object, Node] = {}
     for node in stages:
-        firsts.setdefault((node.result.name, node.name), node)
-    return list(firsts.values()), [node for node in stages if firsts[node.result.name, node.name] is not node]
+        by_kind.setdefault((type(node.result.spec), node.name), node)
+        by_analysis.setdefault((node.result.name, node.name), node)
+    in_order = list(dict.fromkeys([*by_kind.values(), *by_analysis.values(), *stages]))
+    return in_order[: len(by_kind)], in_order[len(by_kind) :]

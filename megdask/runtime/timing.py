@@ -103,11 +103,11 @@ class Timer:
                 self._know(preparation.inputs)
 
     def prepare(self, key: str, result: Result) -> Path:
-        """A preparation's file, made on first use. Once time is short, another subject's stands in."""
+        """A preparation's file, made on first use. After the first few, another subject's stands in."""
         path, preparation = self._folder.path / digest(key), self._preparations[key]
         if key in self.prepared:
             return path
-        if self.seconds_left < BUDGET / 2 and (other := self._most_alike(preparation)):
+        if sum(self.prepared.values()) > _PREPARATION_PATIENCE and (other := self._most_alike(preparation)):
             self._has_stand_ins = True
             return self._folder.path / digest(other.key)
         if self.seconds_left < 0:
