@@ -60,7 +60,7 @@ def find_reuse(
 def _channels(subject: Subject, space: Space, cell: dict[str, str], by_roi: bool) -> Iterator[Ingredient]:
     """By name and type, since their positions among those that are read depend on the other ROIs."""
     table = subject.channels.iloc[space.channels]
-    named = table["type"].reset_index().to_numpy()
+    named = table["type"].reset_index().to_numpy(str)
     groups = {place: named[members] for place, members in space.groups.items() if len(members)}
     if by_roi and space.sources is None:
         for roi, channels in groups.items():

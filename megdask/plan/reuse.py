@@ -85,6 +85,8 @@ def _pieces(value: Any, without: tuple[type, ...]) -> Iterator[str | bytes]:
         return
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
         yield from (f"{value.dtype}{value.shape}", value.tobytes())
+    elif isinstance(value, np.ndarray) and value.dtype.kind == "U":
+        yield repr(value.tolist())  # its bytes would depend on the longest text
     elif (parts := _parts(value)) is None:
         yield getattr(value, "__qualname__", None) or repr(value)
     else:
