@@ -10,7 +10,7 @@ from megdask.runtime.needs import needs_of
 from megdask.runtime.schedule import Node
 from megdask.runtime.timing import BUDGET, Timer
 
-_SHARE_FOR_MORE, _SECONDS_FOR_MORE = 0.1, (1.0, 4.0)
+_SHARE_FOR_MORE, _SECONDS_FOR_MORE = 0.1, (1.0, 3.0)
 """Namesakes are timed until this share of the job's time has passed, within these bounds."""
 
 
