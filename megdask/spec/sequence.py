@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, TypeAdapter, field_validator, model_validator
 
 from megdask.spec.analysis import AnalysisSpec, Names, Window
-from megdask.spec.base import OneOrMore
+from megdask.spec.base import OneOrMore, refuse
 
 MAX_STATES = 64
 MAX_WORDS = 100
@@ -67,40 +67,62 @@ class SequenceSpec(AnalysisSpec):
         return TypeAdapter(list[StateCount] if many else StateCount | None).validate_python(given)
 
     @model_validator(mode="after")
-    def _keys_fit_together(self) -> Self:
+    def _states_fit(self) -> Self:
         words, supervised = len(self.word_onsets), self.state_columns is not None
-        changed = {
-            key for key, field in type(self).model_fields.items() if getattr(self, key) != field.default
-        }
-        faults = {
-            "Give either 'state_columns' (supervised) or 'n_states' (unsupervised).": supervised
-            == bool(self.state_counts),
-            "Give 'target', the column to classify, or 'pairs', the column of matches.": not self.metrics,
-            "'word_onsets' must increase.": any(a >= b for a, b in pairwise(self.word_onsets)),
-            f"'state_columns' needs one column for each of the {words} 'word_onsets'.": self.state_columns
-            and len(self.state_columns) != words,
-            "'n_states' or 'features' lists a value twice; remove one.": any(
-                len(set(values)) < len(values) for values in (self.state_counts, self.features)
-            ),
-            "'word_onsets' and 'word_duration' set the times; remove 'times' and 'window'.": self.times
-            or self.window != Window(),
-            "A sequence analysis has no 'rois'; choose sensors with 'channels', or sweep over it.": self.rois,
-            "A sequence analysis has no 'searchlight'; remove it.": self.searchlight,
-            "A sequence has no windows for 'cluster' or 'tfce' to join; use 'correction: max' or 'fdr'.": (
-                self.correction in ("cluster", "tfce")
-            ),
-            "'position' needs 'model: mixture', 'state_columns' and no 'pairs'.": self.position
-            and (self.model != "mixture" or not supervised or self.pairs),
-            f"'position' is {self.position}, but there are only {words} words.": (self.position or 0) > words,
-            "A supervised fit has no 'restarts' or 'iterations'; remove them.": supervised
-            and changed & {"restarts", "iterations"},
-            "'connectivity' keeps the matrices of 'features'; add xcorr or cgp there.": self.connectivity
-            and self.features == ["raw"],
-            "'sparsity' belongs to the feature cgp; add that to 'features', or remove it.": "sparsity"
-            in changed
-            and "cgp" not in self.features,
-        }
-        for message, fault in faults.items():
-            if fault:
-                raise ValueError(message)
+        refuse(
+            supervised == bool(self.state_counts),
+            "Give either 'state_columns' (supervised) or 'n_states' (unsupervised).",
+        )
+        refuse(not self.metrics, "Give 'target', the column to classify, or 'pairs', the column of matches.")
+        refuse(any(a >= b for a, b in pairwise(self.word_onsets)), "'word_onsets' must increase.")
+        refuse(
+            self.state_columns and len(self.state_columns) != words,
+            f"'state_columns' needs one column for each of the {words} 'word_onsets'.",
+        )
+        refuse(
+            any(len(set(values)) < len(values) for values in (self.state_counts, self.features)),
+            "'n_states' or 'features' lists a value twice; remove one.",
+        )
+        return self
+
+    @model_validator(mode="after")
+    def _common_keys_fit(self) -> Self:
+        refuse(
+            self.times or self.window != Window(),
+            "'word_onsets' and 'word_duration' set the times; remove 'times' and 'window'.",
+        )
+        refuse(
+            self.rois, "A sequence analysis has no 'rois'; choose sensors with 'channels', or sweep over it."
+        )
+        refuse(self.searchlight, "A sequence analysis has no 'searchlight'; remove it.")
+        refuse(
+            self.correction in ("cluster", "tfce"),
+            "A sequence has no windows for 'cluster' or 'tfce' to join; use 'correction: max' or 'fdr'.",
+        )
+        return self
+
+    @model_validator(mode="after")
+    def _model_keys_fit(self) -> Self:
+        words, supervised = len(self.word_onsets), self.state_columns is not None
+        fields = type(self).model_fields
+        changed = {key for key, field in fields.items() if getattr(self, key) != field.default}
+        refuse(
+            self.position and (self.model != "mixture" or not supervised or self.pairs),
+            "'position' needs 'model: mixture', 'state_columns' and no 'pairs'.",
+        )
+        refuse(
+            (self.position or 0) > words, f"'position' is {self.position}, but there are only {words} words."
+        )
+        refuse(
+            supervised and changed & {"restarts", "iterations"},
+            "A supervised fit has no 'restarts' or 'iterations'; remove them.",
+        )
+        refuse(
+            self.connectivity and self.features == ["raw"],
+            "'connectivity' keeps the matrices of 'features'; add xcorr or cgp there.",
+        )
+        refuse(
+            "sparsity" in changed and "cgp" not in self.features,
+            "'sparsity' belongs to the feature cgp; add that to 'features', or remove it.",
+        )
         return self
