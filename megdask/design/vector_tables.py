@@ -9,7 +9,7 @@ import pandas as pd
 from megdask.design.options import Vectors
 from megdask.design.selection import column, is_numeric, numbers, stimulus_column, texts
 from megdask.errors import InputError
-from megdask.features.stimuli import Stimuli, in_order, read_features
+from megdask.features.stimuli import Stimuli, numbers_first, read_features
 from megdask.spec.design import CrossValidatedSpec
 from megdask.spec.vector import Vector
 from megdask.study.store import Study
@@ -17,12 +17,16 @@ from megdask.study.store import Study
 _MOST_CATEGORIES = 5000
 
 
-class _Piece(NamedTuple):
-    """Some of the parts: a (row, part) table of their own, and each trial's row in it."""
+class Piece(NamedTuple):
+    """Some of the parts: a (row, part) table, and each trial's row in it."""
 
     table: np.ndarray
     names: list[str]
     rows: np.ndarray
+
+    def by_trial(self) -> np.ndarray:
+        """(trial, part)"""
+        return self.table[self.rows]
 
 
 class VectorTable:
@@ -40,7 +44,7 @@ class VectorTable:
         self._sets, self._stimulus, self._numeric = sets, stimulus, numeric
 
     def __call__(self, trials: pd.DataFrame) -> Vectors:
-        by_set = self._read([table for _, table in trials.groupby(_runs(trials["subject"]))])
+        by_set = self._read([table for _, table in trials.groupby(_subject_sides(trials["subject"]))])
         pieces = [piece for of_set in by_set for piece in of_set]
         distinct, rows = np.unique([piece.rows for piece in pieces], axis=1, return_inverse=True)
         parts = (piece.table[taken] for piece, taken in zip(pieces, distinct, strict=True))
@@ -50,7 +54,7 @@ class VectorTable:
         self.sets = np.repeat(np.arange(len(widths)), widths)
         return Vectors(np.hsplit(self.table, np.cumsum(widths)[:-1]), rows.ravel())
 
-    def _read(self, trials: list[pd.DataFrame]) -> list[list[_Piece]]:
+    def _read(self, trials: list[pd.DataFrame]) -> list[list[Piece]]:
         return [_pieces(vector, trials, self._stimulus, self._numeric) for vector in self._sets]
 
 
@@ -60,8 +64,8 @@ class AngleTable(VectorTable):
     def __init__(self, name: str, period: float) -> None:
         self._name, self._period = name, period
 
-    def _read(self, trials: list[pd.DataFrame]) -> list[list[_Piece]]:
-        angles = _numbers(self._name, trials)
+    def _read(self, trials: list[pd.DataFrame]) -> list[list[Piece]]:
+        angles = numeric_column(self._name, trials)
         if not self._period / 20 < np.ptp(angles.table) < 3 * self._period:
             raise InputError(
                 f"The values of {self._name!r} span {np.ptp(angles.table):g}, which does not suit 'circular: "
@@ -69,10 +73,10 @@ class AngleTable(VectorTable):
                 "6.2832 for radians."
             )
         radians = 2 * np.pi * angles.table / self._period
-        return [[_Piece(np.hstack([np.cos(radians), np.sin(radians)]), ["cos", "sin"], angles.rows)]]
+        return [[Piece(np.hstack([np.cos(radians), np.sin(radians)]), ["cos", "sin"], angles.rows)]]
 
 
-def _runs(subjects: pd.Series) -> np.ndarray:
+def _subject_sides(subjects: pd.Series) -> np.ndarray:
     """Numbers each subject's rows on each side."""
     return (subjects != subjects.shift()).cumsum().to_numpy()
 
@@ -89,38 +93,38 @@ def words_as_stimuli(
     return {"stimulus": name}
 
 
-def _pieces(vector: Vector, trials: list[pd.DataFrame], stimulus: str | None, numeric: bool) -> list[_Piece]:
+def _pieces(vector: Vector, trials: list[pd.DataFrame], stimulus: str | None, numeric: bool) -> list[Piece]:
     if vector.words:
         return [_word_vectors(vector, trials)]
     if vector.table or vector.frame is not None:
         return [_from_table(vector, trials, stimulus)]
     pieces = [
-        (_numbers if numeric or is_numeric(trials, name) else _categories)(name, trials)
+        numeric_column(name, trials) if numeric or is_numeric(trials, name) else category_column(name, trials)
         for name in vector.columns or ()
     ]
-    return pieces + [_categories(name, trials) for name in vector.categories or ()]
+    return pieces + [category_column(name, trials) for name in vector.categories or ()]
 
 
-def _numbers(name: str, trials: list[pd.DataFrame]) -> _Piece:
-    distinct, rows = np.unique(
-        np.concatenate([numbers(table, name) for table in trials]), return_inverse=True
-    )
-    return _Piece(distinct[:, None], [name], rows)
+def numeric_column(name: str, trials: list[pd.DataFrame]) -> Piece:
+    values = np.concatenate([numbers(table, name) for table in trials])
+    distinct, rows = np.unique(values, return_inverse=True)
+    return Piece(distinct[:, None], [name], rows)
 
 
-def _categories(name: str, trials: list[pd.DataFrame]) -> _Piece:
+def category_column(name: str, trials: list[pd.DataFrame], most: int = _MOST_CATEGORIES) -> Piece:
+    """One part for each category, which is 1 in its trials."""
     labels = np.concatenate([texts(table, name) for table in trials])
-    categories = in_order(labels)
-    if len(categories) > _MOST_CATEGORIES:
+    categories = numbers_first(labels)
+    if len(categories) > most:
         raise InputError(
-            f"The column {name!r} has {len(categories):,} categories; the limit is {_MOST_CATEGORIES:,}. "
+            f"The column {name!r} has {len(categories):,} categories; the limit is {most:,}. "
             "Name a coarser one."
         )
     names = [f"{name}={category}" for category in categories]
-    return _Piece(np.eye(len(categories)), names, categories.get_indexer(labels))
+    return Piece(np.eye(len(categories)), names, categories.get_indexer(labels))
 
 
-def _from_table(vector: Vector, trials: list[pd.DataFrame], stimulus: str | None) -> _Piece:
+def _from_table(vector: Vector, trials: list[pd.DataFrame], stimulus: str | None) -> Piece:
     if stimulus is None:
         raise InputError(
             "A table has a row for each stimulus. Name the column that holds them in 'stimulus'."
@@ -130,17 +134,17 @@ def _from_table(vector: Vector, trials: list[pd.DataFrame], stimulus: str | None
             "This analysis took a DataFrame, which a store does not hold. Give its table as a file."
         )
     labels = np.concatenate([texts(table, stimulus) for table in trials])
-    features = read_features(vector.table or vector.frame, in_order(labels))
-    return _Piece(features.to_numpy(), list(map(str, features.columns)), features.index.get_indexer(labels))
+    features = read_features(vector.table or vector.frame, numbers_first(labels))
+    return Piece(features.to_numpy(), list(map(str, features.columns)), features.index.get_indexer(labels))
 
 
-def _word_vectors(vector: Vector, trials: list[pd.DataFrame]) -> _Piece:
+def _word_vectors(vector: Vector, trials: list[pd.DataFrame]) -> Piece:
     assert vector.words and vector.vectors
     words = pd.concat(
         [pd.DataFrame({name: column(table, name) for name in vector.words}) for table in trials]
     )
     phrases = words.fillna("").astype(str).agg(" ".join, axis=1).to_numpy()
-    stimuli = Stimuli(in_order(phrases), words.set_axis(phrases)[~pd.Index(phrases).duplicated()])
+    stimuli = Stimuli(numbers_first(phrases), words.set_axis(phrases)[~pd.Index(phrases).duplicated()])
     table = stimuli.word_vectors(vector.words, vector.vectors)
     names = [f"{'+'.join(vector.words)} {number}" for number in range(1, table.shape[1] + 1)]
-    return _Piece(table, names, stimuli.labels.get_indexer(phrases))
+    return Piece(table, names, stimuli.labels.get_indexer(phrases))

@@ -62,7 +62,7 @@ class Stimuli:
         return bags
 
 
-def in_order(labels: Iterable[str]) -> pd.Index:
+def numbers_first(labels: Iterable[str]) -> pd.Index:
     """The distinct labels: numbers by value, then the others alphabetically."""
     index = pd.Index(sorted(set(labels)))
     return index[np.argsort(np.asarray(pd.to_numeric(index, errors="coerce"), float), kind="stable")]

@@ -10,6 +10,7 @@ import pandas as pd
 from megdask.design.assembly import Assembly, Pooling
 from megdask.design.codes import codes
 from megdask.design.selection import is_numeric, numbers, stimulus_column, texts
+from megdask.design.vector_tables import category_column, numeric_column
 from megdask.errors import InputError, counted, listing
 from megdask.numerics.confounds import ConfoundFit
 from megdask.numerics.pooling import mean_matrix
@@ -106,17 +107,11 @@ def confound_strata(names: Sequence[str], stimulus: str | None, table: pd.DataFr
 
 def _regressors(name: str, tables: list[pd.DataFrame]) -> tuple[np.ndarray, str]:
     """(trial, regressor), and how the column was read."""
-    labels = np.concatenate([texts(table, name) for table in tables])
     if is_numeric(tables, name):
-        values = np.concatenate([numbers(table, name) for table in tables])
-        return ((values - values.mean()) / (values.std() or 1))[:, None], "numeric"
-    categories = np.unique(labels)
-    if len(categories) > _MOST_CATEGORIES:
-        raise InputError(
-            f"The confound {name!r} has {len(categories):,} categories; the limit is {_MOST_CATEGORIES}. "
-            "Name a coarser column."
-        )
-    return (labels[:, None] == categories).astype(float), counted(len(categories), "category", "categories")
+        values = numeric_column(name, tables).by_trial()
+        return (values - values.mean()) / (values.std() or 1), "numeric"
+    indicators = category_column(name, tables, _MOST_CATEGORIES).by_trial()
+    return indicators, counted(indicators.shape[1], "category", "categories")
 
 
 def _same_groups(classes: np.ndarray, values: np.ndarray) -> bool:

@@ -13,7 +13,7 @@ from megdask.analyses.rsa.limits import check_stimuli
 from megdask.analyses.rsa.models import from_square
 from megdask.analyses.rsa.stages import comparison_plan
 from megdask.errors import InputError, listing
-from megdask.features.stimuli import in_order, read_stimuli
+from megdask.features.stimuli import numbers_first, read_stimuli
 from megdask.plan.axes import ordered
 from megdask.plan.stages import Cost, Plan, Preparation, Region, Workspace
 from megdask.spec.rsa import RsaSpec
@@ -51,7 +51,7 @@ class Existing:
 def from_tables(tables: Mapping[str, Any]) -> xr.DataArray:
     """Subject -> labelled square table, as (subject, pair)."""
     frames = {str(subject): read_square_table(table) for subject, table in tables.items()}
-    labels = in_order(name for frame in frames.values() for name in frame.index)
+    labels = numbers_first(name for frame in frames.values() for name in frame.index)
     coords = label_rdms({"subject": list(frames)}, labels).coords
     return xr.DataArray(
         [from_square(frame, labels) for frame in frames.values()], coords, ("subject", "pair")
@@ -65,7 +65,7 @@ def in_standard_order(rdms: xr.DataArray) -> tuple[xr.DataArray, pd.Index]:
             "RDMs need the dimension 'pair', with the coordinates 'stimulus_a' and 'stimulus_b'."
         )
     sides = [pd.Index(rdms[name].values).map(label) for name in ("stimulus_a", "stimulus_b")]
-    labels = in_order([*sides[0], *sides[1]])
+    labels = numbers_first([*sides[0], *sides[1]])
     first, second = np.sort([labels.get_indexer(side) for side in sides], axis=0)
     order = np.lexsort((second, first))
     if not np.array_equal([first[order], second[order]], np.triu_indices(len(labels), 1)):

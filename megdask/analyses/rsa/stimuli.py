@@ -6,7 +6,7 @@ import pandas as pd
 from megdask.analyses.rsa.limits import check_stimuli
 from megdask.design.selection import Tables, texts
 from megdask.errors import InputError, listing
-from megdask.features.stimuli import Stimuli, in_order
+from megdask.features.stimuli import Stimuli, numbers_first
 
 
 def find_stimuli(tables: Tables, stimulus: str | None) -> tuple[Stimuli, dict[str, np.ndarray]]:
@@ -21,7 +21,7 @@ def find_stimuli(tables: Tables, stimulus: str | None) -> tuple[Stimuli, dict[st
         for subject, table in tables.items()
     }
     every = np.concatenate(list(shown.values()))
-    labels = in_order(every)
+    labels = numbers_first(every)
     check_stimuli(labels)
     for subject, seen in shown.items():
         if len(missing := labels.difference(seen)):
