@@ -57,10 +57,8 @@ class Wavelet:
     def _too_long(self, subject: Subject) -> InputError:
         epoch = (len(subject.times) - 1) / subject.sfreq
         excess = self.seconds / epoch
-        lowest, most = (
-            math.ceil(100 * self.frequency * excess) / 100,
-            math.floor(100 * self.cycles / excess) / 100,
-        )
+        lowest = math.ceil(100 * self.frequency * excess) / 100
+        most = math.floor(100 * self.cycles / excess) / 100
         return InputError(
             f"The wavelet of {self.frequency:g} Hz and {self.cycles:g} cycles lasts {self.seconds:.3g} s, "
             f"longer than the epoch of subject {subject.name!r} ({epoch:.3g} s). "

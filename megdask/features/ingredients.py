@@ -29,32 +29,31 @@ def find_reuse(
     padded: Sequence[str] = (),
 ) -> Reuse:
     """Where subjects are `separate`, `fitted` has an entry for each of `spaces`. All use what is `shared`."""
-    ingredients = (
-        []
-        if separate
-        else [Ingredient("the subjects that share a model changed", content_digest(list(spaces)))]
-    )
-    cells = [{"subject": name} if separate else {} for name in spaces]
-    for (name, space), cell in zip(spaces.items(), cells, strict=True):
-        subject = study.subjects[name]
-        ingredients.append(
-            Ingredient(f"subject {name} was ingested again", subject.recording_fingerprint, cell)
-        )
-        ingredients += _channels(subject, space, cell, by_roi=bool(spec.rois))
+    ingredients = list(_recordings(study, spaces, separate, by_roi=bool(spec.rois)))
     # The reduced trials have the channels of all ROIs, but a fit uses only those of its own.
     without = (Space, Reduced) if spec.rois else (Space,)
     if separate:
-        for name, cell, (records, preparations) in zip(spaces, cells, fitted, strict=True):
+        for name, (records, preparations) in zip(spaces, fitted, strict=True):
             change = f"the trials, labels, folds or times of subject {name} changed"
             keys = tuple(preparation.key for preparation in preparations)
-            ingredients.append(
-                Ingredient(change, content_digest(records, shared, without=without), cell, keys)
-            )
+            digest = content_digest(records, shared, without=without)
+            ingredients.append(Ingredient(change, digest, {"subject": name}, keys))
     else:
         everything = content_digest([records for records, _ in fitted], shared, without=without)
         ingredients.append(Ingredient("the trials, labels, folds or times changed", everything))
     independent = ("subject", "roi", "metric") if separate else ("roi", "metric")
     return Reuse(tuple(ingredients), (*_CHOOSING_KEYS, *choosing_keys), independent, ("centre", *padded))
+
+
+def _recordings(
+    study: Study, spaces: Mapping[str, Space], separate: bool, by_roi: bool
+) -> Iterator[Ingredient]:
+    if not separate:
+        yield Ingredient("the subjects that share a model changed", content_digest(list(spaces)))
+    for name, space in spaces.items():
+        subject, cell = study.subjects[name], {"subject": name} if separate else {}
+        yield Ingredient(f"subject {name} was ingested again", subject.recording_fingerprint, cell)
+        yield from _channels(subject, space, cell, by_roi)
 
 
 def _channels(subject: Subject, space: Space, cell: dict[str, str], by_roi: bool) -> Iterator[Ingredient]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -95,18 +96,10 @@ def _measure(
     signal = SIGNALS[spec.signal]
     sources = None if signal.matrices else space.sources
     measured = source_courses(sources) if sources else space
-    chosen = (
-        subject.recording,
-        trials,
-        rows,
-        space.channels,
-        sources,
-        len(measured.channels),
-        windows,
-        spec.signal,
-    )
+    courses = len(measured.channels)
+    filtering = partial(Filtering, subject.recording, trials, rows, space.channels, sources, courses, windows)
     filters = [frequency.filter(subject.sfreq, signal.analytic) for frequency in frequencies_of(spec)]
-    prepared = [Filtering(*chosen, filter_).prepare(subject.recording_fingerprint) for filter_ in filters]
+    prepared = [filtering(spec.signal, filter_).prepare(subject.recording_fingerprint) for filter_ in filters]
     preparations = [preparation for preparation, _ in prepared]
     reduced = replace(prepared[0][1], keys=tuple(preparation.key for preparation in preparations))
     return preparations, Reader(reduced, measured, signal=spec.signal)

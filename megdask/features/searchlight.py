@@ -28,16 +28,17 @@ def over_sensors(
     sensors = merged_sensors(subjects, spaces)
     centres = sensors.drop_duplicates("position")
     names, nothing = tuple(centres["position"]), np.empty(0, int)
-    lit, lacking = {}, []
+    grouped, lacking = {}, []
     for subject, table in tables.items():
         groups = _sensor_groups(searchlight, table.assign(position=sensors["position"]))
-        lit[subject] = replace(spaces[subject], groups={name: groups.get(name, nothing) for name in names})
+        at_centres = {name: groups.get(name, nothing) for name in names}
+        grouped[subject] = replace(spaces[subject], groups=at_centres)
         if len(groups) < len(names):
             lacking.append(f"{subject}: {len(names) - len(groups)}")
     coords = _coordinates(centres[XYZ].to_numpy(), {"type": centres["type"].tolist()})
     coords |= _CENTRE.list_neighbours(map(adjacent_positions(sensors, subjects).__getitem__, names))
     note = f"A subject adds nothing at a centre where it has no good channel ({', '.join(lacking)})."
-    return Places(_CENTRE.name, names, coords, (note,) if lacking else ()), lit
+    return Places(_CENTRE.name, names, coords, (note,) if lacking else ()), grouped
 
 
 def _placed(subject: Subject, space: Space) -> pd.DataFrame:
@@ -128,8 +129,8 @@ def over_sources(
     left = int(cortex.point[-1] - cortex.vertex[-1])
     sizes = {"lh_size": left, "rh_size": len(cortex.points) - left}  # tell a figure which surface fits
     coords |= {"centre_vertex": (_CENTRE.name, cortex.vertex, sizes)} | _CENTRE.list_neighbours(neighbours)
-    lit = {name: replace(space, sources=Patches(stored[name], members)) for name, space in spaces.items()}
-    return Places(_CENTRE.name, tuple(names), coords), lit
+    patched = {name: replace(space, sources=Patches(stored[name], members)) for name, space in spaces.items()}
+    return Places(_CENTRE.name, tuple(names), coords), patched
 
 
 def _one_source_space(subjects: Sequence[Subject]) -> dict[str, StoredCortex]:

@@ -15,6 +15,8 @@ from megdask.plan.axes import axis
 from megdask.plan.stages import Cost, Stage, Variable
 from megdask.spec.analysis import AnalysisSpec
 
+_TEST_SECONDS, _TFCE_SECONDS = 1.5e-8, 4e-8  # for each value of the null
+
 P_VALUES = {
     "p": "Permutation p-value, uncorrected.",
     "p_fdr": "P-value adjusted for the false discovery rate (Benjamini-Hochberg).",
@@ -58,17 +60,18 @@ def inference_stages(
         group_is_testable=labels.attrs.get("shared_permutations", True) or not labels.attrs["shared_stimuli"],
         subjects_are_independent=getattr(spec, "subjects", None) != "across",
     )
-    if spec.permutations:
-        reads = [observed, null, *([robust] if robust else [])]
-        group_reads = [observed, null, f"{prefix}chance", f"{prefix}p"]
-    else:
-        reads, group_reads = [observed, *([expected] if isinstance(expected, str) else [])], [observed]
-    stages = [_stage("statistics", inference, _subject_variables(inference), subject_results, reads)]
-    if "subject" in dims:
-        stages.append(
-            _stage("group statistics", inference, _group_variables(inference), group_results, group_reads)
-        )
-    return tuple(stages)
+    variables = _subject_variables(inference)
+    subjects = _stage("statistics", inference, variables, subject_results, _reads(inference))
+    if "subject" not in dims:
+        return (subjects,)
+    reads = [observed, null, f"{prefix}chance", f"{prefix}p"] if spec.permutations else [observed]
+    return subjects, _stage("group statistics", inference, _group_variables(inference), group_results, reads)
+
+
+def _reads(inference: Inference) -> list[str]:
+    """The variables that the subjects' tests need."""
+    others = (inference.null, inference.robust) if inference.permutations else (inference.expected,)
+    return [inference.observed, *(name for name in others if isinstance(name, str))]
 
 
 def _subject_variables(inference: Inference) -> dict[str, Variable]:
@@ -126,5 +129,5 @@ def _stage(
 def _cost(inference: Inference, block: Mapping[str, int]) -> Cost:
     cells = math.prod(block.get(dim, size) for dim, size in inference.sizes.items())
     values = cells * (inference.permutations + 1)
-    per_value = 4e-8 if inference.correction == "tfce" else 1.5e-8
+    per_value = _TFCE_SECONDS if inference.correction == "tfce" else _TEST_SECONDS
     return Cost(values * per_value, 20 * min(values, BATCH) + 80 * cells)

@@ -30,15 +30,12 @@ def retrieval(decisions: np.ndarray, truth: Truth) -> np.ndarray:
 def _wins(decisions: np.ndarray, truth: Truth, margins: Callable) -> tuple[np.ndarray, int]:
     """(time, labelling): the ordered pairs of two stimuli with a margin above 0, ties as halves."""
     assert truth.vectors is not None
-    times, _, _, lanes = decisions.shape
-    predicted = _unit_means(decisions.transpose(1, 0, 3, 2), truth).reshape(
-        -1, times * lanes, decisions.shape[2]
-    )
+    times, _, parts, lanes = decisions.shape
+    predicted = _unit_means(decisions.transpose(1, 0, 3, 2), truth).reshape(-1, times * lanes, parts)
     true = _unit_means(truth.vectors[truth.labels], truth)
     stimuli, wins = len(true), np.empty(times * lanes)
-    for cells in np.array_split(
-        np.arange(times * lanes), min(times * lanes, 1 + wins.size * stimuli**2 // _COSINES)
-    ):
+    batches = min(len(wins), 1 + len(wins) * stimuli**2 // _COSINES)
+    for cells in np.array_split(np.arange(len(wins)), batches):
         cosines = predicted[:, cells].transpose(1, 0, 2) @ true[:, cells % lanes].transpose(1, 2, 0)
         margin = margins(cosines, cosines.diagonal(axis1=1, axis2=2))
         above, not_below = (np.count_nonzero(margin > bar, axis=(1, 2)) for bar in (_TIE, -_TIE))

@@ -146,9 +146,8 @@ def explained(table: np.ndarray, targets: np.ndarray, rows: np.ndarray, weights:
     samples = Counted.of(rows, weights)
     axes, mean = Axes(table, _inverse_deviation(table, samples), samples), _mean(targets, samples)
     products = axes.train.T @ ((targets[samples.rows] - mean) * samples.weights[:, None])
-    return (mean + axes.coordinates(np.arange(len(table))) @ (products / axes.squares[:, None])).astype(
-        targets.dtype
-    )
+    fitted = mean + axes.coordinates(np.arange(len(table))) @ (products / axes.squares[:, None])
+    return fitted.astype(targets.dtype)
 
 
 class Validation:
@@ -263,7 +262,8 @@ class MultiRidge:
         axes = self._kept.get((band,))
         if not isinstance(axes, Axes):
             axes = Axes(self._table, self._scale * self._bands[band][0], train)
-            self._kept |= {(band,): axes} if self._keeps else {}
+            if self._keeps:
+                self._kept[(band,)] = axes
         return axes
 
     def _validation(self, band: int, split: int, train: Counted, held_out: Counted) -> Validation:
@@ -272,5 +272,6 @@ class MultiRidge:
             scales, candidates = self._bands[band]
             axes = Axes(self._table, self._scale * scales, train)
             validation = Validation(axes, held_out, self._grid.penalties[candidates, 0])
-            self._kept |= {(band, split): validation} if self._keeps else {}
+            if self._keeps:
+                self._kept[band, split] = validation
         return validation

@@ -80,8 +80,10 @@ class WholeFit:
             return {"pattern": self._of_components(problem, workspace, cell)}
         patterns, weights = [], []
         for values, decide in _models(self.decoder, problem, workspace, cell["time"]):
-            patterns += [_pattern(values, decide, regression)] if "pattern" in self.wanted else []
-            weights += [_weights(values, decide)] if "weight" in self.wanted else []
+            if "pattern" in self.wanted:
+                patterns.append(_pattern(values, decide, regression))
+            if "weight" in self.wanted:
+                weights.append(_weights(values, decide))
         parts = {}
         if patterns:
             parts["pattern"] = self._by_channel(patterns, problem, cell).mean(-3)
@@ -91,20 +93,17 @@ class WholeFit:
             parts["intercept"] = np.stack([intercept for _, intercept in weights], axis=-1)
         return parts
 
+    def _columns_of(self, cell: Region) -> list[np.ndarray]:
+        """Of the cell's subject, or of all in a concatenation."""
+        return self.columns[cell.get("subject", slice(None))]
+
     def _of_components(self, problem: Problem, workspace: Workspace, cell: Region) -> np.ndarray:
         """([subject], component, channel, window); NaN for components beyond the data's rank."""
-        of_block, components = (
-            SIGNALS[problem.chain.signal].component_patterns,
-            int(problem.chain.components or 0),
-        )
+        of_block = SIGNALS[problem.chain.signal].component_patterns
         assert of_block is not None
-        labels, windows = (
-            problem.design.labellings(None)[0][:, 0],
-            problem.train.load(workspace, cell["time"]),
-        )
-        subjects = list(
-            zip(problem.train.blocks(), self.columns[cell.get("subject", slice(None))], strict=True)
-        )
+        components, labels = int(problem.chain.components or 0), problem.design.labellings(None)[0][:, 0]
+        windows = problem.train.load(workspace, cell["time"])
+        subjects = list(zip(problem.train.blocks(), self._columns_of(cell), strict=True))
         patterns = np.full((len(subjects), components, self.channels, len(windows)), np.nan)
         for pattern, ((block,), columns) in zip(patterns, subjects, strict=True):
             for window, values in enumerate(windows):
@@ -115,9 +114,7 @@ class WholeFit:
     def _by_channel(self, windows: list[np.ndarray], problem: Problem, cell: Region) -> np.ndarray:
         """Each window's (label, feature) -> ([subject], label, sample of the window, channel, window)"""
         values, subjects = np.stack(windows, axis=-1), []
-        for features, columns in zip(
-            problem.train.columns(), self.columns[cell.get("subject", slice(None))], strict=True
-        ):
+        for features, columns in zip(problem.train.columns(), self._columns_of(cell), strict=True):
             part = values[:, features].reshape(len(values), -1, len(columns), len(windows))
             subjects.append(np.full((*part.shape[:2], self.channels, len(windows)), np.nan))
             subjects[-1][:, :, columns] = part

@@ -7,6 +7,11 @@ from dataclasses import dataclass
 from megdask.plan.axes import separate_dims
 from megdask.plan.stages import Cost
 
+# On one core: of a call, and then of each element of the work.
+_TASK_SECONDS, _CALL_SECONDS, _MATCH_SECONDS = 0.01, 5e-4, 2e-4
+_SCALING_SECONDS, _SUM_SECONDS, _COSINE_SECONDS = 4e-9, 1e-9, 1e-8
+_EIGEN_SECONDS, _GRAM_SECONDS, _PRODUCT_SECONDS = 2.5e-10, 6e-11, 2e-11
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -30,16 +35,33 @@ class Workload:
     def cost(self, block: Mapping[str, int]) -> Cost:
         cells = math.prod(block[dim] for dim in separate_dims(block))
         targets, labellings = block["time"] * self.features, block.get("permutation", 1)
-        axes, passes = min(self.rows, self.predictors), self.bands * (1 + self.inner_folds)
-        factoring = passes * (5e-4 + 2.5e-10 * axes**3 + 6e-11 * axes * self.rows * self.predictors)
-        products = 2e-11 * passes * axes * (self.rows + axes) + 1e-9 * (1 + self.inner_folds) * self.samples
-        matching = self.matched * (2e-4 + 1e-8 * block["time"] * (self.rows / self.splits) ** 2)
-        fit = 5e-4 + targets * products + matching
         factorings = 1 if self.shares_axes else labellings
-        split = 4e-9 * self.samples * targets + factorings * factoring + labellings * fit
-        memory = targets * (40 * self.samples + 80 * labellings * self.models) + 12 * axes * (
-            self.rows + 3 * axes
-        )
-        return Cost(
-            0.01 + cells * self.models * self.splits * split, memory + 8 * cells * labellings * targets
-        )
+        scaling = _SCALING_SECONDS * self.samples * targets
+        split = scaling + factorings * self._factoring() + labellings * self._fit(block["time"])
+        seconds = _TASK_SECONDS + cells * self.models * self.splits * split
+        scores = 8 * cells * labellings * targets
+        return Cost(seconds, self._memory(targets, labellings) + scores)
+
+    @property
+    def _axes(self) -> int:
+        return min(self.rows, self.predictors)
+
+    @property
+    def _passes(self) -> int:
+        return self.bands * (1 + self.inner_folds)
+
+    def _factoring(self) -> float:
+        gram = _GRAM_SECONDS * self._axes * self.rows * self.predictors
+        return self._passes * (_CALL_SECONDS + _EIGEN_SECONDS * self._axes**3 + gram)
+
+    def _fit(self, windows: int) -> float:
+        """The seconds of one labelling in one split."""
+        products = _PRODUCT_SECONDS * self._passes * self._axes * (self.rows + self._axes)
+        sums = _SUM_SECONDS * (1 + self.inner_folds) * self.samples
+        matching = _MATCH_SECONDS + _COSINE_SECONDS * windows * (self.rows / self.splits) ** 2
+        return _CALL_SECONDS + windows * self.features * (products + sums) + self.matched * matching
+
+    def _memory(self, targets: int, labellings: int) -> int:
+        signal, tallies = 40 * self.samples * targets, 80 * labellings * self.models * targets
+        axes = 12 * self._axes * (self.rows + 3 * self._axes)
+        return signal + tallies + axes

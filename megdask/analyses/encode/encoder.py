@@ -90,12 +90,9 @@ class Block:
             self._cross_validate(self._permutations, partial(self._models.with_residuals_moved, number), _R2)
             for number in self._models.sets
         ]
-        # A set that is left out cannot move, so only folds of a permutation's own would change that score.
-        shared = self._design.scheme.shares_folds
-        return {
-            "unique_null": np.concatenate(moved, axis=1)
-            - self._without_each(None if shared else self._permutations)
-        }
+        # Without the set no predictor moves, so the score changes only if each permutation has other folds.
+        which = None if self._design.scheme.shares_folds else self._permutations
+        return {"unique_null": np.concatenate(moved, axis=1) - self._without_each(which)}
 
     def _without_each(self, which: range | None) -> np.ndarray:
         """(labelling, set, output, window)"""
@@ -134,7 +131,7 @@ class Block:
         everything = Split(0, np.arange(len(rows)), np.zeros(1, int), inner)
         targets = Targets(self._folds, self._windows, everything, design.test)
         fit = MultiRidge(self._table, grid).fit(
-            rows, targets.train, rows[:1], (inner, design.train.weights), True
+            rows, targets.train, rows[:1], (inner, design.train.weights), weights=True
         )
         assert fit.weights is not None
         weights = fit.weights * targets.scaling.deviation
