@@ -104,7 +104,7 @@ def _reuse(encoder: Encoder, selection: Selection, inputs: list[list[Preparation
         shared=encoder.grid,
         separate=True,
         choosing_keys=_ADDING_KEYS,
-        padded=("channel", "source"),
+        padded=("channel",),  # not sources: every subject has them all
     )
 
 

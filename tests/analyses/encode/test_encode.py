@@ -196,6 +196,19 @@ def test_each_source_has_a_score_and_regions_their_mean(planted):  # noqa: F811
     assert pooled.idxmax("roi") == REGION or pooled.sel(roi=REGION) > pooled.quantile(0.95)
 
 
+def test_regions_that_a_dropped_subject_lacked_are_not_left_empty(planted, real_data, tmp_path):  # noqa: F811
+    _, recordings, inverse, _, _ = planted
+    folder, path = real_data / "source_space", tmp_path / "study.zarr"
+    regions = mne.read_labels_from_annot("fsaverage5", subjects_dir=folder, verbose="error")[:2]
+    md.ingest({name: recordings[name] for name in "ab"}, path)
+    md.attach_sources(path, {"a": inverse}, folder, "fsaverage5", labels=regions)
+    study = md.attach_sources(path, {"b": inverse}, folder, "fsaverage5", labels=regions[:1])
+    keys = {"predictors": "y", "rois": "aparc", "output": tmp_path / "results.zarr"}
+    md.encode(study, **keys)
+    with pytest.raises(md.InputError, match="dimension 'source' changed"):
+        md.encode(study, where={"subject": "a"}, **keys)
+
+
 def test_association_strength_in_a_real_reader(real_data):
     (file,) = real_data.glob("priming_n400/*-epo.fif")
     epochs = mne.read_epochs(file, verbose="error")
