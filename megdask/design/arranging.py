@@ -122,11 +122,9 @@ def _against_drift(
         return plain._replace(
             revision=REVISION
         )  # runs too short to hold a group; `in_groups` keeps the order
-    arranged = against_drift(plain, order, options, seed, noun)
+    arranged = against_drift(plain, order, options, seed, noun, notes)
     if not certain and _stuck_subject(arranged):
         return plain
-    if order.runs.certain:
-        notes.append("Labels follow the order of the recording, so the folds and the null keep their runs.")
     if order.shares_certainly_change:
         notes.append(
             "The labels' shares or mean change over the recording. Labels move only within its stretches, so "

@@ -21,20 +21,27 @@ from megdask.numerics.resampling import stratified_folds
 from megdask.numerics.streams import Seed
 
 REVISION = "labels that follow the order of the recording now get other folds or another null"
+_CAUSE = "Neighbouring trials have alike labels, and share any slow drift"
 _SORTED = "If the trials were merely sorted, and not recorded so, set 'blocks: null'."
 _FEWEST_RUNS_TO_SPLIT, _FEWEST_RUNS_TO_SWAP = 2, 3
 _PURE = 0.9
 
 
-def against_drift(plain: Arrangement, order: Order, options: Options, seed: Seed, noun: str) -> Arrangement:
+def against_drift(
+    plain: Arrangement, order: Order, options: Options, seed: Seed, noun: str, notes: list[str]
+) -> Arrangement:
     """What takes the place of the `plain` arrangement."""
     segments = plain.units.segments
     places = common_places(segments, order)
     runs = None if places is None else _runs_in_sequence(segments, places, order)
     rotates = runs is not None and _can_rotate(runs, plain.units, order, options)
     if order.runs.certain:
-        fewest = _FEWEST_RUNS_TO_SPLIT if rotates else _FEWEST_RUNS_TO_SWAP
-        _check_runs(runs or whole_runs(segments, order, options), options, runs is None, fewest)
+        held_out = runs or whole_runs(segments, order, options)
+        if obstacle := _obstacle(held_out, options, tangled=runs is None):
+            return _untested(plain, obstacle, options, notes)
+        if not rotates or _fewest_runs(held_out) < _FEWEST_RUNS_TO_SPLIT:
+            _check_enough_runs(held_out, options)
+        notes.append("Labels follow the order of the recording, so the folds and the null keep their runs.")
     if runs is not None and rotates:
         chosen = _rotated(runs, order, options, seed)
     elif order.runs.certain:
@@ -92,23 +99,37 @@ def _can_hold_out(runs: Units, options: Options) -> bool:
     )
 
 
-def _check_runs(runs: Units, options: Options, tangled: bool, fewest_to_permute: int) -> None:
-    spec, fewest = options.spec, _fewest_runs(runs)
-    cause = "Neighbouring trials have alike labels, and share any slow drift"
+def _obstacle(runs: Units, options: Options, tangled: bool) -> str:
+    """Why no fold can hold out whole runs, if so."""
+    spec = options.spec
     if tangled and not _can_hold_out(runs, options):
-        raise InputError(
-            f"{cause}, but stimuli come back all over the recording, so no fold can hold out both. Set "
-            f"'stimulus: null' to hold out whole runs, for a claim about these stimuli alone. {_SORTED}"
+        return (
+            "stimuli come back all over the recording, so no fold holds out both. 'stimulus: null' holds out "
+            "runs, for a claim about these stimuli alone."
         )
-    cause = f"{cause}, and in subject {runs.segments.subject_name()!r} a class has only"
-    if fewest < _FEWEST_RUNS_TO_SPLIT and not fits_once(runs, options):
-        raise InputError(f"{cause} one run, so drift cannot be told from the class. {_SORTED}")
-    if fewest < fewest_to_permute and spec.permutations:
-        raise InputError(f"{cause} {fewest}: too few runs to permute. Remove 'permutations'. {_SORTED}")
+    if _fewest_runs(runs) < _FEWEST_RUNS_TO_SPLIT and not fits_once(runs, options):
+        return f"in subject {runs.segments.subject_name()!r} a class has only one run."
     if spec.cv.column and not is_contiguous(runs.of_items(runs.segments.fold_value)) and _splits_runs(runs):
+        return f"folds from {spec.cv.column!r} split their runs. Other folds would not."
+    return ""
+
+
+def _untested(plain: Arrangement, obstacle: str, options: Options, notes: list[str]) -> Arrangement:
+    """The usual folds still give a score, but no null is valid. Random repeats would inflate it most."""
+    spec, segments = options.spec, plain.units.segments
+    if spec.permutations or (spec.cv.repeats > 1 and segments.names.classes):
         raise InputError(
-            f"Folds from {spec.cv.column!r} would split neighbouring trials with alike labels, which share "
-            f"any slow drift. Choose other folds. {_SORTED}"
+            f"{_CAUSE}, but {obstacle} That rules out 'permutations' and 'cv.repeats'. {_SORTED}"
+        )
+    notes.append(f"{_CAUSE}, which alone can raise the score: {obstacle}")
+    return plain if segments.names.stimuli is None else plain._replace(revision=REVISION)
+
+
+def _check_enough_runs(runs: Units, options: Options) -> None:
+    if options.spec.permutations and (fewest := _fewest_runs(runs)) < _FEWEST_RUNS_TO_SWAP:
+        raise InputError(
+            f"{_CAUSE}, and in subject {runs.segments.subject_name()!r} a class has only {fewest}: too few "
+            f"runs to permute. Remove 'permutations'. {_SORTED}"
         )
 
 

@@ -173,11 +173,14 @@ def test_refusals(marked, keys, message):
         plan_of(marked, **keys)
 
 
-def test_sorted_trials_are_refused_until_declared_so(tmp_path):
+def test_sorted_trials_cannot_be_permuted_until_declared_so(tmp_path):
     y = np.arange(60) // 30
     study = study_of(tmp_path, {"a": (signal(np.random.default_rng(4), y, 3, 1), {"y": y})})
     with pytest.raises(md.InputError, match=r"only one run.*blocks: null"):
-        plan_of(study)
+        plan_of(study, permutations=9)
+    plan = plan_of(study)
+    assert "alone can raise the score" in plan.labels.attrs["notes"][-1] and not plan.revisions
+    np.testing.assert_array_equal(plan.labels["fold"][0], np.arange(60) // 6 % 5)
     assert "p" in decoded(study, permutations=9, blocks=None)
 
 

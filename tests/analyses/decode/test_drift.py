@@ -99,11 +99,25 @@ def test_what_no_null_can_mend_is_refused():
     rng = np.random.default_rng(0)
     blocked, changing = np.arange(240) // 8 % 2, drift.swapped_shares(1, rng, 400)
     with pytest.raises(md.InputError, match=r"stimuli come back.*stimulus: null"):
-        layout_of(blocked, blocked * 8 + rng.integers(8, size=240), permutations=0)
+        layout_of(blocked, blocked * 8 + rng.integers(8, size=240))
     with pytest.raises(md.InputError, match="permute_within"):
         layout_of(changing, changing * 10 + rng.integers(10, size=400), equalize=False)
     with pytest.raises(md.InputError, match="only 2: too few runs"):
         layout_of(np.arange(80) // 20 % 2, cv="leave-one-out")
+
+
+@pytest.mark.parametrize("keys", [{}, {"cv": "leave-one-out"}, {"cv": 3}])
+def test_without_permutations_every_order_gets_a_score(keys):
+    rng, blocked = np.random.default_rng(0), np.arange(240) // 8 % 2
+    designs = [
+        (blocked, blocked * 8 + rng.integers(8, size=240)),
+        (blocked, rng.integers(8, size=240)),
+        (drift.numeric(0.9, rng, 240), rng.integers(24, size=240)),
+        (np.arange(240) // 80, None),
+        (np.arange(240) // 80.0, None),
+    ]
+    for labels, stimuli in designs:
+        assert layout_of(labels, stimuli, permutations=0, **keys).assemblies
 
 
 def seen_once(rng, order):
