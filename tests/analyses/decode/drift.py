@@ -161,9 +161,7 @@ GRID = [
         for labels in (fixed, shuffled, markov)
         if trials
     ),
-    case(fixed, 10, 2, trials=40, drift=0.98),
-    case(fixed, 30, 2, trials=120, drift=0.9),
-    case(fixed, 50, 4, trials=400, drift=0.98),
+    case(fixed, 7, 2, trials=42, drift=0.98),
     case(markov, 2.5, 2, trials=48, drift=0.9),
     case(markov, 2.2, 2, trials=400, drift=0.98),
     case(markov, 1.6, 4, trials=60, drift=0.95),

@@ -103,7 +103,7 @@ def test_what_no_null_can_mend_is_refused():
     with pytest.raises(md.InputError, match="permute_within"):
         layout_of(changing, changing * 10 + rng.integers(10, size=400), equalize=False)
     with pytest.raises(md.InputError, match="only 2: too few runs"):
-        layout_of(np.arange(80) // 20 % 2, cv="leave-one-out")
+        layout_of(np.arange(80) // 20 % 2)
 
 
 @pytest.mark.parametrize("keys", [{}, {"cv": "leave-one-out"}, {"cv": 3}])
