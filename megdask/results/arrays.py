@@ -13,7 +13,7 @@ import xarray as xr
 from numcodecs import VLenUTF8, Zstd
 
 from megdask.errors import InputError
-from megdask.results.files import checksum_of, read_whole
+from megdask.results.files import checksum_of, read_whole, write_json, write_whole
 
 Position = tuple[int, ...]
 ZSTD: dict[str, Any] = {"level": 1, "checksum": True}
@@ -45,8 +45,48 @@ def blank_chunk(shape: Sequence[int], dtype: Any) -> np.ndarray:
 
 
 def encode_chunk(chunk: np.ndarray) -> bytes:
-    """The file of a chunk of numbers, as `store.create_array` declares it."""
-    return Zstd(**ZSTD).encode(chunk.reshape(-1).view(np.uint8))
+    """The file of a chunk, as `create_array` declares it."""
+    values = np.ascontiguousarray(chunk).reshape(-1)
+    return Zstd(**ZSTD).encode(VLenUTF8().encode(values) if values.dtype == object else values.view(np.uint8))
+
+
+def create_array(
+    folder: Path, dims: Sequence[str], shape: Sequence[int], chunks: Sequence[int], dtype: Any, attrs: Mapping
+) -> None:
+    """Describe a compressed zarr array in one step. Its chunks lie in one folder, and any that exist stay."""
+    dtype = np.dtype(dtype)
+    is_text = dtype.kind == "O"
+    serializer = _named("vlen-utf8") if is_text else _named("bytes", endian="little")
+    metadata = {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": [int(size) for size in shape],
+        "dimension_names": list(dims),
+        "data_type": "string" if is_text else dtype.name,
+        "fill_value": {"f": "NaN", "b": False, "O": ""}.get(dtype.kind, 0),
+        "chunk_grid": _named("regular", chunk_shape=[max(int(length), 1) for length in chunks]),
+        "chunk_key_encoding": _named("default", separator="."),
+        "codecs": [serializer, _named("zstd", **ZSTD)],
+        "attributes": dict(attrs),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    write_json(folder / "zarr.json", metadata)
+
+
+def _named(name: str, **configuration: Any) -> dict[str, Any]:
+    return {"name": name, "configuration": configuration}
+
+
+def write_label(folder: Path, label: xr.Variable) -> None:
+    """Store a coordinate, or a variable that is known beforehand, in one chunk."""
+    values = np.asarray(label.values)
+    is_text = values.dtype.kind in "OUT"
+    values = values.astype(object if is_text else values.dtype.newbyteorder("<"))
+    create_array(
+        folder, [str(dim) for dim in label.dims], label.shape, label.shape, values.dtype, label.attrs
+    )
+    if values.size:
+        write_whole(chunk_path(folder, [0] * values.ndim), encode_chunk(values))
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,12 @@
 import shutil
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import xarray as xr
-import zarr
-from zarr.codecs import ZstdCodec
-
 from megdask.errors import InputError
-from megdask.results.arrays import ZSTD, Damaged
+from megdask.results.arrays import Damaged, create_array
 from megdask.results.files import read_json, write_json
-from megdask.study import zarr_io
 from megdask.study.zarr_io import read_attrs, root_attrs, stamp
 
 RUN = "_run"
@@ -27,23 +20,6 @@ def write_attrs(group: Path, attrs: Mapping[str, Any]) -> None:
     """Make a group, or replace its attributes, in one step. This drops its consolidated metadata."""
     group.mkdir(parents=True, exist_ok=True)
     write_json(group / "zarr.json", {"zarr_format": 3, "node_type": "group", "attributes": attrs})
-
-
-def create_array(
-    folder: Path, dims: Sequence[str], shape: Sequence[int], chunks: Sequence[int], dtype: Any, attrs: Mapping
-) -> zarr.Array:
-    """A result's array: compressed, and with all its chunks in one folder."""
-    keys = {"name": "default", "separator": "."}
-    return zarr_io.create_array(
-        folder, dims, shape, chunks, dtype, attrs, compressors=ZstdCodec(**ZSTD), chunk_key_encoding=keys
-    )
-
-
-def write_label(folder: Path, label: xr.Variable) -> None:
-    """Store a coordinate, or a variable that is known beforehand, in one chunk."""
-    values, dims = np.asarray(label.values), [str(dim) for dim in label.dims]
-    array = create_array(folder, dims, label.shape, label.shape, values.dtype, label.attrs)
-    array[...] = values.astype(object) if values.dtype.kind == "U" else values
 
 
 def is_blank(group: Path) -> bool:
@@ -88,8 +64,7 @@ def claim(root: Path) -> Path:
             mark_root(root)
         if read_attrs(root / RUN) != _ABOUT:
             # zarr warns about any file in a group that is no node, but never looks into an array's folder.
-            with suppress(zarr.errors.ContainsArrayError):
-                create_array(root / RUN, (), (), (), "int8", _ABOUT)
+            create_array(root / RUN, (), (), (), "int8", _ABOUT)
     except (PermissionError, NotADirectoryError, FileExistsError) as error:
         raise InputError(f"Cannot write to {root}: {error.strerror}. Choose another output.") from None
     return root / RUN

@@ -163,6 +163,7 @@ class Monitor(logging.Handler):
         self._history.append((time.monotonic(), schedule.seconds_done))
         (then, earlier), (now, done) = self._history[0], self._history[-1]
         # A brief preparation says nothing of the pace of a long task that is still running.
-        if done - earlier <= min(_LEAST_PACE_SECONDS, 0.01 * schedule.seconds_left):
+        left = max(schedule.seconds_left, 0)
+        if done - earlier <= min(_LEAST_PACE_SECONDS, 0.01 * left):
             return None
-        return max(schedule.seconds_left, 0) * (now - then) / (done - earlier)
+        return left * (now - then) / (done - earlier)

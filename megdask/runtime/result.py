@@ -10,7 +10,7 @@ from typing import Any
 from megdask.plan.reuse import Reuse, content_digest
 from megdask.plan.stages import Plan, Stage
 from megdask.results import store
-from megdask.results.arrays import Damaged
+from megdask.results.arrays import Damaged, create_array, write_label
 from megdask.results.files import checksum, digest, write_json
 from megdask.results.places import Place
 from megdask.results.reading import open_arrays
@@ -205,7 +205,7 @@ class Result:
 
     def _describe(self, group: Path) -> None:
         for name, label in self.plan.labels.variables.items():
-            store.write_label(group / str(name), label)
+            write_label(group / str(name), label)
         self.create_variables(group)
         names = [*map(str, self.plan.labels.variables), *(n for s in self.plan.stages for n in s.writes)]
         self.attrs["arrays"] = {name: checksum(group / name / "zarr.json") for name in names}
@@ -216,7 +216,7 @@ class Result:
                 shape = [self.sizes[dim] for dim in variable.dims]
                 attrs = {"long_name": variable.meaning, **variable.attrs}
                 chunk, folder = state.grid.arrays[name].chunk, (group or self.folder) / name
-                store.create_array(folder, variable.dims, shape, chunk, variable.dtype, attrs)
+                create_array(folder, variable.dims, shape, chunk, variable.dtype, attrs)
 
     def finish(self) -> None:
         self.attrs |= {"complete": True, "seconds": sum(state.grid.seconds() for state in self.stages)}

@@ -71,7 +71,6 @@ def create_array(
     dtype: Any,
     attrs: Mapping[str, Any],
     compressors: Any = None,
-    **encoding: Any,
 ) -> zarr.Array:
     """Describe an array anew; chunks in its folder stay. Floats read as NaN, and text has variable length."""
     kind = np.dtype(dtype).kind
@@ -87,7 +86,6 @@ def create_array(
         attributes=dict(attrs),
         config={"write_empty_chunks": True},
         compressors=compressors,
-        **encoding,
     )
 
 

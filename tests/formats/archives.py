@@ -23,7 +23,7 @@ analyses:
   swept: {target: y, model: ridge, instances: 1, sweep: {cv.folds: [2, 4]}}
   geometry: {kind: rsa, models: {y: y}}
   states: {kind: sequence, word_onsets: [0, 0.1], word_duration: 0.1, state_columns: [first, y], target: y}
-  regions: {target: y, cv: 2, rois: {front: [c0, c1, c2], back: [c3, c4, c5]}}
+  regions: {target: y, model: ridge, cv: 2, rois: {front: [c0, c1, c2], back: [c3, c4, c5]}}
 """
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 import megdask as md
 from megdask.plan.reuse import Revision
-from megdask.results.store import write_label
+from megdask.results.arrays import write_label
 from megdask.runtime import driver
 from megdask.study.zarr_io import FORMAT_VERSIONS, open_group
 from tests.formats.archives import recording, unpack

@@ -1,4 +1,4 @@
-"""Any series of changes, in any blocks, carries each stored value to its own cell, and computes none twice."""
+"""Any series of changes, in any blocks, carries each value to its own cell, and computes none twice."""
 
 import math
 import tempfile

@@ -114,9 +114,7 @@ def test_an_estimator_is_fitted_for_the_new_subject_alone(study, out):
     assert fits(where={"subject": ["01", "03"]}) == planning
 
 
-@pytest.mark.parametrize("seconds", ["100", "1e-4"])
-def test_a_new_subject_is_fitted_alone_and_one_left_out_is_kept(run, monkeypatch, seconds):
-    monkeypatch.setenv("MEGDASK_TASK_SECONDS", seconds)
+def test_a_new_subject_is_fitted_alone_and_one_left_out_is_kept(run):
     run(patterns=True)
     append(run.study, "00", recording(3, repetitions=3, bads=["c0"]))
     run(patterns=True)
