@@ -22,9 +22,7 @@ def test_help_imports_nothing_heavy():
 def test_run_then_status(command_line, job_file, out):
     code, text = command_line("run", job_file("{'[red]a': {permutations: 5}, b: {}}"), "--only", "[red]a")
     assert code == 0
-    assert (
-        "[red]a\n  subject b: peak 0.9906 at 0.600 s" in text and "Note: A toy." in text and str(out) in text
-    )
+    assert "[red]a\n  peak 0.2341 at 0.600 s" in text and "Note: A toy." in text and str(out) in text
     report = json.loads(command_line("status", out, "--json")[1])
     assert (report["state"], report["progress"], report["complete"]) == ("done", 1, {"[red]a": True})
     assert "100% (6 of 6 tasks)" in command_line("status", out)[1]
