@@ -16,7 +16,7 @@ from megdask.plan.stages import Cost, Preparation, Workspace
 from megdask.study.store import Subject
 
 _SUM_BYTES = 400e6
-Segments = Iterator[tuple[int, np.ndarray]]
+Excerpts = Iterator[tuple[int, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -121,9 +121,9 @@ def reduce_trials(
     return Preparation("reduce", key, write, cost, size), reduced
 
 
-def segments(
+def excerpts(
     recording: Any, trials: np.ndarray, starts: np.ndarray, length: int, channels: np.ndarray
-) -> Segments:
+) -> Excerpts:
     """Each i with its (channel, time) values, `length` samples of `trials[i]` from `starts[i]`.
 
     They come in the order of the store's chunks, each of which is read once.
@@ -161,7 +161,7 @@ def _write(
         for starts, end in paced(zip(parts, ends, strict=True), len(parts)):
             length = int(starts[-1] - starts[0]) + windows.width
             measured = int(end - starts[0]) if measure_until else 0
-            found = segments(recording, trials, windows.origins + starts[0], max(length, measured), channels)
+            found = excerpts(recording, trials, windows.origins + starts[0], max(length, measured), channels)
             if measured:
                 found = _measuring(found, measured, moments)
             means = np.empty((len(starts), len(counts), len(channels)), np.float32)
@@ -173,14 +173,14 @@ def _write(
             file.write((squares / count - (total / count) ** 2).data)
 
 
-def _measuring(found: Segments, length: int, moments: np.ndarray) -> Segments:
+def _measuring(found: Excerpts, length: int, moments: np.ndarray) -> Excerpts:
     for i, values in found:
         add_moments(values, length, moments)
         yield i, values
 
 
-def _row_sums(found: Segments, rows: np.ndarray, shape: tuple[int, int]) -> Segments:
-    """Each row with the sum of its segments. A single trial is its own sum."""
+def _row_sums(found: Excerpts, rows: np.ndarray, shape: tuple[int, int]) -> Excerpts:
+    """Each row with the sum of its excerpts. A single trial is its own sum."""
     if np.bincount(rows).max() == 1:
         return ((rows[i], values) for i, values in found)
     sums = np.zeros((rows.max() + 1, *shape))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from megdask.features.all_sources import whole_operator
-from megdask.features.reduce import Reduced, content_key, segments, stored_windows
+from megdask.features.reduce import Reduced, content_key, excerpts, stored_windows
 from megdask.features.signals import SIGNALS
 from megdask.features.windows import Windows
 from megdask.numerics.filters import Filter, Response, response_at
@@ -106,7 +106,7 @@ class Filtering:
     def _epochs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Some trials at a time, with their whole (trial, course, time) epochs."""
         length = self.recording.shape[2]
-        found = segments(self.recording, self.trials, np.zeros_like(self.trials), length, self.channels)
+        found = excerpts(self.recording, self.trials, np.zeros_like(self.trials), length, self.channels)
         operator = whole_operator(self.sources).astype(np.float64) if self.sources else None
         while batch := list(islice(found, max(1, _BATCH_VALUES // (self.courses * length)))):
             members, epochs = (np.stack(part) for part in zip(*batch, strict=True))

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from megdask.design.selection import onsets_from, select_trials
 from megdask.errors import InputError, counted, listing
-from megdask.features.reduce import segments
+from megdask.features.reduce import excerpts
 from megdask.features.spaces import select_features
 from megdask.features.windows import Windows, place_windows
 from megdask.figures import canvas
@@ -109,7 +109,7 @@ def _one_type(spec: AnalysisSpec, subjects: list[Subject]) -> tuple[str, dict[st
 def _average(subject: Subject, trials: np.ndarray, windows: Windows, channels: np.ndarray) -> np.ndarray:
     starts, offsets = windows.origins[: len(trials)] + windows.starts[0], windows.starts - windows.starts[0]
     total = np.zeros((len(channels), offsets[-1] + 1))
-    for _, values in segments(subject.recording, trials, starts, total.shape[1], channels):
+    for _, values in excerpts(subject.recording, trials, starts, total.shape[1], channels):
         total += values
     return total[:, offsets] / len(trials)
 

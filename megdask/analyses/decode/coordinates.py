@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from megdask.analyses.selection import Selection
+from megdask.analyses.setup import Setup
 from megdask.design.assembly import Assembly, Layout
 from megdask.design.gathering import Side
 from megdask.design.segments import Segments
@@ -21,18 +21,18 @@ _MOST_TRUTHS = 20_000_000  # parts of all samples' vectors
 
 
 def coordinates_of(
-    spec: DecodeSpec, selection: Selection, classes: list[str], vectors: VectorTable | None
+    spec: DecodeSpec, setup: Setup, classes: list[str], vectors: VectorTable | None
 ) -> Coordinates:
-    sides, layout = selection.sides, selection.layout
-    coords = _axes(spec, classes, sides, layout) | selection.places.coordinates()
-    coords |= selection.frequency_coordinates(spec.generalize)
+    sides, layout = setup.sides, setup.layout
+    coords = _axes(spec, classes, sides, layout) | setup.places.coordinates()
+    coords |= setup.frequency_coordinates(spec.generalize)
     if not spec.pairwise and len(sides[0].times) == len(sides[-1].times):
         coords |= _samples(spec, layout, classes)
     if vectors:
         coords = _with_parts(coords, vectors)
     coords |= _splits(layout.assemblies)
     if spec.patterns or spec.weights:
-        coords |= channel_coordinates(_merged(_channel_tables(selection)))
+        coords |= channel_coordinates(_merged(_channel_tables(setup)))
     return coords
 
 
@@ -121,16 +121,16 @@ def _splits(assemblies: list[Assembly]) -> Coordinates:
     return coords | ({"repeat": np.arange(schemes[0].repeats)} if schemes[0].repeats > 1 else {})
 
 
-def channel_columns(selection: Selection) -> list[np.ndarray]:
+def channel_columns(setup: Setup) -> list[np.ndarray]:
     """Where each subject's channels are along the dimension `channel`."""
-    tables = _channel_tables(selection)
+    tables = _channel_tables(setup)
     names = _merged(tables).index
     return [names.get_indexer(table.index) for table in tables]
 
 
-def _channel_tables(selection: Selection) -> list[pd.DataFrame]:
-    subjects = selection.study.subjects
-    return [subjects[name].channels.iloc[space.channels] for name, space in selection.spaces.items()]
+def _channel_tables(setup: Setup) -> list[pd.DataFrame]:
+    subjects = setup.study.subjects
+    return [subjects[name].channels.iloc[space.channels] for name, space in setup.spaces.items()]
 
 
 def _merged(tables: list[pd.DataFrame]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from megdask.analyses.decode.checks import check_folds, check_model, check_windo
 from megdask.analyses.decode.coordinates import coordinates_of
 from megdask.analyses.decode.stages import stages_of
 from megdask.analyses.decode.subjects import measured, options_of, target_vectors
-from megdask.analyses.selection import Posed, Selection
+from megdask.analyses.setup import Posed, Setup
 from megdask.design.assembly import Assembly
 from megdask.design.gathering import Side, gather
 from megdask.design.vector_tables import VectorTable, words_as_stimuli
@@ -39,31 +39,31 @@ def plan(spec: DecodeSpec, study: Study) -> Plan:
     if isinstance(spec.target, Vector):
         spec = spec.model_copy(update=words_as_stimuli(spec, [spec.target], study, notes))
     vectors = target_vectors(spec, study)
-    selection, classes, contrast = _select(spec, study, vectors, notes)
-    posed = selection.pose(chain_of(spec), vectors)
+    setup, classes, contrast = _set_up(spec, study, vectors, notes)
+    posed = setup.pose(chain_of(spec), vectors)
     if vectors:
-        selection.check_vectors(posed, "target")
-    decoder = _decoder(spec, selection, posed, classes, contrast)
+        setup.check_vectors(posed, "target")
+    decoder = _decoder(spec, setup, posed, classes, contrast)
     check_sizes(spec, decoder.training_features(), notes)
     if spec.model.estimator is not None:
-        _rehearse(spec, decoder, selection, vectors)
-    labels = selection.labels(coordinates_of(spec, selection, classes, vectors), notes)
+        _rehearse(spec, decoder, setup, vectors)
+    labels = setup.labels(coordinates_of(spec, setup, classes, vectors), notes)
     if decoder.problems[0].chain.epochs:
         labels.attrs["unscaled_epochs"] = True
     inputs = distinct(preparation for _, preparations in posed for preparation in preparations)
     return Plan(
         labels,
-        stages_of(spec, decoder, selection, labels, inputs, len(classes)),
-        source_identity(selection.spaces),
-        reuse=_reuse(spec, decoder, selection, posed),
-        revisions=_revisions(spec) + selection.layout.revisions,
+        stages_of(spec, decoder, setup, labels, inputs, len(classes)),
+        source_identity(setup.spaces),
+        reuse=_reuse(spec, decoder, setup, posed),
+        revisions=_revisions(spec) + setup.layout.revisions,
     )
 
 
-def _select(
+def _set_up(
     spec: DecodeSpec, study: Study, vectors: VectorTable | None, notes: list[str]
-) -> tuple[Selection, list[str], np.ndarray | None]:
-    """The checked selection, its classes, and for `binding` the rival of each."""
+) -> tuple[Setup, list[str], np.ndarray | None]:
+    """The checked setup, its classes, and for `binding` the rival of each."""
     options = options_of(spec, study, vectors)
     segments, sides = gather(options, study, notes)
     check_signal(spec, study, [side.windows for side in sides], notes)
@@ -71,14 +71,14 @@ def _select(
     check_chain(spec)
     features = measured(spec, study, segments, options, notes)
     classes, contrast = segments.names.classes, contrast_classes(segments, spec)
-    selection = Selection.of(spec, study, options, segments, sides, features, notes)
-    for assembly in selection.layout.assemblies:
+    setup = Setup.of(spec, study, options, segments, sides, features, notes)
+    for assembly in setup.layout.assemblies:
         check_folds(assembly, spec, classes)
-    return selection, classes, contrast
+    return setup, classes, contrast
 
 
 def _decoder(
-    spec: DecodeSpec, selection: Selection, posed: Posed, classes: list[str], contrast: np.ndarray | None
+    spec: DecodeSpec, setup: Setup, posed: Posed, classes: list[str], contrast: np.ndarray | None
 ) -> Decoder:
     return Decoder(
         model=spec.model,
@@ -89,29 +89,29 @@ def _decoder(
         permuted=spec.permutations > 0,
         problems=tuple(problem for problem, _ in posed),
         pairs=np.transpose(np.triu_indices(len(classes), 1)) if spec.pairwise else None,
-        places=selection.places,
+        places=setup.places,
         by_frequency=bool(frequency_coordinates(spec)),
     )
 
 
-def _rehearse(spec: DecodeSpec, decoder: Decoder, selection: Selection, vectors: VectorTable | None) -> None:
+def _rehearse(spec: DecodeSpec, decoder: Decoder, setup: Setup, vectors: VectorTable | None) -> None:
     """A user's estimator is tried on one window, so that it fails before the long work."""
-    one_window = replace(selection, sides=[first_window(side) for side in selection.sides])
+    one_window = replace(setup, sides=[first_window(side) for side in setup.sides])
     rehearse(decoder, one_window.pose(chain_of(spec), vectors))
 
 
-def _reuse(spec: DecodeSpec, decoder: Decoder, selection: Selection, posed: Posed) -> Reuse:
-    assemblies = selection.layout.assemblies
+def _reuse(spec: DecodeSpec, decoder: Decoder, setup: Setup, posed: Posed) -> Reuse:
+    assemblies = setup.layout.assemblies
     fitted = [
-        (_records(assembly, problem, selection.sides, assembly is assemblies[0]), preparations)
+        (_records(assembly, problem, setup.sides, assembly is assemblies[0]), preparations)
         for assembly, (problem, preparations) in zip(assemblies, posed, strict=True)
     ]
-    recentred = selection.subjects.values() if spec.recentre else ()
+    recentred = setup.subjects.values() if spec.recentre else ()
     recordings = [subject.recording_fingerprint for subject in recentred]
     return find_reuse(
         spec,
-        selection.study,
-        selection.spaces,
+        setup.study,
+        setup.spaces,
         fitted,
         shared=(decoder.classes, decoder.contrast, decoder.pairs, *recordings),
         separate=spec.subjects == "separate",

@@ -7,7 +7,7 @@ import xarray as xr
 
 from megdask.design.selection import numbers
 from megdask.errors import InputError, listing, unknown
-from megdask.features.reduce import segments
+from megdask.features.reduce import excerpts
 from megdask.study.given import as_study
 from megdask.study.store import Subject
 
@@ -86,7 +86,7 @@ def _decisions(model: xr.Dataset, subject: Subject) -> xr.DataArray:
     trials, first = np.arange(len(starts)), starts.min(axis=1)
     length = int((starts.max(axis=1) - first).max()) + width
     decisions = np.empty((len(trials), *weights.shape[::2]))
-    for trial, values in segments(subject.recording, trials, first, length, _channels(model, subject)):
+    for trial, values in excerpts(subject.recording, trials, first, length, _channels(model, subject)):
         windows = values[:, (starts[trial] - first[trial])[:, None] + np.arange(width)]
         decisions[trial] = np.einsum("lcws,cws->lw", weights, windows)
     coords = {"trial": trials, "label": model["label"].values, "time": model["time"].variable}

@@ -11,7 +11,7 @@ import xarray as xr
 from megdask.analyses.decode.coordinates import channel_columns
 from megdask.analyses.decode.patterns import WholeFit
 from megdask.analyses.decode.variables import variables_of
-from megdask.analyses.selection import Selection
+from megdask.analyses.setup import Setup
 from megdask.fitting import tasks
 from megdask.fitting.costs import Workload
 from megdask.fitting.decoder import Decoder
@@ -35,7 +35,7 @@ Inputs = tuple[Preparation, ...]
 
 
 def stages_of(
-    spec: DecodeSpec, decoder: Decoder, selection: Selection, labels: xr.Dataset, inputs: Inputs, classes: int
+    spec: DecodeSpec, decoder: Decoder, setup: Setup, labels: xr.Dataset, inputs: Inputs, classes: int
 ) -> tuple[Stage, ...]:
     """The cross-validated fits, the fit to all samples, and the statistics."""
     variables, sizes = variables_of(spec, labels), sizes_of(labels)
@@ -46,7 +46,7 @@ def stages_of(
     fits = _Fits(decoder, replace(workload, stacked=stacked), sizes, inputs, grams)
     stages = list(fits.stages(variables))
     if writes := _among(variables, _OF_ONE_FIT):
-        columns = channel_columns(selection)
+        columns = channel_columns(setup)
         fit = WholeFit(decoder, columns, sizes["channel"], tuple(writes), spec.window.average)
         cells, cost = separate_dims(variables["score"].dims), replace(workload, folds=1, repeats=1).cost
         compute = CellByCell(fit, cells, writes, sizes)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from megdask.analyses.selection import Measured, design_options
+from megdask.analyses.setup import Measured, design_options
 from megdask.design.across import labels_subjects
 from megdask.design.options import Options, Target
 from megdask.design.segments import Segments

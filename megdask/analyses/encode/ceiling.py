@@ -12,7 +12,7 @@ from megdask.analyses.encode.encoder import Encoder
 from megdask.analyses.encode.outputs import of_every_place
 from megdask.analyses.encode.scores import Outputs
 from megdask.analyses.encode.stages import cell_dims, map_dims
-from megdask.analyses.selection import Selection
+from megdask.analyses.setup import Setup
 from megdask.design.assembly import Assembly
 from megdask.design.codes import same_within
 from megdask.features.measure import measure
@@ -69,15 +69,13 @@ class Ceiling:
         return {"noise_ceiling": ceiling if self.has_outputs else ceiling[:, 0]}
 
 
-def ceiling_stage(
-    spec: EncodeSpec, encoder: Encoder, labels: xr.Dataset, selection: Selection
-) -> list[Stage]:
+def ceiling_stage(spec: EncodeSpec, encoder: Encoder, labels: xr.Dataset, setup: Setup) -> list[Stage]:
     """None unless some subject has stimuli that repeat, and the signal is as it was recorded."""
     wanted = spec.noise_ceiling and {"r", "r2"} & set(spec.metrics)
     if not wanted or spec.confounds or SIGNALS[spec.signal].matrices:
         return []
-    by_subject = zip(selection.layout.assemblies, encoder.encodings, strict=True)
-    found = [_repetitions(selection, assembly, encoding.outputs) for assembly, encoding in by_subject]
+    by_subject = zip(setup.layout.assemblies, encoder.encodings, strict=True)
+    found = [_repetitions(setup, assembly, encoding.outputs) for assembly, encoding in by_subject]
     subjects = tuple(repetitions for repetitions, _ in found)
     inputs = tuple(preparation for _, preparations in found for preparation in preparations)
     if not inputs:
@@ -90,7 +88,7 @@ def ceiling_stage(
 
 
 def _repetitions(
-    selection: Selection, assembly: Assembly, outputs: Outputs
+    setup: Setup, assembly: Assembly, outputs: Outputs
 ) -> tuple[Repetitions | None, list[Preparation]]:
     """A subject's, and what they read. None unless stimuli repeat, each with one set of values."""
     (pooling,), design = assembly.train, assembly.design
@@ -99,9 +97,9 @@ def _repetitions(
     if len(distinct) == len(stimuli) or not same_within(predictor_rows, design.train.cases):
         return None, []
     name, rows = pooling.subject, np.arange(len(stimuli))
-    subject, space = selection.subjects[name], selection.spaces[name]
-    windows = replace(selection.sides[0].windows[name], origins=pooling.origins)
-    preparations, reader = measure(selection.spec, subject, pooling.trials, rows, space, windows)
+    subject, space = setup.subjects[name], setup.spaces[name]
+    windows = replace(setup.sides[0].windows[name], origins=pooling.origins)
+    preparations, reader = measure(setup.spec, subject, pooling.trials, rows, space, windows)
     trials = of_every_place(Features((reader,), rows))
     return Repetitions(trials, stimuli, _noise_share(assembly), outputs), preparations
 

@@ -48,18 +48,18 @@ class Encoder:
     inner_folds: int
 
     def __call__(
-        self, function: Callable[["Block"], Parts], workspace: Workspace, cell: Region
+        self, function: Callable[["CellFits"], Parts], workspace: Workspace, cell: Region
     ) -> Parts | None:
         encoding = self.encodings[cell["subject"].start]
         frequency = cell["frequency"].start if "frequency" in cell else None
         problem = encoding.problem.at(self.places.at(cell), frequency)
         if not problem.train.size:
             return None
-        parts = function(Block(self, encoding, problem, workspace, cell))
+        parts = function(CellFits(self, encoding, problem, workspace, cell))
         return parts if self.output_dim else {name: part[..., 0, :] for name, part in parts.items()}
 
 
-class Block:
+class CellFits:
     """Some windows of one cell. Each of its variables ends with (output, window)."""
 
     def __init__(

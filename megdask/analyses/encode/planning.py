@@ -11,7 +11,7 @@ from megdask.analyses.encode.ceiling import ceiling_stage
 from megdask.analyses.encode.encoder import Encoder, Encoding
 from megdask.analyses.encode.outputs import OutputAxis, find_outputs, of_every_place
 from megdask.analyses.encode.stages import fit_stages, inference_of
-from megdask.analyses.selection import Measured, Posed, Selection, design_options
+from megdask.analyses.setup import Measured, Posed, Setup, design_options
 from megdask.design.gathering import gather
 from megdask.design.options import Target
 from megdask.design.selection import stimulus_column
@@ -40,28 +40,28 @@ def plan(spec: EncodeSpec, study: Study) -> Plan:
     sets = list(spec.predictors.values())
     spec = spec.model_copy(update=words_as_stimuli(spec, sets, study, notes))
     predictors = VectorTable(sets, stimulus_column(spec, study))
-    selection = _select(spec, study, predictors, notes)
-    outputs = find_outputs(spec, list(selection.subjects.values()), selection.places, selection.spaces)
-    posed = selection.pose(Chain(spec.signal, bool(spec.confounds)), predictors)
-    selection.check_vectors(posed, "predictors")
+    setup = _set_up(spec, study, predictors, notes)
+    outputs = find_outputs(spec, list(setup.subjects.values()), setup.places, setup.spaces)
+    posed = setup.pose(Chain(spec.signal, bool(spec.confounds)), predictors)
+    setup.check_vectors(posed, "predictors")
     encoder, inputs = _encoder(spec, posed, outputs, predictors)
-    coords = _axes(spec, selection, predictors.names) | outputs.coords | selection.frequency_coordinates()
-    labels = selection.labels(coords, notes)
+    coords = _axes(spec, setup, predictors.names) | outputs.coords | setup.frequency_coordinates()
+    labels = setup.labels(coords, notes)
     stages = (
         *fit_stages(spec, encoder, labels, distinct(itertools.chain(*inputs))),
-        *ceiling_stage(spec, encoder, labels, selection),
+        *ceiling_stage(spec, encoder, labels, setup),
         *inference_of(spec, labels),
     )
-    return Plan(labels, stages, source_identity(selection.spaces), _reuse(encoder, selection, inputs))
+    return Plan(labels, stages, source_identity(setup.spaces), _reuse(encoder, setup, inputs))
 
 
-def _select(spec: EncodeSpec, study: Study, predictors: VectorTable, notes: list[str]) -> Selection:
+def _set_up(spec: EncodeSpec, study: Study, predictors: VectorTable, notes: list[str]) -> Setup:
     options = design_options(spec, study, Target(vectors=predictors))
     segments, (side,) = gather(options, study, notes)
     check_signal(spec, study, [side.windows], notes)
     subjects = {name: study.subjects[name] for name in side.windows}
     features = Measured(subjects, *select_features(spec, list(subjects.values())))
-    return Selection.of(spec, study, options, segments, [side], features, notes)
+    return Setup.of(spec, study, options, segments, [side], features, notes)
 
 
 def _encoder(
@@ -87,19 +87,17 @@ def _for_workers(problem: Problem) -> Problem:
     return replace(problem, train=train, test=test, vectors=None)
 
 
-def _reuse(encoder: Encoder, selection: Selection, inputs: list[list[Preparation]]) -> Reuse:
-    (side,) = selection.sides
-    by_subject = zip(
-        encoder.encodings, selection.layout.assemblies, side.windows.values(), inputs, strict=True
-    )
+def _reuse(encoder: Encoder, setup: Setup, inputs: list[list[Preparation]]) -> Reuse:
+    (side,) = setup.sides
+    by_subject = zip(encoder.encodings, setup.layout.assemblies, side.windows.values(), inputs, strict=True)
     fitted = [
         ((encoding.problem, encoding.table, assembly.train, windows), preparations)
         for encoding, assembly, windows, preparations in by_subject
     ]
     return find_reuse(
-        selection.spec,
-        selection.study,
-        selection.spaces,
+        setup.spec,
+        setup.study,
+        setup.spaces,
         fitted,
         shared=encoder.grid,
         separate=True,
@@ -118,16 +116,16 @@ def _check_signal(spec: EncodeSpec) -> None:
         raise InputError(f"The features of {named} belong to no one channel. Add 'pool: true'.")
 
 
-def _axes(spec: EncodeSpec, selection: Selection, features: list[str]) -> dict:
+def _axes(spec: EncodeSpec, setup: Setup, features: list[str]) -> dict:
     axes = {
         "permutation": range(spec.permutations),
         "metric": spec.metrics,
         "predictor": list(spec.predictors) if spec.unique or spec.weights else [],
         "feature": features if spec.weights else [],
-        "subject": list(selection.subjects),
+        "subject": list(setup.subjects),
     }
     present = {dim: np.array(values) for dim, values in axes.items() if len(values)}
-    return present | {"time": ("time", selection.sides[0].times, {"units": "s"})}
+    return present | {"time": ("time", setup.sides[0].times, {"units": "s"})}
 
 
 def _store_predictors(table: np.ndarray | None) -> tuple[Preparation, np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from megdask.analyses.encode.costs import Workload
-from megdask.analyses.encode.encoder import Block, Encoder
+from megdask.analyses.encode.encoder import CellFits, Encoder
 from megdask.analyses.encode.scores import OF_VECTORS
 from megdask.inference.stages import inference_stages
 from megdask.numerics.metrics import METRICS
@@ -39,19 +39,19 @@ def fit_stages(
         "score": Variable(score, "Cross-validated score."),
         "expected_score": Variable(score, "What the same predictions would score against unrelated signal."),
     }
-    yield stage("fit", Block.observe, workload, scores)
+    yield stage("fit", CellFits.observe, workload, scores)
     if spec.permutations:
         null = Variable(("permutation", *score), "The score under permuted predictors.")
-        yield stage("permute", Block.permute, workload, {"null": null})
+        yield stage("permute", CellFits.permute, workload, {"null": null})
     if spec.unique:
         share = Variable(unique, "R² with all predictors less R² without this set.")
-        yield stage("unique", Block.unique, replace(workload, models=1 + sets), {"unique": share})
+        yield stage("unique", CellFits.unique, replace(workload, models=1 + sets), {"unique": share})
     if spec.unique and spec.permutations:
         null = Variable(("permutation", *unique), "The same with the set's residuals permuted.")
         refitting = replace(workload, models=sets, shares_axes=False)
-        yield stage("permute unique", Block.permute_unique, refitting, {"unique_null": null})
+        yield stage("permute unique", CellFits.permute_unique, refitting, {"unique_null": null})
     if spec.weights:
-        yield stage("weights", Block.weights, replace(workload, splits=1), _weight_variables(maps))
+        yield stage("weights", CellFits.weights, replace(workload, splits=1), _weight_variables(maps))
 
 
 def _stage(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from megdask.features.places import Space
-from megdask.features.reduce import Reduced, content_key, segments
+from megdask.features.reduce import Reduced, content_key, excerpts
 from megdask.numerics.rsa.distances import reciprocal
 from megdask.plan.stages import Cost, Preparation, Workspace
 
@@ -146,7 +146,7 @@ def _write_variance(
     path: Path,
 ) -> None:
     mean, products = np.zeros(len(space.channels)), np.zeros((len(space.channels),) * 2)
-    for _trial, values in segments(recording, trials, starts, length, space.channels):
+    for _trial, values in excerpts(recording, trials, starts, length, space.channels):
         values = values.astype(float)
         mean += values.mean(1) / len(trials)
         products += values @ values.T / (length * len(trials))

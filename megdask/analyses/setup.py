@@ -40,7 +40,7 @@ def design_options(spec: DecodeSpec | EncodeSpec, study: Study, target: Target) 
 
 
 @dataclass(frozen=True)
-class Selection:
+class Setup:
     """What an analysis takes from a study: the windows of its `sides`, its features, and its designs."""
 
     spec: DecodeSpec | EncodeSpec
