@@ -17,7 +17,7 @@ from megdask.study.tables import Table, label
 _RUN_KEYS = ("client", "output", "overwrite", "workers")
 _RECORDING_KEYS = {
     *("where", "align", "times", "window", "channels", "rois", "stimulus"),
-    *("repetitions", "equalize", "scale", "splits", "searchlight"),
+    *("repetitions", "equalize", "scale", "splits", "searchlight", "blocks"),
     *SignalKeys.model_fields,
 }
 

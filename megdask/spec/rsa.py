@@ -126,6 +126,8 @@ class RsaSpec(SignalKeys, AnalysisSpec):
     """Give the group's scores confidence intervals, by a bootstrap over subjects and stimuli."""
     resamples: int = Field(1000, ge=20, le=100_000)
     """Number of bootstrap samples for `intervals`."""
+    blocks: Literal["auto"] | None = "auto"
+    """`auto` refuses to test a model that follows the recorded order; `null` if trials were sorted."""
     subject_rdms: bool | None = None
     """Store each subject's RDMs. By default they, and the mean RDMs, are stored if they take up to 1 GiB."""
 

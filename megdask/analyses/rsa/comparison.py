@@ -59,10 +59,15 @@ def for_each_rdm(compute: Callable[[np.ndarray], np.ndarray], rdms: np.ndarray) 
     return values.reshape(*values.shape[:-1], *rdms.shape[:-1])
 
 
-def comparison_of(spec: RsaSpec, stimuli: Stimuli, models: np.ndarray) -> Comparison:
-    groups = np.zeros(len(stimuli.labels), int)
+def stimulus_groups(spec: RsaSpec, stimuli: Stimuli) -> np.ndarray:
+    """A number for each stimulus's value of `permute_within`."""
     if spec.permute_within:
-        groups = stimuli.attribute(spec.permute_within).factorize()[0]
+        return stimuli.attribute(spec.permute_within).factorize()[0]
+    return np.zeros(len(stimuli.labels), int)
+
+
+def comparison_of(spec: RsaSpec, stimuli: Stimuli, models: np.ndarray) -> Comparison:
+    groups = stimulus_groups(spec, stimuli)
     if spec.permutations and np.bincount(groups).max() < 2:
         raise InputError(
             f"No two stimuli share their {spec.permute_within!r}, so none moves. Change 'permute_within'."
