@@ -9,6 +9,7 @@ cause() {
     join) ip link set "to-$2" up ;;
     crash) ip link set "to-$2" down && kill -KILL $(processes_on "$2") ;;
     hang-mount) kill -STOP $(processes_on "$2" mfsmount) ;;
+    wake-mount) kill -CONT $(processes_on "$2" mfsmount) ;;
     *) return 1 ;;
   esac
 }

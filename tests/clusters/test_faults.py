@@ -32,7 +32,7 @@ def start_held(project, site, jobs, **keys):
     return driver
 
 
-def assert_ends_in_time(project, site, driver):
+def finish_in_time(project, driver):
     """All the work that is left counts as delay here."""
     started = time.monotonic()
     project.release()
@@ -40,6 +40,10 @@ def assert_ends_in_time(project, site, driver):
     delay = time.monotonic() - started
     print(f"\nThe run ended {delay:.0f} s after the fault.")
     assert delay < MOST_DELAY
+
+
+def assert_ends_in_time(project, site, driver):
+    finish_in_time(project, driver)
     site.assert_finished()
 
 
@@ -67,8 +71,13 @@ def test_a_node_cut_off(project, site, jobs):
 @on_slurm
 def test_a_mount_that_hangs(project, site):
     driver = start_held(project, site, 2)
-    site.fault("hang-mount", site.nodes()[site.jobs()[0]])
-    assert_ends_in_time(project, site, driver)
+    node = site.nodes()[site.jobs()[0]]
+    site.fault("hang-mount", node)
+    finish_in_time(project, driver)
+    before = snapshot(project.results)
+    site.fault("wake-mount", node)  # until then, not even Slurm can end the cancelled job
+    site.assert_finished()
+    assert snapshot(project.results) == before
 
 
 @on_slurm
