@@ -96,7 +96,8 @@ def bayes_factors(
     """
     contrasts = {name: _checked(each) for name, each in named(contrast).items()}
     lines = lines_of({name: each.assign(score=each.bayes_factor) for name, each in contrasts.items()})
-    ax, entries = canvas.panel(ax, 2.8 + canvas.legend_height(list(lines))), {}
+    ax = canvas.panel(ax, 2.8 + canvas.legend_height(list(lines)))
+    entries: dict[str, Any] = {}
     for (name, (view, _)), style in zip(lines.items(), canvas.line_styles(list(lines), colours), strict=True):
         (entries[name],) = ax.plot(view.time, view.score, marker="o", markersize=2.5, linewidth=1, **style)
     shade: dict[str, Any] = {"color": GREY, "alpha": 0.15, "linewidth": 0}

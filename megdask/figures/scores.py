@@ -228,7 +228,8 @@ def score_colours(view: xr.Dataset, values: np.ndarray) -> dict[str, Any]:
     whole = around(chance_level(view), values)
     lowest, highest = score_range(view)
     ends = np.clip([whole.vmin, whole.vmax], lowest, highest)  # type: ignore[arg-type]
-    colours = colormaps[DIVERGING](np.linspace(*whole(ends), 256))
+    start, stop = whole(ends)
+    colours = colormaps[DIVERGING](np.linspace(start, stop, 256))
     return {"norm": Normalize(*ends), "cmap": ListedColormap(colours)}
 
 

@@ -66,9 +66,9 @@ def _placed_types(view: xr.Dataset, dim: str) -> dict[str, xr.Dataset]:
     """A searchlight's MEG centres are one map, whichever channel names them."""
     points = head.positions(view, dim)
     placed = np.isfinite(points).all(1) & points.any(1)
-    kinds = view[f"{dim}_type"].values
-    kinds = np.where(np.isin(kinds, ["mag", "grad"]), "MEG", kinds) if dim == "centre" else kinds
-    members = {str(kind): placed & (kinds == kind) for kind in np.unique(kinds)}
+    types = view[f"{dim}_type"].values
+    types = np.where(np.isin(types, ["mag", "grad"]), "MEG", types) if dim == "centre" else types
+    members = {str(kind): placed & (types == kind) for kind in np.unique(types)}
     members = {
         kind: mask for kind, mask in members.items() if len(np.unique(points[mask], axis=0)) >= head.FEWEST
     }

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from megdask.numerics.clusters import Neighbours, cluster_mass, heaviest_mass, tfce
-from megdask.numerics.contrasts import Rotations, Statistic
+from megdask.numerics.contrasts import Statistic
 from megdask.numerics.jit import kernel
 from megdask.numerics.significance import TIE, benjamini_hochberg, reaching
+from megdask.numerics.welch import Rotations
 
 CLUSTER_FORMING_P = 0.05
 _BATCH = 2**19  # values of t that stay in the processor's cache

@@ -51,11 +51,10 @@ class Used(NamedTuple):
     histories: list[History]
 
 
-def used_data(study: Study, keys: Mapping[str, Any]) -> Used | None:
+def used_data(study: Study, spec: AnalysisSpec) -> Used | None:
     """None if the study no longer has the sources that were analysed."""
-    spec = AnalysisSpec.parse({key: keys[key] for key in AnalysisSpec.model_fields if key in keys})
     try:
-        tables = _chosen_trials(study, spec, keys)
+        tables = _chosen_trials(study, spec)
         subjects = [study.subjects[name] for name in tables]
         spaces = select_features(spec, subjects)[1]
     except InputError:
@@ -72,36 +71,36 @@ def used_data(study: Study, keys: Mapping[str, Any]) -> Used | None:
     )
 
 
-def _chosen_trials(study: Study, spec: AnalysisSpec, keys: Mapping[str, Any]) -> Tables:
+def _chosen_trials(study: Study, spec: AnalysisSpec) -> Tables:
     stimulus = stimulus_column(spec, study)
-    required = stimulus if spec.kind == "rsa" else _target_column(keys) or keys.get("pairs")
+    required = stimulus if spec.kind == "rsa" else _target_column(spec) or getattr(spec, "pairs", None)
     tables = select_trials(usable_subjects(spec, study), spec.where, filter(None, [required]))
-    if not keys.get("state_columns"):
+    if not getattr(spec, "state_columns", None):
         tables = first_repetitions(tables, stimulus, spec.repetitions)
-    if required and keys.get("classes"):
+    if required and (classes := getattr(spec, "classes", None)):
         labels = {name: texts(table, required) for name, table in tables.items()}
         present = list(set(np.concatenate(list(labels.values()))))
-        chosen = list(classes_of_labels(keys["classes"], present, is_tagged(tables, required)))
+        chosen = list(classes_of_labels(classes, present, is_tagged(tables, required)))
         tables = {name: table[np.isin(labels[name], chosen)] for name, table in tables.items()}
     return {name: table for name, table in tables.items() if len(table)}
 
 
-def _target_column(keys: Mapping[str, Any]) -> str | None:
+def _target_column(spec: AnalysisSpec) -> str | None:
     """A vector is no column, and leaves no trial out."""
-    return target if isinstance(target := keys.get("target"), str) else None
+    return target if isinstance(target := getattr(spec, "target", None), str) else None
 
 
-def word_onsets(study: Study, spec: Mapping[str, Any]) -> dict[str, float]:
+def word_onsets(study: Study, spec: AnalysisSpec) -> dict[str, float]:
     """The columns named `..._onset` that give one time, after `align`, for all of an analysis's trials."""
-    if spec.get("words") or spec.get("test"):
+    if getattr(spec, "words", None) or getattr(spec, "test", None):
         return {}
-    tables = select_trials(study.subjects.values(), spec["where"], filter(None, [_target_column(spec)]))
+    tables = select_trials(study.subjects.values(), spec.where, filter(None, [_target_column(spec)]))
     trials = pd.concat(tables.values())
     onsets = trials.filter(regex="_onset$").select_dtypes("number")
-    if spec["align"]:
-        onsets = onsets.sub(pd.to_numeric(trials[spec["align"]]).to_numpy(), axis=0)
+    if spec.align:
+        onsets = onsets.sub(pd.to_numeric(trials[spec.align]).to_numpy(), axis=0)
     found: dict[float, str] = {}
     for name, times in onsets.round(6).items():
-        if times.nunique(dropna=False) == 1 and times.notna().all() and name != spec["align"]:
+        if times.nunique(dropna=False) == 1 and times.notna().all() and name != spec.align:
             found.setdefault(times.iloc[0], str(name).removesuffix("_onset"))
     return {name: time for time, name in found.items()}

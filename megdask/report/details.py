@@ -8,6 +8,7 @@ import xarray as xr
 from megdask import figures
 from megdask.figures.courses import MAX_LINES
 from megdask.figures.scores import other_dims
+from megdask.report.keys import stored_spec
 from megdask.report.plates import Plate, Plates, any_significant, best, best_place, of_group, outlined, plate
 from megdask.results.curves import has_diagonal, with_scores
 
@@ -75,7 +76,7 @@ def _sequence(result: xr.Dataset, _onsets: Mapping[str, float]) -> Iterator[Plat
     result = result.isel(subject=0)
     whose = f"subject {result.subject.item()}{states}"
     yield plate(figures.states, f"Decoded states of {whose}.", result)
-    if "transition" in result and result.attrs["spec"]["model"] == "hmm":
+    if "transition" in result and stored_spec(result).model == "hmm":
         yield plate(figures.transitions, f"Transitions of {whose}.", result)
     for feature in ("xcorr", "cgp"):
         if feature in result:

@@ -1,7 +1,6 @@
 """The sentences of a methods paragraph that say which data were used."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,6 +9,7 @@ from megdask.errors import counted
 from megdask.features.signals import SIGNALS
 from megdask.report.context import Used
 from megdask.report.ingested import ingest_sentences
+from megdask.spec.analysis import AnalysisSpec, Window
 
 
 def listed(items: Iterable[object], last: str = "and", most: int | None = None) -> str:
@@ -30,37 +30,36 @@ def _wanted(condition: list | Mapping) -> str:
     return listed([*parts, f"not {listed(condition['not'], 'or')}"] if "not" in condition else parts)
 
 
-def data(result: xr.Dataset, used: Used | None) -> Iterator[str]:
+def data(spec: AnalysisSpec, result: xr.Dataset, used: Used | None) -> Iterator[str]:
     """Without the study there is no `used`, and only what the spec says."""
-    spec = result.attrs["spec"]
     if result.attrs.get("simulated"):
         yield "The data were simulated."
     if used:
         yield from ingest_sentences(used.histories)
-    if spec["where"]:
-        yield f"We used {trials_where(spec['where'])}."
-    if spec["repetitions"] and spec["kind"] != "sequence":
-        yield f"We kept each stimulus's first {counted(spec['repetitions'], 'trial')}."
+    if spec.where:
+        yield f"We used {trials_where(spec.where)}."
+    if spec.repetitions and spec.kind != "sequence":
+        yield f"We kept each stimulus's first {counted(spec.repetitions, 'trial')}."
     if used:
-        yield _trials(used.trials, " to train on" * bool(spec.get("test")))
-    if spec["align"]:
-        yield f"Trials were aligned to {spec['align']}."
+        yield _trials(used.trials, " to train on" * bool(getattr(spec, "test", None)))
+    if spec.align:
+        yield f"Trials were aligned to {spec.align}."
     if "time" in result.dims:
-        yield _windows(spec["window"], result.time.values, used, spec.get("signal", "amplitude"))
-    if spec["channels"]:
-        yield f"The channels were {listed(spec['channels'], most=12)}."
+        yield _windows(spec.window, result.time.values, used, getattr(spec, "signal", "amplitude"))
+    if spec.channels:
+        yield f"The channels were {listed(spec.channels, most=12)}."
     if used:
         types = listed(f"{_range(counts)} {kind}" for kind, counts in used.channels.items())
         yield f"Good channels used per subject: {types}."
     if "roi" in result.dims:
-        atlas = f" of {spec['rois']}" if isinstance(spec["rois"], str) else ""
+        atlas = f" of {spec.rois}" if isinstance(spec.rois, str) else ""
         yield f"Each region{atlas} ({result.sizes['roi']} in all) was analysed alone."
-    if searchlight := spec.get("searchlight"):
+    if searchlight := spec.searchlight:
         radius, noun = (
-            searchlight["radius"],
-            "source" if searchlight["over"] == "sources" else "sensor position",
+            searchlight.radius,
+            "source" if searchlight.over == "sources" else "sensor position",
         )
-        reach = f"those within {100 * radius:g} cm" if radius else f"the nearest {searchlight['neighbours']}"
+        reach = f"those within {100 * radius:g} cm" if radius else f"the nearest {searchlight.neighbours}"
         yield f"A searchlight around each {noun} ({result.sizes['centre']:,} in all) took in {reach}."
 
 
@@ -75,10 +74,10 @@ def _trials(counts: list[int], purpose: str) -> str:
     return f"{counted(len(counts), 'subject')} gave {total}{each}{purpose}, before any equalizing."
 
 
-def _windows(window: Mapping[str, Any], centres: np.ndarray, used: Used | None, signal: str) -> str:
-    width = _width(window["width"], used) if window["width"] else "one sample"
-    use = ", averaged over time" if window["average"] else ", with every sample as a feature"
-    use = use if window["width"] and not SIGNALS[signal].matrices else ""
+def _windows(window: Window, centres: np.ndarray, used: Used | None, signal: str) -> str:
+    width = _width(window.width, used) if window.width else "one sample"
+    use = ", averaged over time" if window.average else ", with every sample as a feature"
+    use = use if window.width and not SIGNALS[signal].matrices else ""
     if len(centres) == 1:
         return f"There was one window of {width}, centred at {centres[0]:g} s{use}."
     step = f"every {1000 * (centres[1] - centres[0]):.4g} ms from {centres[0]:.4g} to {centres[-1]:.4g} s"

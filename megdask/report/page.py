@@ -20,6 +20,7 @@ from megdask.figures.canvas import offscreen
 from megdask.report import Place
 from megdask.report.context import find_study, used_data, word_onsets
 from megdask.report.gallery import Gallery, Plate
+from megdask.report.keys import stored_spec
 from megdask.report.methods import methods
 from megdask.report.tables import as_table, cluster_table, peak_table
 from megdask.results.clusters import unneeded_nulls
@@ -141,7 +142,7 @@ def _section(
     parts = list(results.combinations(name, without=_unused(results, name, bool(swept))))
     source = study if study and _is_from(parts[0].attrs, study) and not is_contrast(parts[0]) else None
     gallery = Gallery(
-        swept, parts, lambda part: word_onsets(source, part.attrs["spec"]) if source else {}, anatomy
+        swept, parts, lambda part: word_onsets(source, stored_spec(part)) if source else {}, anatomy
     )
     separate = [part for part in parts if with_scores(part).score.sizes.get("subject", 1) > 1]
     return {
@@ -154,7 +155,7 @@ def _section(
         "figures": [
             _drawn(plate, f"{number:02} {name[:50]} {count}", files) for count, plate in enumerate(gallery, 1)
         ],
-        "methods": methods(parts[0], swept, used_data(source, parts[0].attrs["spec"]) if source else None),
+        "methods": methods(parts[0], swept, used_data(source, stored_spec(parts[0])) if source else None),
     }
 
 

@@ -54,7 +54,8 @@ def best(result: xr.Dataset, *dims: str) -> tuple[xr.Dataset, str]:
         return result, ""
     peak = at_peak(view, [*reversed(other_dims(view.score, *dims)), *dims])
     chosen = result.sel({dim: peak[dim].item() for dim in dims})
-    return chosen, f" ({', '.join(value_name(chosen, dim) for dim in dims)}, which scores highest)"
+    reason = "where it is largest" if is_contrast(result) else "which scores highest"
+    return chosen, f" ({', '.join(value_name(chosen, dim) for dim in dims)}, {reason})"
 
 
 def best_place(result: xr.Dataset) -> tuple[xr.Dataset, str]:

@@ -177,10 +177,10 @@ def _parts(results: Mapping[str, xr.Dataset]) -> Iterator[xr.Dataset]:
 
 def _tables(part: xr.Dataset, variables: Sequence[str]) -> Iterator[xr.Dataset]:
     """By default, the rows of the differences and unique shares follow those of the scores."""
-    tested = [] if variables else [name for name in ("score", "difference", "unique") if name in part]
-    if not tested or "score" in tested:
+    measures = [] if variables else [name for name in ("score", "difference", "unique") if name in part]
+    if not measures or "score" in measures:
         yield _table(part, variables)
-    for measure in (name for name in tested if name != "score"):
+    for measure in (name for name in measures if name != "score"):
         dims = set(part[measure].dims)
         alike = [str(name) for name in part if dims - {"subject"} <= set(part[name].dims) <= dims]
         yield _table(part, [measure, *alike])

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator, model_validator
 
-from megdask.spec.analysis import MAX_PERMUTATIONS, Times, Where
+from megdask.spec.analysis import MAX_PERMUTATIONS, Times
 from megdask.spec.base import OneOrMore, Spec
 
 
@@ -29,7 +29,7 @@ class ContrastSide(Spec):
 
     analysis: str
     """An analysis of the same job, with separate subjects."""
-    select: Where = Field(default_factory=dict)
+    select: dict[str, Annotated[list[str | bool | int | float], OneOrMore]] = Field(default_factory=dict)
     """`{dimension: value or list}`: a part of its result, such as one value of its sweep, or one model."""
 
     @classmethod

@@ -158,7 +158,7 @@ def test_methods_give_the_real_width_and_the_scheme_of_the_classes(tmp_path, tar
     )
     keys = spec.model_dump(mode="json")
     labels = plan(spec, study).labels.assign_attrs(spec=keys, versions={"megdask": "1"})
-    text = methods(labels, {}, used_data(study, keys))
+    text = methods(labels, {}, used_data(study, spec))
     assert "46.9 ms (6 samples at 128 Hz)" in text and "1 subject gave 32 trials" in text
     assert ("one against the rest" in text) == several and "first 1 trial." in text
     assert "about 50 ms" in methods(labels, {}, None)
@@ -166,8 +166,10 @@ def test_methods_give_the_real_width_and_the_scheme_of_the_classes(tmp_path, tar
 
 def test_only_onsets_that_all_trials_share_are_marked(results):
     study, spec = zoo(results.path.parent)[0], {"target": "verb", "align": None, "where": {}}
-    assert word_onsets(study, spec) == {"det1": 0, "noun1": 0.5}
-    active = word_onsets(study, spec | {"where": {"voice": ["active"]}, "align": "verb_onset"})
+    assert word_onsets(study, DecodeSpec.parse(spec)) == {"det1": 0, "noun1": 0.5}
+    active = word_onsets(
+        study, DecodeSpec.parse(spec | {"where": {"voice": ["active"]}, "align": "verb_onset"})
+    )
     assert active == {"det1": -1, "noun1": -0.5, "det2": 0.5, "noun2": 1}
 
 

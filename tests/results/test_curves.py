@@ -1,6 +1,8 @@
 """Peaks, latencies, figures, the summary and the report agree on which scores stand for a result."""
 
 import re
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -134,6 +136,13 @@ def test_without_stored_masses_they_are_found_from_the_null(results, group):
     for result in (*results.combinations("swept"), results["rsa"]):
         older = result.drop_vars([name for name in result if name.endswith("cluster_mass")])
         pd.testing.assert_frame_equal(md.clusters(older, group), md.clusters(result, group), rtol=1e-4)
+
+
+def test_a_stored_result_of_format_1_has_its_clusters(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "formats" / "version-1.zip", tmp_path)
+    result = md.open_results(tmp_path / "results.zarr")["swept"]
+    table = md.clusters(result, group=False).query("p < 1")
+    assert table.extent.sum() == (result.p_cluster < 1).sum() > 0 and (table.mass > 1.645).all()
 
 
 def test_tables_are_exported_as_plain_rounded_columns(results, tmp_path):

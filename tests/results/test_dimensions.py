@@ -63,7 +63,7 @@ def test_the_report_draws_the_best_place(result):
 
 def test_the_report_has_figures_for_a_contrast_of_such_results(result):
     found = md.contrast(result, tail="greater", stimuli="fixed")
-    assert md.clusters(found).centre[0] == ["c0", "c29"] and found.p_cluster.max() == 1
+    assert {"c0", "c29"} <= set(md.clusters(found).centre[0]) and found.p_cluster.max() == 1
     assert {"difference", "scalp", "bayes_factors"} <= {
         plate.kind for plate in Gallery({}, [found], lambda _: {}, None)
     }

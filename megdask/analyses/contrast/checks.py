@@ -38,7 +38,9 @@ def check_same_subjects(first: Side, second: Side) -> None:
 def check_distinct_recordings(side: Side, study: Study | None) -> None:
     """By the study's digests where it is at hand, and by the scores themselves."""
     subjects = [name for name in side.subjects if study and name in study.subjects]
-    marks = [{name: study.subjects[name].recording_fingerprint for name in subjects}] if study else []
+    marks: list[dict[str, object]] = []
+    if study:
+        marks.append({name: study.subjects[name].recording_fingerprint for name in subjects})
     if side.finished:
         rows = side.score.transpose("subject", ...).values.reshape(len(side.subjects), -1)
         scores = zip(side.subjects, rows, strict=True)
@@ -139,12 +141,12 @@ def _between_groups(count: xr.DataArray, groups: pd.Series) -> str | None:
 
 def _unequal(names: Sequence[str], first: xr.DataArray, second: xr.DataArray) -> str | None:
     """In a sweep, the combination in which they differ most."""
-    first, second = (np.ravel(count) for count in xr.broadcast(first, second))
-    excess = np.nan_to_num(abs(first - second) / np.minimum(first, second))
-    worst = excess.argmax()
-    if excess[worst] <= TRIAL_SLACK + 1e-9:
+    counts = np.array([np.ravel(count) for count in xr.broadcast(first, second)])
+    excess = np.nan_to_num(np.ptp(counts, axis=0) / counts.min(axis=0))
+    if excess.max() <= TRIAL_SLACK + 1e-9:
         return None
-    return f"On average {names[0]!r} has {first[worst]:.3g} UNIT, and {names[1]!r} has {second[worst]:.3g}"
+    one, other = counts[:, excess.argmax()]
+    return f"On average {names[0]!r} has {one:.3g} UNIT, and {names[1]!r} has {other:.3g}"
 
 
 def _with_covariate(count: xr.DataArray, covariate: pd.Series) -> str | None:

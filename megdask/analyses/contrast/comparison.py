@@ -14,8 +14,9 @@ from megdask.analyses.contrast.participants import subjects_covariate, subjects_
 from megdask.analyses.contrast.sides import Side
 from megdask.errors import InputError, counted, listing
 from megdask.inference.stages import P_VALUES
-from megdask.numerics.contrasts import Correlation, Flips, Groups, Statistic
+from megdask.numerics.contrasts import Correlation, Flips, Statistic
 from megdask.numerics.t_maps import cluster_threshold
+from megdask.numerics.welch import Groups
 from megdask.plan.axes import AXES, axis, ordered
 from megdask.plan.stages import Variable
 from megdask.results.comparable import check_same_cells

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from megdask.errors import InputError, counted, listing, unknown
-from megdask.numerics.contrasts import FEWEST_IN_GROUP
+from megdask.numerics.welch import FEWEST_IN_GROUP
 from megdask.spec.contrast import ContrastSpec
 from megdask.study.tables import find_column, label
 

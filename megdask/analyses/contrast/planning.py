@@ -23,7 +23,7 @@ _BYTES_PER_SCORE, _BYTES_FOR_NULLS = 60, 400e6
 def plan(spec: ContrastSpec, study: Study, results: Mapping[str, xr.Dataset]) -> Plan:
     """`results` has the analyses that the contrast names: finished, or else without their numbers."""
     comparison = _comparison(spec, study, results)
-    labels, store = comparison.labels(), results[spec.needs[0]].encoding.get("source")
+    labels, store = comparison.labels(), results[spec.needs[0]].encoding.get("source", "")
     compute = partial(_compute, spec, study.path, store)
     return Plan(
         labels, (Stage("contrast", comparison.variables(), compute, (), partial(_fixed, _cost(comparison))),)

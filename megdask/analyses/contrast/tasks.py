@@ -12,7 +12,8 @@ from megdask.errors import InputError
 from megdask.inference.neighbours import find_neighbours
 from megdask.numerics import t_maps
 from megdask.numerics.bayes import bayes_factors
-from megdask.numerics.contrasts import Estimate, Groups, Rotations, Statistic, t_of_sums
+from megdask.numerics.contrasts import Estimate, Statistic, t_of_sums
+from megdask.numerics.welch import Groups, Rotations
 
 Arrays = dict[str, np.ndarray]
 Cells = Mapping[str, Any]

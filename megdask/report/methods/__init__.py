@@ -28,7 +28,7 @@ _SENTENCES: dict[str, tuple[Callable[..., Iterator[str]], ...]] = {
 def methods(result: xr.Dataset, sweep: Mapping[str, list], used: Used | None) -> str:
     """Of a sweep, `result` is the first combination."""
     spec = stored_spec(result)
-    sentences = [] if spec.kind == "contrast" else [*data(result, used), *signal(spec, result)]
+    sentences = [] if spec.kind == "contrast" else [*data(spec, result, used), *signal(spec, result)]
     sentences += [sentence for describe in _SENTENCES[spec.kind] for sentence in describe(spec, result)]
     if sweep:
         keys = listed(f"{key} ({', '.join(map(str, values))})" for key, values in sweep.items())

@@ -37,7 +37,7 @@ def statistics(spec: AnalysisSpec, result: xr.Dataset) -> Iterator[str]:
 def correction(name: str, alpha: float, dims: tuple, statistic: str, threshold: str) -> Iterator[str]:
     """`threshold` says which values of the `statistic` form clusters."""
     family = f" over {listed(_words(family_dims(dims)))}" if family_dims(dims) else ""
-    yield f"They were corrected{family} by {_CORRECTIONS[name]}, at a level of {alpha:g}."
+    yield f"The p-values were corrected{family} by {_CORRECTIONS[name]}, at a level of {alpha:g}."
     along = f" along {listed(_words(neighbour_dims(dims)))}" if neighbour_dims(dims) else ""
     if name == "cluster":
         yield (

@@ -102,10 +102,10 @@ def draw_network(types: Sequence[str], inputs: int, rng: np.random.Generator) ->
 
     Absolute row sums of at most 0.65 keep the process stable, as 0.65 + 0.2 + 0.1 * 0.65 + 0.1 * 0.65^2 < 1.
     """
-    kinds = np.array(types)
-    network = np.zeros((len(kinds), len(kinds)))
-    for target, kind in enumerate(kinds):
-        others = np.setdiff1d(np.flatnonzero(kinds == kind), target)
+    sensor_types = np.array(types)
+    network = np.zeros((len(sensor_types), len(sensor_types)))
+    for target, kind in enumerate(sensor_types):
+        others = np.setdiff1d(np.flatnonzero(sensor_types == kind), target)
         drivers = rng.permutation(others)[:inputs]
         network[target, drivers] = rng.choice([-0.65, 0.65], len(drivers)) / inputs
     return network
