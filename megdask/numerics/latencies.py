@@ -36,3 +36,13 @@ def interval(draws: np.ndarray, confidence: float, subjects: int) -> np.ndarray:
     low = np.quantile(np.where(np.isnan(draws), -np.inf, draws), tail, 0, method="lower")
     high = np.quantile(np.where(np.isnan(draws), np.inf, draws), 1 - tail, 0, method="higher")
     return np.where(np.isfinite([low, high]), [low, high], np.nan)
+
+
+def with_mirror_image(bounds: np.ndarray, estimate: float) -> np.ndarray:
+    """An interval that reaches as far to both sides of the estimate.
+
+    Noise raises a peak, and so delays the onset. The draws repeat that bias, where they should undo it.
+    """
+    low, high = bounds
+    reach = np.fmax(estimate - low, high - estimate)
+    return np.where(np.isnan(bounds), np.nan, [estimate - reach, estimate + reach])

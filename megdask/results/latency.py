@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from megdask.errors import InputError, listing
-from megdask.numerics.latencies import bootstrap_shares, interval, peak_and_onset
+from megdask.numerics.latencies import bootstrap_shares, interval, peak_and_onset, with_mirror_image
 from megdask.results.comparable import check_independent, check_same_cells
 from megdask.results.curves import diagonal, score_view
 from megdask.results.sweeps import combinations, over_sweep
@@ -110,7 +110,9 @@ class _Bootstrap:
         ]
         found = draws[0] if len(draws) == 1 else draws[0] - draws[1]
         fewest = min(has.sum() for has in present)
-        return np.append(found[0], interval(found[1:], self.confidence, fewest))
+        bounds = interval(found[1:], self.confidence, fewest)
+        bounds[:, 1] = with_mirror_image(bounds[:, 1], found[0, 1])
+        return np.append(found[0], bounds)
 
     def _draws(self, heights: np.ndarray, times: np.ndarray, seed: int | tuple[int, int]) -> np.ndarray:
         """(draw, 2), of which the first is the subjects as they are."""

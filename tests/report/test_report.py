@@ -135,7 +135,7 @@ def test_results_that_are_not_begun_or_half_done_are_reported(results, tmp_path)
     batch = check_job(load_job({"study": study.path, "output": tmp_path / "r.zarr", "analyses": analyses}))
     claim(batch.root)
     batch.survey()
-    batch.lay_out()
+    batch.lay_out(batch.analyses)
     page = md.report(batch.root).read_text()
     assert page.count("Unfinished.") == 4 and "<img" not in page and 'data-heading="peak"' not in page
     for name in (ODD_NAME, "rsa"):

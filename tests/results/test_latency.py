@@ -61,7 +61,8 @@ def test_intervals_cover_the_true_latencies_and_their_differences(count):
         ]
         power = [float((found[f"{name}_low"] > 1e-9).mean()) for name in ("peak", "onset")]
         print(f"\n{count} subjects, {case}: peak and onset covered {covered}, above 0 {power}, of {COUNT}")
-        assert min(covered) >= binom.ppf(0.001, COUNT, 0.945) / COUNT and power[1] > 0.7
+        assert min(covered) >= binom.ppf(0.001, COUNT, 0.945) / COUNT
+        assert power[1] >= binom.ppf(0.001, COUNT, 0.75) / COUNT
 
 
 def test_paired_subjects_are_resampled_together():
