@@ -5,6 +5,7 @@ import numpy as np
 from megdask.numerics.jit import kernel
 
 _EDGE, _SHORTEST = 0.1, 4  # a stretch has at least this share of a sequence, and this many entries
+_FURTHER_CUT_P = 0.05  # a mean that changes at all mostly does so gradually, which one cut would leave
 
 
 def class_agreement(
@@ -50,6 +51,7 @@ def change_points(values: np.ndarray, numeric: bool, level: float) -> list[tuple
     p = chdtrc(freedom, max(statistics[cut - 1], 0) * (1 - correlation) / (1 + correlation))
     if p > level:
         return []
+    level = _FURTHER_CUT_P if numeric else level
     before, after = (change_points(part, numeric, level) for part in (values[:cut], values[cut:]))
     return [*before, (cut, p), *((cut + place, later_p) for place, later_p in after)]
 
