@@ -8,7 +8,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 _PATIENCE = 3  # times our own seconds
 _LEAST_WAIT = 5
@@ -27,6 +29,8 @@ def time_there(checkout, function, warm_up, runs, ours):
 
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, value):
+            if isinstance(value, ModuleType):
+                return import_module, (value.__name__,)
             if isinstance(value, Study):
                 return (lambda path: md.open_study(path)), (str(value.path),)
             return super().reducer_override(value)

@@ -67,7 +67,7 @@ def _first_split(study, keys):
 
 
 def _fit_seconds(estimators, samples, split, targets):
-    """The quickest estimator's mean over the targets. Scaling is not counted."""
+    """The quickest estimator's mean over the targets. Scaling, which they share, is not counted."""
     scaler = StandardScaler().fit(samples[split.train].astype(float))
     train, test = (scaler.transform(samples[rows].astype(float)) for rows in (split.train, split.test))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from megdask.numerics.cholesky import factorise, solve_rows
 from megdask.numerics.classes import MANY_CLASSES, class_moments, class_rows
-from megdask.numerics.fold import Fold
+from megdask.numerics.fold import Fold, with_ones
 from megdask.numerics.gradients import Operator, conjugate_gradients
 from megdask.numerics.models.contract import Shape, one_vs_rest
 from megdask.numerics.spectrum import centred
@@ -40,7 +40,8 @@ def decide(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray) 
 def _by_class_means(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray) -> np.ndarray:
     """The centred samples times a class's targets are twice the sum of that class's centred samples."""
     mean, scatter = _mean_and_scatter(fold.train)
-    decisions = np.empty((len(penalties), fold.rows, classes, labels.shape[1]), np.float32)
+    decisions = np.empty((labels.shape[1], len(penalties), fold.rows, classes), np.float32)
+    test = with_ones(fold.test).astype(np.float32)
     for each in range(labels.shape[1]):
         rows, starts = class_rows(np.ascontiguousarray(labels[:, [each]]), classes)
         counts, class_means = np.diff(starts[0]), class_moments(fold.train, rows, starts)[0][:, 0]
@@ -49,8 +50,8 @@ def _by_class_means(fold: Fold, labels: np.ndarray, classes: int, penalties: np.
                 2 * counts * (class_means - mean).T
             )
             intercepts = 2 * counts / len(labels) - 1 - mean @ weights
-            np.add(fold.apply_single(weights), intercepts.astype(np.float32), out=decisions[step, :, :, each])
-    return decisions
+            np.matmul(test, np.vstack([weights, intercepts], dtype=np.float32), out=decisions[each, step])
+    return np.moveaxis(decisions, 0, -1)
 
 
 def _mean_and_scatter(train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
