@@ -14,7 +14,7 @@ from scipy.stats import zscore
 
 from benchmarks.harness import SETTINGS, ratio, timed
 from benchmarks.peer import beside_mne, simulated
-from megdask.numerics.clusters import TFCE_STEP, THRESHOLD, cluster_mass, tfce
+from megdask.numerics.clusters import TFCE_STEP, THRESHOLD, Neighbours, cluster_mass, tfce
 
 # The least and most trials, features, windows, classes and subjects of each kind of shape.
 KINDS = {
@@ -93,8 +93,9 @@ def correction_cases():
     for shape in ((1, 10), (1, 1000), (191, 191)):
         noise = gaussian_filter(np.random.default_rng(3).normal(size=(20, *shape)), (0, 3, 3))
         maps = zscore(noise).astype(np.float32)
+        grid = Neighbours(np.zeros(2, int), np.zeros(0, int), *shape)
         for ours, theirs in ((cluster_mass, _mne_masses), (tfce, _mne_tfce)):
-            seconds, found = timed(lambda ours=ours, maps=maps: ours(maps), 3)
+            seconds, found = timed(partial(ours, maps, grid), 3)
             peer, expected = timed(lambda theirs=theirs, maps=maps: [theirs(z.squeeze()) for z in maps])
             error = np.abs(found.reshape(20, -1) - np.reshape(expected, (20, -1))).max() / np.max(expected)
             yield ratio(f"{ours.__name__}, {shape[0]} x {shape[1]}", peer, seconds, error=error)

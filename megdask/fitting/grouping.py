@@ -73,7 +73,7 @@ class _Recording:
             if of_sources or self._table is None:
                 self._table = self._read(chosen if of_sources else self._cells)
             columns = np.stack([self._table.columns[self._decoder.places.at(cell)] for cell in chosen])
-            pairs = self._order and Pairs(self._order, np.array([self._pair(cell) for cell in chosen]))
+            pairs = Pairs(self._order, np.array(list(map(self._pair, chosen)))) if self._order else None
             yield chosen, Stacked(self._decoder.problem(chosen[0]), chosen[0], self._table, columns, pairs)
 
     def _read(self, cells: Sequence[Region]) -> Table:

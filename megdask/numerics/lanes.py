@@ -123,8 +123,7 @@ _define(_comparison("=="), operator.eq)
 _define(_comparison("!="), operator.ne)
 
 
-@intrinsic
-def as_lanes(_: Any, values: Any) -> Any:
+def _view(_: Any, values: Any) -> Any:
     """A view of a contiguous float32 (..., WIDTH) array, without the last axis."""
     assert values.dtype == types.float32 and values.layout == "C"
     view_type = types.Array(_LANES, values.ndim - 1, "C", aligned=False)
@@ -139,6 +138,9 @@ def as_lanes(_: Any, values: Any) -> Any:
         return view._getvalue()
 
     return view_type(values), codegen
+
+
+as_lanes: Any = intrinsic(_view)
 
 
 @part

@@ -36,7 +36,7 @@ def rank_credit(decisions: np.ndarray, truth: np.ndarray, weights: np.ndarray, t
 
 
 @part
-def _below_and_tied(values: np.ndarray, level: float) -> tuple[float, float]:
+def _below_and_tied(values: np.ndarray, level: float) -> tuple[np.float32, np.float32]:
     below = tied = _F(0)
     for c in range(len(values)):
         below, tied = below + _F(values[c] < level), tied + _F(values[c] == level)

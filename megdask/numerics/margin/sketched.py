@@ -97,7 +97,7 @@ class Sketched:
                     factors[number] = self._factor(batch.f[k], batch.signed[k], batch.moved[k])
             self._step(batch, [factors[number].upper for number in batch.numbers])
             finished, kinked = nearly & (batch.moved <= _TOLERANCE), self._kinked(batch)
-            for k in np.flatnonzero(finished | kinked):
+            for k in np.flatnonzero(finished | kinked).tolist():
                 number = batch.numbers[k]
                 w[number], unsolved[number] = batch.w[k], kinked[k] or factors.pop(number).stiffened
             batch = batch.subset(~(finished | kinked)) if (finished | kinked).any() else batch
@@ -208,7 +208,7 @@ def _advance(
 
 
 @part
-def _largest(values: np.ndarray, origin: float) -> float:
+def _largest(values: np.ndarray, origin: float) -> np.float32:
     """The largest distance from `origin`. Positive floats rise with their bits, whose maximum vectorises."""
     bits = np.int32(0)
     for i in range(len(values)):

@@ -54,7 +54,7 @@ class Model:
         assert self.stacked is not None
         decisions, unsolved = self.stacked(stack, labels, classes, penalties)
         by_member = unsolved.reshape(len(stack.rows), -1)
-        for member in np.flatnonzero(by_member.any(1)):
+        for member in np.flatnonzero(by_member.any(1)).tolist():
             lanes = member * by_member.shape[1] + np.flatnonzero(by_member[member])
             alone = stack.member(member)
             decisions[..., lanes] = self.decide(

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy.linalg import cho_solve
 
 from megdask.numerics.cholesky import factorise, solve_rows
 from megdask.numerics.classes import MANY_CLASSES, class_moments, class_rows
@@ -54,6 +55,11 @@ def _by_class_means(fold: Fold, labels: np.ndarray, classes: int, penalties: np.
     return np.moveaxis(decisions, 0, -1)
 
 
+def _solve(system: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Overwrites the positive definite `system`. Its factor's transpose has the order that LAPACK wants."""
+    return cho_solve((factorise(system).T, True), right, check_finite=False)
+
+
 def _mean_and_scatter(train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Z-scores have a mean near 0, so subtracting it afterwards cancels no digits."""
     mean = np.ones(len(train)) @ train / len(train)
@@ -73,18 +79,18 @@ def _deviations(fold: Fold, penalty: float, targets: np.ndarray) -> np.ndarray:
         system, means = centred(fold.gram), fold.gram.mean(0)
         system.flat[:: len(system) + 1] += penalty
         if fold.exact:
-            duals = np.linalg.solve(system, targets - targets.mean(0))
+            duals = _solve(system, targets - targets.mean(0))
             duals -= duals.mean(0)
             return fold.combine(duals) - means @ duals
         left = fold.cross - means
-        hat = np.linalg.solve(system, (left - left.mean(1, keepdims=True)).T).T
+        hat = _solve(system, (left - left.mean(1, keepdims=True)).T).T
         return (hat - hat.mean(1, keepdims=True)).astype(np.float32) @ targets
     mean, system = _mean_and_scatter(fold.train)
     system.flat[:: len(system) + 1] += penalty
     if fold.exact:
-        weights = np.linalg.solve(system, fold.train.T @ (targets - targets.mean(0)))
+        weights = _solve(system, fold.train.T @ (targets - targets.mean(0)))
         return fold.apply(weights) - mean @ weights
-    weights = np.linalg.solve(system, (fold.train - mean).T).astype(np.float32) @ targets
+    weights = _solve(system, (fold.train - mean).T).astype(np.float32) @ targets
     return (fold.test - mean).astype(np.float32) @ weights
 
 
