@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 _RANK = 1e-12  # squares below this share of the largest are rounding
 _NEAR = 1e-4  # squares that differ by less than this share count as equal
 _TIE = 1e-6  # of a target's variance
-_ROWS = 2048  # of the table in float64 at once
+_ROWS = 1024  # of the table in float64 at once
 _KEPT_BYTES = 300e6
 _FEW_AXES = 32
 
@@ -127,6 +127,7 @@ class Axes:
                 weighted = (table[samples.rows[piece]] - self.mean) * scale * roots[piece]
                 products += weighted.T @ weighted
         squares, vectors = eigh(products.T, overwrite_a=True, check_finite=False, driver="evd")
+        del products
         first = np.searchsorted(squares, _RANK * max(squares[-1], 0), side="right")
         self.squares, vectors = squares[first:], vectors[:, first:]
         self.directions = weighted.T @ (vectors / np.sqrt(self.squares)) if wide else vectors
@@ -164,13 +165,18 @@ class Validation:
         self._held_out = axes.coordinates(held_out.rows)
         self._totals = held_out.weights.astype(np.float32) @ self._held_out
         weighted = self._held_out * np.sqrt(held_out.weights, dtype=np.float32)[:, None]
-        gram, gaps = weighted.T @ weighted, squares - squares[:, None]
-        near = abs(gaps) <= _NEAR * np.maximum(squares, squares[:, None])
-        gaps[near] = np.inf
-        self._far, self._diagonal = (gram / gaps).astype(np.float32), gram.diagonal()[:, None].copy()
+        gram = weighted.T @ weighted
+        del weighted
+        self._far, near = np.empty_like(gram), np.empty(gram.shape, bool)
+        for piece in _pieces(len(squares)):
+            gaps = squares - squares[piece, None]
+            near[piece] = abs(gaps) <= _NEAR * np.maximum(squares, squares[piece, None])
+            self._far[piece] = gram[piece] / np.where(near[piece], np.inf, gaps)
+        self._diagonal = gram.diagonal()[:, None].copy()
         np.fill_diagonal(near, False)
         self._tied = np.flatnonzero(near.any(axis=0))
-        self._near = (gram * near)[np.ix_(self._tied, self._tied)]
+        among_tied = np.ix_(self._tied, self._tied)
+        self._near = gram[among_tied] * near[among_tied]
         self._shrinking = (1 / (squares + penalties[:, None])).astype(np.float32)
 
     def errors(self, train: Sums, held_out: Sums) -> np.ndarray:
