@@ -212,6 +212,7 @@ def many_subjects(tmp_path_factory):
 def test_noise_and_a_planted_rhythm(many_subjects, name):
     def p_values(model, second):
         keys = {"subjects": "separate", "noise_ceiling": False, "permutations": 99, **NOISE[name]}
+        keys["seed"] = second  # tests that share 99 permutations also share their luck
         result = rsa(many_subjects, models={model: model}, times=[second + 0.1, second + 0.6], **keys)
         by_cell, by_cluster = (
             result[variable].values.reshape(SUBJECTS, -1) for variable in ("p", "p_cluster")
