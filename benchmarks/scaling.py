@@ -10,6 +10,7 @@ import numpy as np
 import yaml
 
 import megdask as md
+from benchmarks.effects import full_effects
 from benchmarks.harness import Row, peak_gib, timed
 from megdask.cli.jobs import plan
 from megdask.runtime.driver import check_job
@@ -116,7 +117,7 @@ def worker_rows(study, times, label, must):
 
 def rows():
     with tempfile.TemporaryDirectory() as name:
-        study = md.simulate(Path(name, "study.zarr"), subjects=20)
+        study = md.simulate(Path(name, "study.zarr"), subjects=20, effects=full_effects("confirmation"))
         yield from planning_rows(study)
         yield from worker_rows(study, AFTER["times"], "the thesis's analysis", must=1.8)
         yield from worker_rows(study, [0.5, 1.2], "a third of it, where start-up shows", must=None)

@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 import megdask as md
+from benchmarks.effects import full_effects
 from benchmarks.harness import Row, measured, peak_gib, ratio, timed
 from megdask.analyses.sequence.planning import plan
 from megdask.numerics.sequence.unsupervised import em_step, gibbs_sweeps
@@ -40,7 +41,7 @@ def rows():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         size = {"subjects": 1, "repetitions": 15, "sfreq": 500, "times": [0, 2.5], "rejection": 0}
-        study = md.simulate(folder / "study.zarr", design="pilot", **size)
+        study = md.simulate(folder / "study.zarr", design="pilot", **size, effects=full_effects("pilot"))
         x = standardised_words(study, folder)
         yield from sweep_rows(x)
         yield analysis_row(study, x)

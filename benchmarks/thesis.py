@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import megdask as md
+from benchmarks.effects import full_effects
 from benchmarks.harness import Row, measured, peak_gib, ratio, timed
 from benchmarks.peer import decoding
 from benchmarks.reference import design_of, fit_split, null_error
@@ -42,7 +43,8 @@ THESIS = {
 def full_study():
     """The study, which the cases share, its folder, and its features."""
     folder = tempfile.TemporaryDirectory()
-    study = md.simulate(Path(folder.name, "study.zarr"), subjects=20, sfreq=500, times=(0.8, 5.0))
+    size = {"subjects": 20, "sfreq": 500, "times": (0.8, 5.0)}
+    study = md.simulate(Path(folder.name, "study.zarr"), **size, effects=full_effects("confirmation"))
     return study, folder, thesis_features(study)
 
 
