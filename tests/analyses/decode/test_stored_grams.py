@@ -24,17 +24,19 @@ def grams_of(plan):
     return {own.key for stage in plan.stages for own in stage.inputs if own.name == "gram"}
 
 
-@pytest.mark.parametrize("generalize", [False, True])
-def test_models_share_them_and_agree_with_the_reference(tmp_path, generalize):
+@pytest.mark.parametrize(("permutations", "generalize"), [(0, False), (3, False), (3, True)])
+def test_models_share_them_and_agree_with_the_reference(tmp_path, permutations, generalize):
+    """With permutations, the true labels take the null's float32 solver."""
     study, data, y = wide_study(tmp_path)
-    plans = {name: plan_of(study, model=name, permutations=3, generalize=generalize) for name in MODELS}
+    plans = {
+        name: plan_of(study, model=name, permutations=permutations, generalize=generalize) for name in MODELS
+    }
     assert len(set.union(*map(grams_of, plans.values()))) == 2
     for name, plan in plans.items():
         result = evaluate(plan, block=7).isel(subject=0)
         found = slow.cross_validate(name, [1.0], slow.windows(data, 1, 1), y, result["fold"].values)
-        assert (
-            slow.disagreement(result["decision"].values, np.einsum("ttrc->rct", found)) < 1e-3
-        )  # as the null
+        error = slow.disagreement(result["decision"].values, np.einsum("ttrc->rct", found))
+        assert error < (1e-3 if permutations else 1e-4)
 
 
 @pytest.mark.parametrize("nearly_singular", [False, True])
