@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from pydantic import BaseModel
 
 
@@ -85,7 +86,7 @@ def _pieces(value: Any, without: tuple[type, ...]) -> Iterator[str | bytes]:
         return
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
         yield from (f"{value.dtype}{value.shape}", value.tobytes())
-    elif isinstance(value, np.ndarray) and value.dtype.kind == "U":
+    elif isinstance(value, np.ndarray) and infer_dtype(value, skipna=False) == "string":
         yield repr(value.tolist())  # its bytes would depend on the longest text
     elif (parts := _parts(value)) is None:
         yield getattr(value, "__qualname__", None) or repr(value)
