@@ -23,11 +23,10 @@ from megdask.numerics.streams import Seed
 REVISION = "labels that follow the order of the recording now get other folds or another null"
 _CAUSE = "Neighbouring trials have alike labels, and share any slow drift"
 _SORTED = "If the trials were merely sorted, and not recorded so, set 'blocks: null'."
-_FEWEST_RUNS_TO_SPLIT, _FEWEST_RUNS_TO_PERMUTE = (
-    2,
-    3,
-)  # shifting two runs of a class gave 7% under strong drift
+_FEWEST_RUNS_TO_SPLIT = 2
+_FEWEST_RUNS_TO_PERMUTE = 3  # shifting two runs of a class gave 7% under strong drift
 _PURE = 0.9
+_FEWEST_FOR_R2 = 6  # independent values that a target amounts to; with fewer, noise gave 6% to 17%
 
 
 def against_drift(
@@ -44,6 +43,7 @@ def against_drift(
         _check_enough_runs(held_out, options)
         notes.append("Labels follow the order of the recording, so the folds and the null keep their runs.")
     if runs is not None and _can_rotate(runs, plain.units, order, options):
+        _check_r2(order, options)
         chosen = _rotated(runs, order, options, seed)
     elif order.runs.certain:
         runs = _within_stretches(whole_runs(segments, order, options), order, options)
@@ -131,6 +131,21 @@ def _check_enough_runs(runs: Units, options: Options) -> None:
         raise InputError(
             f"{_CAUSE}, and in subject {runs.segments.subject_name()!r} a class has only {fewest}: too few "
             f"runs to permute. Remove 'permutations'. {_SORTED}"
+        )
+
+
+def _check_r2(order: Order, options: Options) -> None:
+    """A circular shift joins a target's two ends. If it wanders, that jump lowers the null's R²."""
+    if not (options.spec.permutations and "r2" in getattr(options.spec, "metrics", ())):
+        return
+    earlier, later = order.runs.profiles[order.runs.labels[order.links.T]]
+    recording_length = len(order.stretch) / (len(order.stretch) - len(order.links))
+    likeness = 1 - np.median(((later - earlier) ** 2).mean(0)) / 2  # the lag-1 correlation of z-scores
+    independent = recording_length * (1 - likeness) / (1 + likeness)
+    if independent < _FEWEST_FOR_R2:
+        raise InputError(
+            f"Neighbouring trials have such alike values (r = {likeness:.2f}) that permutations cannot test "
+            f"'r2' under slow drift. Use 'metrics: [r]'. {_SORTED}"
         )
 
 

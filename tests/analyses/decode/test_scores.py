@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
+import megdask as md
 from tests.analyses.decode.designs import decoded, signal, study_of
 
 
@@ -73,3 +74,13 @@ def test_each_fold_has_its_own_score(unequal, repeats):
         expected = metrics.balanced_accuracy_score(y[held_out], last.decision.values[held_out].argmax(1))
         assert last.fold_score[0, split] == pytest.approx(expected, abs=1e-6)
     assert result.fold_score[1].mean() == pytest.approx(result.score[1].item(), abs=1e-6)
+
+
+def test_r2_of_a_wandering_target_is_not_permuted(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"y": rng.normal(size=60).cumsum()})
+    study = study_of(tmp_path, {"a": (rng.normal(size=(60, 3, 1)), table)})
+    with pytest.raises(md.InputError, match=r"Use 'metrics: \[r\]'"):
+        decoded(study, model="ridge", metrics="r2", permutations=9)
+    assert decoded(study, model="ridge", metrics="r", permutations=9).p.notnull().all()
+    assert decoded(study, model="ridge", metrics="r2").score.notnull().all()
