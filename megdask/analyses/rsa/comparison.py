@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from megdask.design.nulls import AlikeShuffles
 from megdask.errors import InputError
 from megdask.features.stimuli import Stimuli
 from megdask.numerics.resampling import shuffles
@@ -21,13 +22,17 @@ RANKING_SECONDS = 2e-8
 
 @dataclass(frozen=True)
 class Comparison:
-    """`models` is (model, pair). Permutations move each stimulus within its number in `groups`."""
+    """`models` is (model, pair). Permutations move each stimulus within its number in `groups`.
+
+    They are `alike`'s where the order of the recording must be kept.
+    """
 
     models: np.ndarray
     method: str
     partial: bool
     groups: np.ndarray
     seed: int
+    alike: AlikeShuffles | None = None
 
     def scores(self, rdms: np.ndarray, models: np.ndarray) -> np.ndarray:
         """RDMs (..., pair) -> (model, ...)"""
@@ -42,6 +47,9 @@ class Comparison:
     def orders(self, permutations: slice) -> np.ndarray:
         """(permutation, stimulus). One permutation serves all models and cells."""
         which = range(permutations.start, permutations.stop)
+        if self.alike:
+            stimuli = np.arange(len(self.groups))
+            return self.alike.sources(which, np.ones_like(stimuli), stimuli)
         return shuffles(self.groups, (self.seed, Stream.RSA_PERMUTATIONS), which)
 
     @property

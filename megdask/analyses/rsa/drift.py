@@ -1,20 +1,26 @@
-"""Refuse to test a model that follows the order of the recording: slow drift alone would fit it."""
+"""Drift fits a model that follows the recording's order. Its test is refused, or keeps that order."""
 
 import numpy as np
+from scipy.special import ndtri
 
 from megdask.analyses.rsa.comparison import stimulus_groups
+from megdask.design.nulls import AlikeShuffles, Shuffles
 from megdask.errors import InputError, listing
 from megdask.features.stimuli import Stimuli
+from megdask.numerics.fold import centred
+from megdask.numerics.rsa.compare import encode
+from megdask.numerics.rsa.distances import square_form
 from megdask.numerics.rsa.order import order_evidence
 from megdask.spec.rsa import RsaSpec
 
 _CERTAIN_ODDS = 1e4
+_SUSPECT_P, _PILOT_SHUFFLES, _AXES = 0.025, 200, 8
 _SORTED = "If the trials were merely sorted, and not recorded so, set 'blocks: null'."
 
 
 def check_order(spec: RsaSpec, stimuli: Stimuli, models: np.ndarray, shown: dict[str, np.ndarray]) -> None:
     """`shown` has each subject's stimuli in recorded order."""
-    if not spec.permutations or spec.blocks is None:
+    if not (spec.permutations and shown) or spec.blocks is None:
         return
     groups = stimulus_groups(spec, stimuli)
     if cause := _confound(spec, models, shown, groups):
@@ -42,3 +48,36 @@ def _confound(spec: RsaSpec, models: np.ndarray, shown: dict[str, np.ndarray], g
         f"Stimuli that are alike in the model {listing(names[certain.any(1)].tolist())} were recorded near "
         f"each other{where}, so slow drift alone would be significant."
     )
+
+
+def alike_shuffles(
+    spec: RsaSpec, stimuli: Stimuli, models: np.ndarray, shown: dict[str, np.ndarray]
+) -> AlikeShuffles | None:
+    """Where a model may follow the order: permutations that leave neighbouring trials as alike."""
+    if spec.blocks is None or not shown:
+        return None
+    each = np.arange(len(stimuli.labels))
+    plain = Shuffles(each, stimulus_groups(spec, stimuli), each, (spec.seed,))
+    neighbours = np.concatenate([np.column_stack([order[:-1], order[1:]]) for order in shown.values()])
+    neighbours = neighbours[neighbours[:, 0] != neighbours[:, 1]]
+    pilot, bar = plain.permutations(range(_PILOT_SHUFFLES)), -ndtri(_SUSPECT_P / len(models))
+    squares = (square_form(ranks - ranks.min()) for ranks in encode(models, "spearman").astype(float))
+    suspects = [_coordinates(square) for square in squares if _nearness(square, neighbours, pilot) > bar]
+    if not suspects:
+        return None
+    links = np.column_stack([np.zeros(len(neighbours), int), neighbours])
+    return AlikeShuffles.of(plain, links, each[None], np.hstack(suspects))
+
+
+def _nearness(square: np.ndarray, neighbours: np.ndarray, pilot: np.ndarray) -> float:
+    """The z of how near neighbouring trials lie in a model, against shuffles of its stimuli."""
+    first, second = neighbours.T
+    shuffled = np.array([square[order[first], order[second]].mean() for order in pilot])
+    return float((shuffled.mean() - square[first, second].mean()) / (shuffled.std() or np.inf))
+
+
+def _coordinates(square: np.ndarray) -> np.ndarray:
+    """(stimulus, axis) points of total variance 1, whose squared distances go with the model's."""
+    variances, axes = np.linalg.eigh(-centred(square))
+    points = axes[:, -_AXES:] * np.sqrt(variances[-_AXES:].clip(0))
+    return points * np.sqrt(len(points)) / np.linalg.norm(points)

@@ -95,7 +95,7 @@ def plan_existing(spec: RsaSpec, rdms: xr.DataArray, table: Table | None) -> Pla
         "the RDMs": digest(rdms.values, *(labels[dim].values.tolist() for dim in dims), names.tolist())
     }
     stimuli = read_stimuli(pd.DataFrame({"stimulus": names}) if table is None else table, names)
-    return comparison_plan(spec, stimuli, labels, Existing(rdms.values, dims, spec.distance), identity)
+    return comparison_plan(spec, stimuli, labels, Existing(rdms.values, dims, spec.distance), identity, {})
 
 
 def _with_known_dims(rdms: xr.DataArray) -> xr.DataArray:

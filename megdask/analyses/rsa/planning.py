@@ -7,7 +7,6 @@ import numpy as np
 
 from megdask.analyses.rsa import repetitions
 from megdask.analyses.rsa.coordinates import label_rdms
-from megdask.analyses.rsa.drift import check_order
 from megdask.analyses.rsa.recordings import Recordings
 from megdask.analyses.rsa.responses import Chosen, Responses, prepare_responses
 from megdask.analyses.rsa.stages import comparison_plan
@@ -52,8 +51,7 @@ def plan(spec: RsaSpec, study: Study) -> Plan:
         cells["trials_per_stimulus"] = "subject", counts
     notes += _lacking_notes(dict(zip(tables, recordings.subjects, strict=True)))
     labels = label_rdms(cells, stimuli.labels).assign_attrs(notes=notes)
-    planned = comparison_plan(spec, stimuli, labels, recordings, source_identity(spaces))
-    check_order(spec, stimuli, planned.labels["model_rdm"].values, shown)
+    planned = comparison_plan(spec, stimuli, labels, recordings, source_identity(spaces), shown)
     return replace(planned, reuse=_reuse(spec, study, stimuli, chosen, recordings))
 
 

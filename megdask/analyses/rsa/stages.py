@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -9,6 +10,7 @@ import xarray as xr
 from megdask.analyses.rsa.comparison import Comparison, comparison_of
 from megdask.analyses.rsa.contrasts import contrast_stages
 from megdask.analyses.rsa.coordinates import label_models
+from megdask.analyses.rsa.drift import alike_shuffles, check_order
 from megdask.analyses.rsa.fit import fit_stage
 from megdask.analyses.rsa.intervals import interval_stage
 from megdask.analyses.rsa.limits import check_sizes
@@ -26,15 +28,24 @@ from megdask.study.store import digest
 
 MOST_STORED = 2**27
 """Distances in one variable of a result, unless `subject_rdms` asks for more: 1 GiB."""
+_ALIKE = "Stimuli were permuted such that neighbouring trials stayed as alike as in the models themselves."
+_ALIKE_NULL = Revision(2, "a model that may follow the order of the recording now gets another null")
 _PARTIAL_TEST = Revision(2, "the test of 'partial' now uses whitened squared distances")
 
 
 def comparison_plan(
-    spec: RsaSpec, stimuli: Stimuli, labels: xr.Dataset, source: Source, identity: Mapping[str, str]
+    spec: RsaSpec,
+    stimuli: Stimuli,
+    labels: xr.Dataset,
+    source: Source,
+    identity: Mapping[str, str],
+    shown: dict[str, np.ndarray],
 ) -> Plan:
-    """`labels` comes from `label_rdms`."""
+    """`labels` comes from `label_rdms`. `shown` has each subject's stimuli in recorded order, if known."""
     check_sizes(spec, labels.sizes["subject"], len(stimuli.labels))
     models = build_models(spec, stimuli)
+    check_order(spec, stimuli, models, shown)
+    alike = alike_shuffles(spec, stimuli, models, shown)
     group_dims = ordered(dim for dim in labels.dims if dim not in ("subject", "pair"))
     stored, notes = _stored_rdms(spec, math.prod(labels.sizes.values()), labels.sizes["subject"])
     labels = label_models(spec, labels, models)
@@ -47,8 +58,11 @@ def comparison_plan(
     if spec.partial and spec.permutations:
         notes += partial_notes(spec, models, reader)
     labels = labels.assign_attrs(notes=[*labels.attrs["notes"], *notes])
-    stages = _stages(spec, labels, comparison_of(spec, stimuli, models), reader)
-    revisions = (_PARTIAL_TEST,) if spec.partial else ()
+    stages = _stages(spec, labels, replace(comparison_of(spec, stimuli, models), alike=alike), reader)
+    revisions: tuple[Revision, ...] = (_PARTIAL_TEST,) if spec.partial else ()
+    if alike:
+        labels.attrs["null"], revisions = _ALIKE, (*revisions, _ALIKE_NULL)
+        identity = {**identity, "the order of the trials, which the null keeps": digest(alike.links)}
     return Plan(labels, tuple(stages), {**identity, **_model_identity(spec, models)}, revisions=revisions)
 
 

@@ -113,3 +113,35 @@ def test_sorted_stimuli_are_certain():
     model = pdist(np.arange(STIMULI)[:, None] // 16)
     orders = [np.arange(STIMULI).repeat(10)] * 5
     assert order_evidence(model, orders, np.zeros(STIMULI, int))[0] > np.log(1e5)
+
+
+def sticky(rng):
+    """Each trial repeats the last one's half of the stimuli with a chance of 63%."""
+    halves = np.cumsum(rng.random(STIMULI * REPETITIONS) > 0.63) % 2
+    order = halves * STIMULI // 2
+    for half in range(2):
+        order[halves == half] += rng.permutation((halves == half).sum()) % (STIMULI // 2)
+    return order
+
+
+def test_a_slight_tendency_to_repeat_gets_a_null_that_has_it_too(tmp_path):
+    keys, found = KEYS | {"models": {"half": "half"}, "permutations": 39}, []
+
+    def draw(seed):
+        order = sticky(np.random.default_rng(seed))
+        rng = np.random.default_rng([seed, 1])
+        data = lfilter([np.sqrt(1 - 0.9**2)], [1, -0.9], rng.normal(size=(len(order), CHANNELS, 24)), axis=0)
+        data[..., 20:] += 0.4 * (order[:, None, None] >= STIMULI // 2) * rng.normal(size=(CHANNELS, 4))
+        table = pd.DataFrame({"stimulus": order, "half": order >= STIMULI // 2})
+        study = md.ingest({"a": md.from_array(data, table, 1)}, tmp_path / f"{seed}.zarr")
+        try:
+            p = rsa(study, **keys, seed=seed).p.values.ravel()
+        except md.InputError:  # the order is certain
+            return np.empty(0)
+        found.append([*p[20:], (rsa(study, **keys, seed=seed, blocks=None).p[..., :20] <= 0.05).mean()])
+        return p[:20]
+
+    assert_holds_level(draw, "drift, 63% repeats", at_least=0)
+    power, unguarded = (np.array(found)[:, :4] <= 0.05).mean(), np.array(found)[:, 4].mean()
+    print(f"drift, 63% repeats: power {power:.0%}; {unguarded:.0%} false positives with blocks: null")
+    assert power > 0.5 and unguarded > 0.1
