@@ -4,7 +4,6 @@ The peer has float32 data in memory, and the same inner folds. It is timed on on
 multiplied up. megdask's time includes reading the study and scoring.
 """
 
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -23,13 +22,9 @@ from megdask.spec.encode import EncodeSpec
 ALPHAS, PERMUTATIONS = np.logspace(5, -2, 8), 20
 
 
-def rows():
-    with tempfile.TemporaryDirectory() as folder:
-        yield from speed_rows(Path(folder))
-    with tempfile.TemporaryDirectory() as folder:
-        for stimuli in (1854, 20_000):
-            name = f"encode, 4,096 predictors of {stimuli:,} stimuli x 20,000 trials x 272 channels"
-            yield Row(name, peak_gib(large, folder, stimuli), "GiB", must=2, at_most=True)
+def memory_rows(folder, stimuli):
+    name = f"encode, 4,096 predictors of {stimuli:,} stimuli x 20,000 trials x 272 channels"
+    yield Row(name, peak_gib(large, folder, stimuli), "GiB", must=2, at_most=True)
 
 
 def simulate(path, stimuli, trials, predictors, channels, windows):
@@ -96,3 +91,10 @@ def large(folder, stimuli):
         cv=2 if stimuli > 5000 else 5,
         workers=1,
     )
+
+
+CASES = {
+    "speed": speed_rows,
+    "things": partial(memory_rows, stimuli=1854),
+    "memory": partial(memory_rows, stimuli=20_000),
+}

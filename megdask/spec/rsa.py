@@ -127,7 +127,7 @@ class RsaSpec(SignalKeys, AnalysisSpec):
     resamples: int = Field(1000, ge=20, le=100_000)
     """Number of bootstrap samples for `intervals`."""
     blocks: Literal["auto"] | None = "auto"
-    """`auto` refuses to test a model that follows the recorded order; `null` if trials were sorted."""
+    """`auto` guards the test of a model that follows the recorded order; `null` if trials were sorted."""
     subject_rdms: bool | None = None
     """Store each subject's RDMs. By default they, and the mean RDMs, are stored if they take up to 1 GiB."""
 

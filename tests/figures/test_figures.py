@@ -88,6 +88,7 @@ DRAWINGS = {
     "sweep": lambda r, s, **k: figures.sweep(r["sweep"], **k),
     "sweep of run times": lambda r, s, **k: figures.sweep(r["sweep"], "seconds", **k),
     "confusion": lambda r, s, **k: figures.confusion(r[ODD_NAME], **k),
+    "regression": lambda r, s, **k: figures.regression(r["rsa"], **k),
     "rdm": lambda r, s, **k: figures.rdm(r["rsa"], **k),
     "rdm of pairs": lambda r, s, **k: figures.rdm(r["pairs"], **k),
     "states": lambda r, s, **k: figures.states(one(r["states"]), **k),

@@ -47,7 +47,13 @@ def zoo(folder):
         "sweep": apart
         | tested
         | {"sweep": {"window.width": [0.1, 0.2], "subjects": ["separate", "concatenate"]}},
-        "rsa": {"kind": "rsa", "models": {"$x$": "verb", "<b>": "voice"}, "time_similarity": True} | tested,
+        "rsa": {
+            "kind": "rsa",
+            "models": {"$x$": "verb", "<b>": "voice"},
+            "time_similarity": True,
+            "regression": True,
+        }
+        | tested,
         "states": words | {"n_states": [2, 3], "restarts": 1, "features": "xcorr", "connectivity": True},
     }
     return study, md.run({"study": study.path, "output": folder / "zoo-results.zarr", "analyses": analyses})

@@ -44,9 +44,12 @@ def test_a_killed_run_resumes_and_extends(uneven, tmp_path):
             time.sleep(0.002)
         process.kill()
     assert not md.open_results(output)["rsa"].attrs["complete"]
-    chunks = {path: path.stat().st_mtime_ns for path in done[0].parent.glob(f"c{done[0].name[4:]}")}
+    chunks = {path: path.stat().st_mtime_ns for path in done[0].parent.glob("c.*")}
     resumed = md.rsa(uneven[0], **keys, permutations=400, output=output)
-    assert chunks and chunks == {path: path.stat().st_mtime_ns for path in chunks}
+    # The kill may also have left a chunk without its marker, which is made again.
+    assert sum(path.stat().st_mtime_ns == written for path, written in chunks.items()) >= max(
+        len(chunks) - 1, 1
+    )
     xr.testing.assert_allclose(resumed, md.rsa(uneven[0], **keys, permutations=400), atol=1e-6)
 
 
