@@ -45,7 +45,7 @@ class Assembly:
     design: Design
     train: tuple[Pooling, ...]
     test: tuple[Pooling, ...]
-    tested: Segments
+    test_segments: Segments
     stacked: bool = False
 
 
@@ -92,7 +92,7 @@ def assemble(segments: Segments, options: Options, notes: list[str]) -> Layout:
             f"{reason}. For one that speaks of these stimuli alone, set 'stimulus: null'."
         )
     single = pooled or options.subjects == "concatenate"
-    subjects = [] if single else [assembly.tested.subject_name() for assembly in assemblies]
+    subjects = [] if single else [assembly.test_segments.subject_name() for assembly in assemblies]
     shared = segments.shares_stimuli
     attrs = {
         "null": _null_in_words(parts),
@@ -146,8 +146,8 @@ def _of_whole_subjects(part: Labelled, options: Options) -> Assembly:
     design = Design(
         part.arrangement.scheme, samples[0], samples[0 if same else 1], part.table.labels, part.table.presence
     )
-    tested = joined([each.described for each in test])
-    return Assembly("the study", design, _poolings(train), _poolings(test), tested, stacked=True)
+    test_segments = joined([each.described for each in test])
+    return Assembly("the study", design, _poolings(train), _poolings(test), test_segments, stacked=True)
 
 
 def _held_out(parts: Sequence[Labelled], reason: str, options: Options) -> list[Assembly]:
@@ -173,8 +173,8 @@ def _held_out(parts: Sequence[Labelled], reason: str, options: Options) -> list[
             if list(trainers) == [number]:
                 raise InputError(f"'subjects: across' has no other subject to train {name}. Widen 'where'.")
             held_out = list(trainers).index(number) if number in trainers else -1
-            tested = stacked_samples([test.samples], [first_items[number]], False)
-            design = HeldOutDesign(scheme, samples, tested, labels, presence, held_out)
+            test_samples = stacked_samples([test.samples], [first_items[number]], False)
+            design = HeldOutDesign(scheme, samples, test_samples, labels, presence, held_out)
             assemblies.append(Assembly(name, design, poolings, test.poolings, test.described, stacked=True))
     return assemblies
 

@@ -108,10 +108,10 @@ def shuffled(
         return Arrangement(units, scheme, how if folds.free or units_stay else f"{how} of one fold")
     rng = generator(seed, Stream.SHARED_FOLDS)
     if units_stay or not folds.classes.any():
-        bundles, kinds, pools = np.arange(units.count), folds.classes, everywhere
+        bundles, strata, pools = np.arange(units.count), folds.classes, everywhere
     elif not free_pools.any() and (count := _bundle_count(folds)):
         bundles = pools = random_folds(folds.classes, count, rng)
-        kinds, how = (
+        strata, how = (
             np.zeros(count, int),
             f"{how} of one of the {count} stratified bundles that made up the folds",
         )
@@ -120,7 +120,7 @@ def shuffled(
             item_units, folds.classes, (folds.partition,) * repeats, null(everywhere), seed
         )
         return Arrangement(units, redrawn, f"{how}, and folds were drawn anew for each permutation")
-    partitions = tuple(_of_bundles(bundles, kinds, folds.partition, rng) for _ in range(repeats))
+    partitions = tuple(_of_bundles(bundles, strata, folds.partition, rng) for _ in range(repeats))
     scheme = Scheme(item_units, folds.classes, partitions, null(pools))
     return Arrangement(units, scheme, how, "all permutations now share the folds of 'cv.repeats'")
 
@@ -132,11 +132,11 @@ def _bundle_count(folds: Folds) -> int:
 
 
 def _of_bundles(
-    bundles: np.ndarray, kinds: np.ndarray, like: Partition, rng: np.random.Generator
+    bundles: np.ndarray, strata: np.ndarray, like: Partition, rng: np.random.Generator
 ) -> Partition:
     count = like.folds.max() + 1
-    folds = random_folds(kinds, count, rng)
-    inner = None if like.inner is None else dealt_folds(kinds, folds, like.inner_folds)[bundles]
+    folds = random_folds(strata, count, rng)
+    inner = None if like.inner is None else dealt_folds(strata, folds, like.inner_folds)[bundles]
     return Partition(folds[bundles], inner, like.inner_folds)
 
 

@@ -37,7 +37,8 @@ class Problem:
     def with_vectors(self, table: np.ndarray) -> Self:
         """It keeps just the rows that its labels name, so that it does not depend on other subjects."""
         design = self.design
-        present = design.presence >> np.arange(len(design.labels))[:, None] & 1 > 0
+        side_bits = 1 << np.arange(len(design.labels))
+        present = (design.presence & side_bits[:, None]) > 0
         used = np.unique(design.labels[present]).astype(int)
         labels = np.where(present, np.searchsorted(used, design.labels), 0)
         vectors = table if len(used) == len(table) else table[used]

@@ -1,25 +1,21 @@
 """Ridge from one table of predictors to many targets, each with a penalty of its own.
 
-A sample names its row of the table, so repeated stimuli cost nothing but a sum. In the predictors' principal
-axes, with squares s, a target's weights are z / (s + penalty), where z holds its products with those axes.
+In the predictors' principal axes, with squares s, a target's weights are z / (s + penalty), where z holds its
+products with those axes.
 """
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import eigh
-from scipy.sparse import csr_array
 
-_RANK = 1e-12  # squares below this share of the largest are rounding
+from megdask.numerics.predictors import Axes, Counted, Sums, inverse_deviation, pieces
+
 _NEAR = 1e-4  # squares that differ by less than this share count as equal
 _TIE = 1e-6  # of a target's variance
-_ROWS = 1024  # of the table in float64 at once
 _KEPT_BYTES = 300e6
-_FEW_AXES = 32
 
 
 @dataclass(frozen=True)
@@ -53,104 +49,6 @@ class Grid:
             yield ratios[first, self.columns] ** -0.5, np.flatnonzero(band_of == band)
 
 
-class Counted(NamedTuple):
-    """Some samples, as the distinct `rows` of the table that they name and each row's total `weight`."""
-
-    rows: np.ndarray
-    weights: np.ndarray
-    summing: csr_array
-    """(row, sample) weights, which sum the samples' targets by row."""
-
-    @classmethod
-    def of(cls, rows: np.ndarray, weights: np.ndarray) -> Self:
-        """Of the samples with a weight above zero."""
-        samples = np.flatnonzero(weights)
-        distinct, positions = np.unique(rows[samples], return_inverse=True)
-        entries = weights[samples].astype(np.float32), (positions, samples)
-        summing = csr_array(entries, shape=(len(distinct), len(rows)))
-        return cls(distinct, np.bincount(positions, weights[samples]), summing)
-
-    @property
-    def key(self) -> bytes:
-        return self.rows.tobytes() + self.weights.astype(np.float32).tobytes()
-
-
-class Sums:
-    """Some samples' targets, summed by row only where that is cheaper than using each sample."""
-
-    def __init__(self, samples: Counted, targets: np.ndarray) -> None:
-        self._samples, self._targets = samples, targets
-
-    @cached_property
-    def _by_row(self) -> np.ndarray:
-        return self._samples.summing @ self._targets
-
-    def products(self, coordinates: np.ndarray, targets: slice | np.ndarray = slice(None)) -> np.ndarray:
-        """(row, axis) -> (axis, target)"""
-        if coordinates.shape[1] <= _FEW_AXES:
-            return ((self._samples.summing.T @ coordinates).T @ self._targets)[:, targets]
-        return coordinates.T @ self._by_row[:, targets]
-
-
-def _pieces(count: int) -> list[slice]:
-    return [slice(start, start + _ROWS) for start in range(0, count, _ROWS)]
-
-
-def _mean(table: np.ndarray, samples: Counted) -> np.ndarray:
-    sums = [samples.weights[piece] @ table[samples.rows[piece]] for piece in _pieces(len(samples.rows))]
-    return np.sum(sums, axis=0) / samples.weights.sum()
-
-
-def _inverse_deviation(table: np.ndarray, samples: Counted) -> np.ndarray:
-    """Of each column; 0 where it is constant."""
-    mean, first = _mean(table, samples), table[samples.rows[0]]
-    squares, varies = np.zeros(len(mean)), np.zeros(len(mean), bool)
-    for piece in _pieces(len(samples.rows)):
-        rows = table[samples.rows[piece]]
-        squares += samples.weights[piece] @ (rows - mean) ** 2
-        varies |= (rows != first).any(axis=0)
-    return np.sqrt(samples.weights.sum() / np.where(varies, squares, np.inf))
-
-
-class Axes:
-    """The principal axes of some samples' scaled predictors. `train` has their rows' coordinates."""
-
-    def __init__(self, table: np.ndarray, scale: np.ndarray, samples: Counted) -> None:
-        self._table, self.mean, self.count = table, _mean(table, samples), samples.weights.sum()
-        roots = np.sqrt(samples.weights)[:, None]
-        if wide := len(samples.rows) <= table.shape[1]:
-            weighted = (table[samples.rows] - self.mean) * scale * roots
-            products = weighted @ weighted.T
-        else:
-            products = np.zeros((len(scale), len(scale)))
-            for piece in _pieces(len(samples.rows)):
-                weighted = (table[samples.rows[piece]] - self.mean) * scale * roots[piece]
-                products += weighted.T @ weighted
-        squares, vectors = eigh(products.T, overwrite_a=True, check_finite=False, driver="evd")
-        del products
-        first = np.searchsorted(squares, _RANK * max(squares[-1], 0), side="right")
-        self.squares, vectors = squares[first:], vectors[:, first:]
-        self.directions = weighted.T @ (vectors / np.sqrt(self.squares)) if wide else vectors
-        self.directions *= scale[:, None]
-        self.train = self.coordinates(samples.rows)
-
-    def coordinates(self, rows: np.ndarray) -> np.ndarray:
-        """float32 (row, axis)"""
-        found = np.empty((len(rows), len(self.squares)), np.float32)
-        for piece in _pieces(len(rows)):
-            found[piece] = (self._table[rows[piece]] - self.mean) @ self.directions
-        return found
-
-
-def explained(table: np.ndarray, targets: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """What least squares on the table gives for each row's targets, fitted to some weighted `rows`."""
-    samples = Counted.of(rows, weights)
-    axes, mean = Axes(table, _inverse_deviation(table, samples), samples), _mean(targets, samples)
-    products = axes.train.T @ ((targets[samples.rows] - mean) * samples.weights[:, None])
-    fitted = mean + axes.coordinates(np.arange(len(table))) @ (products / axes.squares[:, None])
-    return fitted.astype(targets.dtype)
-
-
 class Validation:
     """The squared error on an inner fold, for all penalties at the cost of one.
 
@@ -168,7 +66,7 @@ class Validation:
         gram = weighted.T @ weighted
         del weighted
         self._far, near = np.empty_like(gram), np.empty(gram.shape, bool)
-        for piece in _pieces(len(squares)):
+        for piece in pieces(len(squares)):
             gaps = squares - squares[piece, None]
             near[piece] = abs(gaps) <= _NEAR * np.maximum(squares, squares[piece, None])
             self._far[piece] = gram[piece] / np.where(near[piece], np.inf, gaps)
@@ -225,7 +123,7 @@ class MultiRidge:
         train, splits = Counted.of(rows, np.ones(len(rows))), self._inner_splits(rows, *inner)
         key = b"".join(part.key for part in (train, *itertools.chain(*splits)))
         if key != self._key:
-            self._key, self._scale, self._kept = key, _inverse_deviation(self._table, train), {}
+            self._key, self._scale, self._kept = key, inverse_deviation(self._table, train), {}
         chosen = self._choose(splits, targets) if splits else np.zeros(targets.shape[1], int)
         sums = Sums(train, targets)
         predictions = np.empty((len(test_rows), targets.shape[1]), np.float32)

@@ -52,18 +52,18 @@ def rotations(rings: np.ndarray, pieces: np.ndarray, seed: Seed, which: range) -
     return by_ring[starts + (places + (shares[:, pieces] * sizes).astype(np.intp)) % sizes]
 
 
-def restricted(permutations: np.ndarray, kinds: np.ndarray, things: np.ndarray) -> np.ndarray:
-    """Where each permutation takes `things` if it skips along its cycles to the next thing of the same kind.
+def restricted(permutations: np.ndarray, groups: np.ndarray, things: np.ndarray) -> np.ndarray:
+    """Where each permutation takes `things` if it skips along its cycles to the next thing of the same group.
 
-    A uniform permutation thereby gives a uniform one of each kind, so subjects that lack some stimuli still
+    A uniform permutation thereby gives a uniform one of each group, so subjects that lack some stimuli still
     share permutations with the others, as far as they can.
     """
-    images, wanted = permutations[:, things], kinds[things]
-    if (kinds == kinds[0]).all():
+    images, wanted = permutations[:, things], groups[things]
+    if (groups == groups[0]).all():
         return images
-    rows, columns = np.nonzero(kinds[images] != wanted)
+    rows, columns = np.nonzero(groups[images] != wanted)
     while len(rows):
         images[rows, columns] = further = permutations[rows, images[rows, columns]]
-        astray = kinds[further] != wanted[columns]
+        astray = groups[further] != wanted[columns]
         rows, columns = rows[astray], columns[astray]
     return images

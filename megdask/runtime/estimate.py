@@ -158,5 +158,5 @@ def _bytes(result: Result) -> int:
 def _scratch(nodes: Sequence[Node]) -> int:
     """All preparations, or the schedule's allowance and the most that one stage needs."""
     total = sum(node.preparation.size for node in nodes if node.preparation)
-    own = (sum(need.preparation.size for need in node.needs if need.preparation) for node in nodes)
-    return int(min(total, SCRATCH_BYTES + max(own, default=0)))
+    by_stage = (sum(need.preparation.size for need in node.needs if need.preparation) for node in nodes)
+    return int(min(total, SCRATCH_BYTES + max(by_stage, default=0)))

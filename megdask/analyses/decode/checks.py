@@ -119,7 +119,7 @@ def _untrained(assembly: Assembly, classes: list[str], label: int) -> InputError
     cases = design.train.cases[design.labellings(None)[0][:, 0] == label]
     if assembly.stacked and len(set(cases)) == 1:
         cause, fix = "has a single subject or stimulus", "Leave it out with 'where'."
-    elif len(cases) == 1 and assembly.tested.trial.min() >= 0:
+    elif len(cases) == 1 and assembly.test_segments.trial.min() >= 0:
         cause, fix = "has a single trial", "Leave it out with 'where'. A numeric target needs 'metrics: [r]'."
     elif len(set(cases)) == 1:
         cause, fix = "has a single stimulus", f"{INDEPENDENT}; otherwise leave the class out with 'where'."

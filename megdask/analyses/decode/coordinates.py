@@ -67,7 +67,7 @@ def _pairs(classes: list[str]) -> Coordinates:
 
 def _samples(spec: DecodeSpec, layout: Layout, classes: list[str]) -> Coordinates:
     """What each held-out sample is. Subjects with fewer samples than others are padded with "", -1 or NaN."""
-    held_out = [assembly.tested for assembly in layout.assemblies]
+    held_out = [assembly.test_segments for assembly in layout.assemblies]
     length = max(map(len, held_out))
 
     def column(read: Callable[[Segments], np.ndarray], fill: object) -> xr.Variable:

@@ -8,7 +8,8 @@ import numpy as np
 
 from megdask.analyses.encode.targets import Targets
 from megdask.design.design import Design, Split
-from megdask.numerics.multiridge import Grid, MultiRidge, explained
+from megdask.numerics.multiridge import Grid, MultiRidge
+from megdask.numerics.predictors import explained
 
 Predict = Callable[[Split, Targets], np.ndarray]
 """Fits one fold, and gives its (row, target) predictions."""
