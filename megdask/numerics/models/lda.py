@@ -11,6 +11,7 @@ from megdask.numerics.discriminant.ledoit_wolf import LedoitWolf
 from megdask.numerics.fold import Fold
 from megdask.numerics.models.contract import Shape, count_outputs
 
+_BATCH_VALUES, _CACHED_VALUES, _FEWEST_LANES = 2**19, 2**16, 128
 _MOST_TO_SHARE = 100  # classes; more make a labelling's update of a shared factorisation slower than its own
 
 
@@ -39,22 +40,25 @@ def _in_batches(
     unsolved, estimated = np.ones(len(shrinkage), bool), np.isnan(shrinkage)
     if estimated.any():
         adaptive = LedoitWolf(fold, classes)
-        for part in _parts(estimated, max(*fold.shape, fold.rows // 8) * classes):
+        for part in _parts(estimated, max(*fold.shape, fold.rows // 8) * classes, _BATCH_VALUES):
             out[..., part], sound = adaptive.decide(labels[:, part])
             unsolved[part] = ~sound
     # A fixed shrinkage has one answer to float64's rounding, so a lone labelling needs no principal axes.
     if not estimated.all() and len(shrinkage) > 1:
         fixed = FixedShrinkage(fold.basis(free_intercept=True), fold.shape[1], classes)
-        for part in _parts(~estimated, max(len(labels), fold.rows // 8) * classes):
+        values_each = max(len(labels), fold.rows // 8) * classes
+        # Its passes over the values are quick only within the cache, and its products only with many lanes.
+        most = min(max(_CACHED_VALUES, _FEWEST_LANES * values_each), _BATCH_VALUES)
+        for part in _parts(~estimated, values_each, most):
             out[..., part], sound = fixed.decide(labels[:, part], shrinkage[part])
             unsolved[part] = ~sound
     return unsolved
 
 
-def _parts(chosen: np.ndarray, values_each: int) -> Iterator[slice | np.ndarray]:
+def _parts(chosen: np.ndarray, values_each: int, most: int) -> Iterator[slice | np.ndarray]:
     """Batches of the chosen labellings; slices where possible, since they copy nothing."""
     indices = np.flatnonzero(chosen)
-    return (batch if chosen.all() else indices[batch] for batch in batches(len(indices), values_each, 2**19))
+    return (batch if chosen.all() else indices[batch] for batch in batches(len(indices), values_each, most))
 
 
 def seconds(shape: Shape) -> float:
