@@ -15,6 +15,7 @@ from megdask.spec.rsa import RsaSpec
 
 _CERTAIN_ODDS = 1e4
 _SUSPECT_P, _PILOT_SHUFFLES, _AXES = 0.025, 200, 8
+_ROUNDING = 1e-9
 _SORTED = "If the trials were merely sorted, and not recorded so, set 'blocks: null'."
 
 
@@ -71,9 +72,11 @@ def alike_shuffles(
 
 def _nearness(square: np.ndarray, neighbours: np.ndarray, pilot: np.ndarray) -> float:
     """The z of how near neighbouring trials lie in a model, against shuffles of its stimuli."""
-    first, second = neighbours.T
-    shuffled = np.array([square[order[first], order[second]].mean() for order in pilot])
-    return float((shuffled.mean() - square[first, second].mean()) / (shuffled.std() or np.inf))
+    links, counts = np.unique(neighbours.min(1) * len(square) + neighbours.max(1), return_counts=True)
+    first, second = np.divmod(links, len(square))
+    shuffled = np.array([counts @ square[order[first], order[second]] for order in pilot])
+    spread = shuffled.std() if np.ptp(shuffled) > _ROUNDING * abs(shuffled).max() else np.inf
+    return float((shuffled.mean() - counts @ square[first, second]) / spread)
 
 
 def _coordinates(square: np.ndarray) -> np.ndarray:
