@@ -12,6 +12,7 @@ import numpy as np
 from megdask.numerics.classes import per_sample
 from megdask.numerics.fold import Basis
 from megdask.numerics.gradients import conjugate_gradients, product
+from megdask.numerics.jit import kernel
 from megdask.numerics.models.contract import one_vs_rest
 
 _LEAST = 1e-6  # the least J to trust: it is a difference, and small where classes separate well
@@ -34,24 +35,26 @@ class FixedShrinkage:
         present = np.count_nonzero(counts, axis=0)
         weight = np.where(counts > 0, 1 / (present * counts), 0)
         scale, gain, middle = _geometry(weight, present)
-        means, total = sums * scale[..., None], (weight * lengths).sum(0)
-        trace = total - (means * means @ self.squares).sum(0)
-        keep = 1 - shrinkage
-        ridge = (shrinkage * trace / self.features)[:, None] / self.squares
-        inverse = 1 / (keep[:, None] / len(labels) + ridge)
-        solution, sound = means * inverse, trace > _LEAST * total
+        means, between = _scaled(sums, scale, self.squares)
+        total, keep = (weight * lengths).sum(0), 1 - shrinkage
+        trace = total - between
+        ridge, even = shrinkage * trace / self.features, keep / len(labels)
+        solution, sound = _over_diagonal(means, even, ridge, self.squares), trace > _LEAST * total
         overlap = _overlap(means, solution)
         if (uneven := ((counts > 0) & (counts * present != len(labels))).any(0)).any():
             at = slice(None) if uneven.all() else uneven
             weights = per_sample((weight * keep)[:, at], labels[:, at])
             solution[:, at], overlap[at], converged = self._iterate(
-                means[:, at], weights, ridge[at], inverse[at]
+                means[:, at], weights, even[at], ridge[at]
             )
             sound[at] &= converged.all(0)
         explained, turn = np.linalg.eigh(np.nan_to_num(overlap))
         rest = 1 - keep[:, None] * explained
         update = turn / rest[:, None] @ turn.mT * gain[:, None, None]
-        weights = np.einsum("klr,lkj->jlr", solution, update, optimize=self.classes > 2)
+        if self.classes == 2:
+            weights = np.multiply(solution, update[:, 0], out=solution)
+        else:
+            weights = np.einsum("klr,lkj->jlr", solution, update, optimize=True)
         offsets = middle * np.vecdot(overlap, update).T + (np.log(present) if self.classes > 2 else 0)
         decisions = (self.test @ weights.reshape(offsets.size, -1).T).reshape(-1, *offsets.shape)
         decisions -= offsets
@@ -66,20 +69,46 @@ class FixedShrinkage:
         return sums[..., :-2], extras[..., 0], extras[..., 1]
 
     def _iterate(
-        self, means: np.ndarray, weights: np.ndarray, ridge: np.ndarray, inverse: np.ndarray
+        self, means: np.ndarray, weights: np.ndarray, even: np.ndarray, ridge: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """X, D' X and whether they converged, for unequal classes."""
+        penalty = ridge[:, None] / self.squares
 
         def multiply(v: np.ndarray) -> np.ndarray:
             fitted = product(v, self.axes.T)
             fitted *= weights
-            return product(fitted, self.axes) + ridge * v
+            return product(fitted, self.axes) + penalty * v
 
         solution, residual, converged = conjugate_gradients(
-            multiply, lambda v: inverse * v, means, _TOLERANCE
+            multiply, lambda v: _over_diagonal(v, even, ridge, self.squares), means, _TOLERANCE
         )
         # With the residual, the error of D' X is of second order.
         return solution, _overlap(means, solution) + _overlap(solution, residual), converged
+
+
+@kernel
+def _scaled(sums: np.ndarray, scale: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """D, and each labelling's variance between its classes."""
+    means, between = np.empty(sums.shape), np.zeros(sums.shape[1])
+    for output, each in np.ndindex(scale.shape):
+        variance, factor = 0.0, scale[output, each]
+        for axis in range(len(squares)):
+            means[output, each, axis] = mean = sums[output, each, axis] * factor
+            variance += mean * mean * squares[axis]
+        between[each] += variance
+    return means, between
+
+
+@kernel
+def _over_diagonal(v: np.ndarray, even: np.ndarray, ridge: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """`v` divided by the A of equal classes, `even + ridge / squares`."""
+    quotient = np.empty(v.shape)
+    for output, each in np.ndindex(v.shape[:2]):
+        slope, level = even[each], ridge[each]
+        for axis in range(len(squares)):
+            square = squares[axis]
+            quotient[output, each, axis] = v[output, each, axis] * square / (slope * square + level)
+    return quotient
 
 
 def _geometry(weight: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
