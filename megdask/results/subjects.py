@@ -12,7 +12,9 @@ ANALYSED = "analysed_subjects"
 """The attribute that lists the subjects whom a result had when it was opened."""
 DROPPED = "dropped_with_subjects"
 """The attribute that lists the variables that a selection of subjects has lost."""
-_OF_THE_GROUP = re.compile(r"(\w+_)?(group_\w+|wilcoxon_p|prevalence)|difference\w*|ceiling_\w+|mean_rdm")
+_OF_THE_GROUP = re.compile(
+    r"(\w+_)?(group_\w+|wilcoxon_p|consistency_p|prevalence)|difference\w*|ceiling_\w+|mean_rdm"
+)
 _OF_EACH_SUBJECT = ("rdm", "pattern", "weight", "intercept", "subject_difference")
 _OF_NO_SUBJECT = ("model_rdm", "model_correlation", "fold", "seconds")
 _ROUNDING = 1e-5

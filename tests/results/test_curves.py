@@ -89,14 +89,14 @@ def test_a_selection_of_subjects_has_its_own_peak_and_no_test(results):
 )
 def test_a_selection_of_subjects_is_exported_without_the_groups_statistics(select, results, tmp_path):
     whole = results["swept"].sel(generalize=False, correction="cluster")
+    of_the_group = {name for name, array in whole.items() if "subject" not in array.dims} - {"seconds"}
+    assert {"group_p", "consistency_p"} <= of_the_group
     for number, result in enumerate([whole, whole.sel(subjects="separate")]):
         assert "group_p" in pd.read_csv(md.export(result, tmp_path / f"all{number}.csv"))
         columns = pd.read_csv(md.export(select(result), tmp_path / f"{number}.csv")).columns
         with xr.open_dataset(md.export(select(result), tmp_path / f"{number}.nc")) as written:
             for names in (columns, written):
-                assert "p" in names and not {"group_score", "group_p", "wilcoxon_p", "prevalence"} & set(
-                    names
-                )
+                assert "p" in names and not of_the_group & set(names)
     with pytest.raises(md.InputError, match="only some are selected"):
         md.export(select(whole), tmp_path / "p.csv", "group_p")
 
