@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import xarray as xr
 
 from megdask.errors import InputError, unknown
@@ -52,6 +53,8 @@ def pattern_evoked(result: xr.Dataset, study: Any, label: str, subject: str | No
     names = [name for name in pattern["channel"].values if name in info.ch_names]
     info = mne.pick_info(info, mne.pick_channels(info.ch_names, names, ordered=True))
     times = result["time"].values
+    if len(times) > 2 and not np.allclose(np.diff(times), times[1] - times[0]):
+        raise InputError("An evoked response has evenly spaced times. Select a range, as in slice(0, 0.5).")
     with info._unlock():  # MNE has no public way to say that windows are further apart than samples
         info["sfreq"] = 1 / (times[1] - times[0]) if len(times) > 1 else info["sfreq"]
         info["bads"] = []
