@@ -47,9 +47,8 @@ def training_samples(units: Units, options: Options) -> Sampled:
 
 def testing_samples(units: Units, options: Options, training: Sampled | None) -> Sampled:
     """`training` has the samples of the same segments, where both sides have them."""
-    spec, cases, rows = options.spec, units.segments.cases(), _rows(units.segments, options)
-    averaged = spec.instances is not None if spec.average_test is None else spec.average_test
-    if not averaged or cases.max() == rows.max():
+    cases, rows = units.segments.cases(), _rows(units.segments, options)
+    if not options.spec.tests_on_means or cases.max() == rows.max():
         return training or _sampled(units, rows)
     means = _sampled(units, cases)
     if (cases.max() + 1) * (rows.max() + 1) > _MOST_AVERAGES:

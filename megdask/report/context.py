@@ -11,6 +11,7 @@ import pandas as pd
 from megdask.design.matching import classes_of_labels
 from megdask.design.selection import (
     Tables,
+    column,
     first_repetitions,
     is_tagged,
     select_trials,
@@ -18,11 +19,12 @@ from megdask.design.selection import (
     texts,
 )
 from megdask.errors import InputError
+from megdask.features.across import shared_features
 from megdask.features.spaces import select_features, usable_subjects
 from megdask.report import Place
 from megdask.spec.analysis import AnalysisSpec
 from megdask.study.history import History
-from megdask.study.store import Study, open_study
+from megdask.study.store import Study, Subject, open_study
 
 
 def find_study(store: Path, origins: Iterable[Mapping[str, Any]], given: Place | None) -> Study | None:
@@ -54,9 +56,10 @@ class Used(NamedTuple):
 def used_data(study: Study, spec: AnalysisSpec) -> Used | None:
     """None if the study no longer has the sources that were analysed."""
     try:
-        tables = _chosen_trials(study, spec)
-        subjects = [study.subjects[name] for name in tables]
-        spaces = select_features(spec, subjects)[1]
+        tables, subjects = _training_trials(study, spec)
+        _, spaces = (
+            shared_features(spec, subjects, []) if _is_across(spec) else select_features(spec, subjects)
+        )
     except InputError:
         return None
     types = [
@@ -69,6 +72,18 @@ def used_data(study: Study, spec: AnalysisSpec) -> Used | None:
         [subject.sfreq for subject in subjects],
         [subject.history for subject in subjects],
     )
+
+
+def _is_across(spec: AnalysisSpec) -> bool:
+    return getattr(spec, "subjects", None) == "across"
+
+
+def _training_trials(study: Study, spec: AnalysisSpec) -> tuple[Tables, list[Subject]]:
+    """With all subjects who are read. Unless models go across subjects, each needs trials on both sides."""
+    train = _chosen_trials(study, spec)
+    test = _chosen_trials(study, test_side) if (test_side := getattr(spec, "test_side", None)) else train
+    names = {**train, **test} if _is_across(spec) else [name for name in train if name in test]
+    return {name: train[name] for name in names if name in train}, [study.subjects[name] for name in names]
 
 
 def _chosen_trials(study: Study, spec: AnalysisSpec) -> Tables:
@@ -95,12 +110,12 @@ def word_onsets(study: Study, spec: AnalysisSpec) -> dict[str, float]:
     if getattr(spec, "words", None) or getattr(spec, "test", None):
         return {}
     tables = select_trials(study.subjects.values(), spec.where, filter(None, [_target_column(spec)]))
-    trials = pd.concat(tables.values())
-    onsets = trials.filter(regex="_onset$").select_dtypes("number")
+    onsets, align = pd.concat(tables.values()).filter(regex="_onset$").select_dtypes("number"), None
     if spec.align:
-        onsets = onsets.sub(pd.to_numeric(trials[spec.align]).to_numpy(), axis=0)
+        zeros = pd.concat([column(table, spec.align) for table in tables.values()])
+        onsets, align = onsets.sub(pd.to_numeric(zeros, errors="coerce").to_numpy(), axis=0), zeros.name
     found: dict[float, str] = {}
     for name, times in onsets.round(6).items():
-        if times.nunique(dropna=False) == 1 and times.notna().all() and name != spec.align:
+        if times.nunique(dropna=False) == 1 and times.notna().all() and name != align:
             found.setdefault(times.iloc[0], str(name).removesuffix("_onset"))
     return {name: time for time, name in found.items()}

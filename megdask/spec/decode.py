@@ -115,6 +115,11 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
         """Whether the target is a vector, or an angle's cosine and sine."""
         return isinstance(self.target, Vector) or self.circular is not None
 
+    @property
+    def test_side(self) -> Self | None:
+        """The keys as they hold for the test side of a cross-decoding."""
+        return self.test and self.model_copy(update=self.test.model_dump())
+
     @field_validator("target", mode="wrap")
     @classmethod
     def _column_or_vector(cls, given: Any, validate: Any, info: ValidationInfo) -> Any:

@@ -55,3 +55,7 @@ class CrossValidatedSpec(AnalysisSpec):
     """The folds."""
     blocks: str | None = "auto"
     """Trials that stay together because they share drift: `auto`, a column, or `null`."""
+
+    @property
+    def tests_on_means(self) -> bool:
+        return self.instances is not None if self.average_test is None else self.average_test

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 import megdask as md
@@ -164,11 +165,28 @@ def test_methods_give_the_real_width_and_the_scheme_of_the_classes(tmp_path, tar
     assert "about 50 ms" in methods(labels, {}, None)
 
 
+def test_methods_count_the_subjects_and_channels_that_were_used(tmp_path):
+    rng, labels = np.random.default_rng(0), ["a", "b"] * 4
+    tasks, bads = {"01": ["see", "hear"] * 4, "02": ["see"] * 8}, {"01": ["ch0"], "02": ["ch1"]}
+    arrays = {
+        name: md.from_array(
+            rng.normal(size=(8, 4, 2)), {"y": labels, "task": tasks[name]}, 10, bads=bads[name]
+        )
+        for name in tasks
+    }
+    study = md.ingest(arrays, tmp_path / "study.zarr")
+    keys = {"target": "y", "where": {"task": "see"}, "test": {"where": {"task": "hear"}}}
+    separate = used_data(study, DecodeSpec.parse(keys))
+    assert separate.trials == [4] and separate.channels["eeg"].tolist() == [3]
+    across = used_data(study, DecodeSpec.parse(keys | {"subjects": "across"}))
+    assert across.trials == [4, 8] and across.channels["eeg"].tolist() == [2, 2]
+
+
 def test_only_onsets_that_all_trials_share_are_marked(results):
     study, spec = zoo(results.path.parent)[0], {"target": "verb", "align": None, "where": {}}
     assert word_onsets(study, DecodeSpec.parse(spec)) == {"det1": 0, "noun1": 0.5}
     active = word_onsets(
-        study, DecodeSpec.parse(spec | {"where": {"voice": ["active"]}, "align": "verb_onset"})
+        study, DecodeSpec.parse(spec | {"where": {"voice": ["active"]}, "align": "Verb_Onset"})
     )
     assert active == {"det1": -1, "noun1": -0.5, "det2": 0.5, "noun2": 1}
 

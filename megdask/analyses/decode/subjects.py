@@ -19,7 +19,7 @@ from megdask.study.store import Study
 
 
 def options_of(spec: DecodeSpec, study: Study, vectors: VectorTable | None) -> Options:
-    test = spec.test and spec.model_copy(update=spec.test.model_dump())
+    test = spec.test_side
     return replace(
         design_options(spec, study, _target(spec, vectors)),
         test=(test, _target(test, vectors)) if test else None,

@@ -7,9 +7,9 @@ import xarray as xr
 from megdask.errors import counted
 from megdask.figures.scores import metric_name
 from megdask.report.materials import listed, trials_where
+from megdask.report.methods.samples import averaging, described_vector, folds_used
 from megdask.report.methods.signals import chain
 from megdask.spec.decode import DecodeSpec
-from megdask.spec.design import CrossValidatedSpec
 from megdask.spec.model import PARAMETERS, ModelSpec
 from megdask.spec.vector import Vector
 
@@ -40,10 +40,7 @@ def decoding(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
     yield f"We decoded {target}{pairs} with {_model(spec.model, several)}."
     if classes:
         yield f"The {len(classes):,} classes were {listed(classes, most=12)}."
-    if count := spec.instances:
-        yield f"Each stimulus's trials were averaged into {counted(count, 'instance')}."
-    if spec.average_test or (spec.average_test is None and spec.instances):
-        yield "A held-out stimulus was tested on the mean of all its trials."
+    yield from averaging(spec)
     if spec.average_groups:
         yield f"Random groups of {spec.average_groups} trials were averaged within class and fold."
     if spec.trials_per_class:
@@ -64,14 +61,6 @@ def decoding(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
         yield "The filters' patterns come from one fit on all samples."
     elif spec.patterns:
         yield "Activation patterns follow Haufe et al. (2014), from one fit on all samples."
-
-
-def described_vector(vector: Vector) -> str:
-    if vector.words and vector.vectors:
-        return f"the mean word vector of {listed(vector.words)} in {vector.vectors.name}"
-    if vector.columns or vector.categories:
-        return listed([*(vector.columns or ()), *(vector.categories or ())], most=12)
-    return f"the table {vector.table.name}" if vector.table else "a table of the stimuli"
 
 
 def _classes(result: xr.Dataset) -> list[str]:
@@ -96,8 +85,8 @@ def _model(model: ModelSpec, several: bool) -> str:
 
 
 def _test_side(spec: DecodeSpec, result: xr.Dataset) -> str:
-    assert spec.test
-    test = spec.model_copy(update={key: getattr(spec.test, key) for key in spec.test.model_fields_set})
+    test = spec.test_side
+    assert test
     trials = trials_where(test.where) if test.where else "all trials"
     labels = f", labelled by {test.target}" * (test.target != spec.target)
     times = result["test_time" if spec.generalize else "paired_time"].values
@@ -123,16 +112,3 @@ def _validation(spec: DecodeSpec, result: xr.Dataset) -> Iterator[str]:
         yield "No stimulus was in both the training and the test data of a model."
     else:
         yield from folds_used(spec, result, "" if spec.regression else "stratified ")
-
-
-def folds_used(spec: CrossValidatedSpec, result: xr.Dataset, how: str = "") -> Iterator[str]:
-    cv = spec.cv
-    folds = int(result.fold.max()) + 1 if "fold" in result.coords else result.sizes.get("split", cv.folds)
-    if cv.leave_one_out or cv.column:
-        unit = f"value of {cv.column}" if cv.column else "stimulus"
-        yield f"Cross-validation left out one {unit} at a time."
-    else:
-        repeats = f", redrawn {cv.repeats} times" * (cv.repeats > 1)
-        yield f"Cross-validation used {folds or 'up to 5'} {how}folds{repeats}."
-    if spec.blocks not in ("auto", None):
-        yield f"Trials with one value of {spec.blocks} stayed together."

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from megdask.errors import counted
 from megdask.figures.scores import metric_name
 from megdask.report.materials import listed
-from megdask.report.methods.decoding import described_vector, folds_used
+from megdask.report.methods.samples import averaging, described_vector, folds_used
 from megdask.report.methods.signals import confounds_removed
 from megdask.spec.encode import EncodeSpec
 
@@ -15,8 +14,7 @@ from megdask.spec.encode import EncodeSpec
 def encoding(spec: EncodeSpec, result: xr.Dataset) -> Iterator[str]:
     sets = listed(f"{name} ({described_vector(vector)})" for name, vector in spec.predictors.items())
     yield f"Ridge regression predicted each subject's signal, window by window, from {sets}."
-    if spec.instances:
-        yield f"Each stimulus's trials were averaged into {counted(spec.instances, 'instance')}."
+    yield from averaging(spec)
     yield from confounds_removed(spec.confounds, spec.permutations)
     yield "Predictors were z-scored from the training data alone."
     penalties = listed(f"{penalty:g}" for penalty in spec.model.alpha)
