@@ -56,9 +56,9 @@ class Searchlight(Spec):
     """A model for the neighbourhood of each sensor position or source."""
 
     radius: PositiveFloat | None = None
-    """Take what is strictly nearer to the centre than this many metres; for sources, along the cortex."""
+    """The neighbourhood's radius in metres; for sources, along the cortex."""
     neighbours: PositiveInt | None = None
-    """Take this many of the nearest positions, the centre included."""
+    """In place of a radius: this many of the nearest positions, the centre included."""
     over: Literal["sensors", "sources"] = "sensors"
     """`sensors`, or the `sources` that were attached to the study."""
 
@@ -73,15 +73,16 @@ class AnalysisSpec(Spec):
     """Keys of every kind of analysis."""
 
     kind: str
-    """`decode`, `rsa` or `sequence`."""
+    """`decode`, `encode`, `rsa` or `sequence`."""
     where: Where = Field(default_factory=dict)
     """The trials to use: `{column: value or list}`, `{column: {min, max}}` or `{column: {not: values}}`."""
     align: str | None = None
-    """Column that holds, per trial, the time in seconds that becomes 0."""
+    """Column of onsets in seconds. Each trial is shifted so that its onset is time 0."""
     times: Times | None = None
-    """`[start, stop]` in seconds, both ends included. By default or at a `null` end, what all trials have."""
+    """`[start, stop]` in seconds, both ends included. By default, or at an end that is `null`, as far as all
+    trials reach."""
     window: Window = Window()
-    """Sliding windows; by default each sample alone."""
+    """Sliding windows. By default each time sample is a window."""
     channels: Names | None = None
     """Channel types or names; by default the good data channels."""
     rois: dict[str, Names] | str | None = None
@@ -97,12 +98,12 @@ class AnalysisSpec(Spec):
     permutations: int = Field(0, ge=0, le=MAX_PERMUTATIONS)
     """Number of label permutations. Without any there are no p-values."""
     permute_within: str | None = None
-    """Column within whose values labels move."""
+    """Column, such as a run: labels are permuted only among trials with the same value in it."""
     seed: NonNegativeInt = 0
     """Seed of every random choice."""
     correction: Literal["fdr", "max", "cluster", "tfce"] = "fdr"
     """The correction for multiple comparisons that `significant` uses."""
     alpha: float = Field(0.05, gt=0, lt=1)
-    """The level of `significant`."""
+    """The significance level."""
     group_test: Literal["consistent", "any"] = "consistent"
     """`consistent`: the subjects must agree. `any`: an effect in some subject is enough."""

@@ -43,7 +43,7 @@ class ContrastKeys(Spec):
     groups: Column = None
     """Compare two groups of subjects: a column of the participants' table, or `{subject: value}`."""
     levels: Annotated[list[str], Field(min_length=2, max_length=2)] | None = None
-    """`[first, second]` of `groups`, for first less second; by default its two values in sorted order."""
+    """`[first, second]` of `groups`, for first minus second; by default its two values in sorted order."""
     covariate: Column = None
     """Correlate with a number per subject: a column of the participants' table, or `{subject: value}`."""
     chance: float | None = None
@@ -53,11 +53,11 @@ class ContrastKeys(Spec):
     tail: Literal["both", "greater", "less"] = "both"
     """Test for a difference in `both` directions, or only one that is `greater` or `less` than zero."""
     permutations: int = Field(10_000, ge=1, le=MAX_PERMUTATIONS)
-    """Random rearrangements of the subjects. Where there are no more than this, each is taken once."""
+    """Random sign flips or permutations of the subjects. If there are no more than this, all are used."""
     correction: Literal["fdr", "max", "cluster", "tfce"] = "cluster"
     """The correction for multiple comparisons that `significant` uses."""
     alpha: float = Field(0.05, gt=0, lt=1)
-    """The level of `significant`."""
+    """The significance level."""
     confidence: float = Field(0.95, gt=0, lt=1)
     """The coverage of `low` and `high`."""
     stimuli: Literal["random", "fixed"] = "random"
@@ -65,7 +65,7 @@ class ContrastKeys(Spec):
     effect_range: Times | None = None
     """`[low, high]` of the standardised effect in the Bayes factor's prior; `null` is an open end."""
     seed: NonNegativeInt = 0
-    """Seed of the rearrangements."""
+    """Seed of the permutations."""
 
     @property
     def effects(self) -> tuple[float, float]:
@@ -98,7 +98,7 @@ class ContrastSpec(ContrastKeys):
     kind: Literal["contrast"] = "contrast"
     """`contrast`."""
     of: Annotated[list[ContrastSide], OneOrMore, Field(min_length=1, max_length=2)]
-    """`[a, b]` for a less b in each subject, or one analysis for its distance from chance."""
+    """`[a, b]` for a minus b in each subject, or one analysis for its distance from chance."""
 
     @property
     def needs(self) -> tuple[str, ...]:

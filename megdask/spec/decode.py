@@ -44,7 +44,7 @@ class TestSide(Spec):
     where: Where | None = None
     """The trials to test on."""
     align: str | None = None
-    """Column with the time that becomes 0."""
+    """Column of onsets that become time 0."""
     times: Times | None = None
     """`[start, stop]` in seconds."""
     target: str | None = None
@@ -62,15 +62,16 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
     kind: Literal["decode"] = "decode"
     """`decode`, the default."""
     target: str | Vector | None = None
-    """Column to decode; or a vector: a list of numeric columns, or these keys. Required without `words`."""
+    """The column to decode. For a vector target, a list of numeric columns, or these keys."""
     circular: PositiveFloat | None = None
     """The period of an angular target, such as 360."""
     words: Annotated[list[Word], Field(min_length=1)] | None = None
-    """`[{onset, label}, ...]`: single words as samples, in place of `target`."""
+    """In place of `target`, `[{onset, label}, ...]`: each word of a sentence becomes a sample."""
     classes: Annotated[list[str], Field(min_length=2)] | None = None
-    """Decode only these labels, such as two of the `words`, or these tags of `condition`."""
+    """Decode only these classes. For `condition`, they may be tags, as in MNE."""
     subjects: Literal["separate", "concatenate", "across"] = "separate"
-    """`separate` models; `concatenate` subjects side by side as features; or train `across` the others."""
+    """`separate`: a model for each subject. `concatenate`: one model, with all subjects' channels as its
+    features. `across`: train on the other subjects, and test on each."""
     recentre: bool = False
     """With `across`: first whiten each subject by its own mean covariance."""
     trials_per_class: PositiveInt | None = None
@@ -82,11 +83,12 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
     whiten: bool = False
     """Whiten the channels by the training fold's shrunk covariance, averaged over windows."""
     components: Components | None = None
-    """A number of principal components, or under 1 their share of the variance. For `csp`, its 4 filters."""
+    """Keep this many principal components; if under 1, this share of the variance. For `csp`, the number of
+    filters, by default 4."""
     model: ModelSpec = ModelSpec()
-    """The model; for a vector or an angle, by default `ridge`."""
+    """A model's name, or these keys. For a vector or an angle the default is `ridge`."""
     metrics: Annotated[list[Metric], OneOrMore, Field(min_length=1)] = ["rank_accuracy"]
-    """What to score. `r` and `r2` make it a regression. A vector takes `r`, and an angle `angular`."""
+    """`r` and `r2` make it a regression. The default for a vector is `r`, and for an angle `angular`."""
     contrast: str | None = None
     """For `binding`: column with the label that the true one should outrank."""
     pairwise: bool = False
@@ -94,15 +96,15 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
     generalize: bool = False
     """Test each window's model on every window."""
     subject_folds: bool = False
-    """Repeat with each subject left out of the concatenation."""
+    """With `concatenate`: also score with each subject left out in turn."""
     test: TestSide | None = None
-    """The test side, for cross-decoding."""
+    """Cross-decoding: test on other trials, times or labels. A key that is left out is as in training."""
     confusion: bool = False
-    """Also score each cell of the confusion matrix like a metric: with generalization and permutations."""
+    """Keep the confusion matrix at any size, and also give it at each test time and with p-values."""
     decisions: bool | None = None
-    """Keep each held-out `decision`; by default unless a subject has over 20 million."""
+    """Keep the held-out `decision` values. By default they are kept up to 20 million a subject."""
     patterns: bool = False
-    """Activation patterns."""
+    """Keep the activation patterns, which show the channels that carry the effect."""
     weights: bool = False
     """Keep `weight` and `intercept` in the recording's units, for `md.predict`."""
 

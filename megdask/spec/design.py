@@ -14,7 +14,7 @@ class CrossValidation(Spec):
     folds: Annotated[int, Field(ge=2)] | None = None
     """Stratified folds; by default 5, or fewer if a class is smaller."""
     repeats: int = Field(default=1, ge=1, le=1000)
-    """Number of random partitions to average over."""
+    """Repeat with this many random sets of folds, and average the scores."""
     column: str | None = None
     """Leave one value of this column out, such as a run."""
     leave_one_out: bool = False
@@ -48,13 +48,14 @@ class CrossValidatedSpec(AnalysisSpec):
     """Keys of every analysis that tests a model on held-out samples."""
 
     instances: PositiveInt | None = None
-    """Averages made per stimulus; by default single trials."""
+    """Average each stimulus's trials into this many samples. By default single trials are used."""
     average_test: bool | None = None
-    """Test on the mean of all trials of a held-out stimulus; by default so with `instances`."""
+    """Test on the mean of all trials of a held-out stimulus. By default true if `instances` is set."""
     cv: CrossValidation = CrossValidation()
-    """The folds."""
+    """Cross-validation: a number of folds, `leave-one-out`, or these keys."""
     blocks: str | None = "auto"
-    """Trials that stay together because they share drift: `auto`, a column, or `null`."""
+    """Guards against slow drift. `auto` examines the order of the labels; a column names blocks of trials
+    that no fold may split; `null` is for trials that were sorted after recording."""
 
     @property
     def tests_on_means(self) -> bool:

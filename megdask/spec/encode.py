@@ -29,7 +29,7 @@ class RidgeSpec(Spec):
     name: Literal["ridge"] = "ridge"
     """`ridge`, the only one."""
     alpha: Penalties = [1.0]
-    """The penalty. Of a list, each channel and window takes its best by nested cross-validation."""
+    """The penalty. A list is searched by nested cross-validation, for each channel and window."""
     inner_folds: int = Field(default=2, ge=2, le=100)
     """Folds of the nested search."""
 
@@ -51,15 +51,15 @@ class EncodeSpec(SignalKeys, CrossValidatedSpec):
     predictors: Annotated[
         dict[str, Vector], BeforeValidator(_named_sets), Field(min_length=1, max_length=MAX_SETS)
     ]
-    """`{name: set}`: what predicts the signal. Bare columns are a set each."""
+    """`{name: set}`: the sets of predictors. In a plain list of columns, each is a set."""
     model: RidgeSpec = RidgeSpec()
-    """The ridge."""
+    """The ridge regression."""
     metrics: Annotated[list[Metric], OneOrMore, Field(min_length=1)] = ["r"]
     """What to score. `two_vs_two` and `retrieval` need `pool`."""
     banded: bool = False
     """Search a penalty for each set of predictors: every combination of `model.alpha`."""
     unique: bool = False
-    """Also score and test what each set adds to the others: R² with all sets less R² without it."""
+    """Also score and test what each set adds to the others: R² with all sets minus R² without it."""
     pool: bool = False
     """One score for each ROI or centre, or for the whole head, in place of one for each channel."""
     confounds: Names | None = None

@@ -31,7 +31,7 @@ class ModelSpec(Spec):
     """A model: these keys, a bare name, or from Python a scikit-learn estimator."""
 
     name: Literal["logistic", "logistic_l1", "svm", "svm_l1", "ridge", "lda", "naive_bayes"] = "logistic"
-    """Which model."""
+    """The classifier, or `ridge` for a regression."""
     C: Penalties = [1.0]
     """Inverse penalty of the logistic and SVM models. A list is searched by nested cross-validation."""
     alpha: Penalties = [1.0]

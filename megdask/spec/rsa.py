@@ -107,15 +107,15 @@ class RsaSpec(SignalKeys, AnalysisSpec):
     compare: Literal["spearman", "pearson", "kendall", "tau_a", "rho_a"] = "spearman"
     """Similarity of two RDMs. `kendall` is tau-b."""
     subjects: Literal["average", "separate"] = "average"
-    """Compare the models with the mean RDM, or with each subject's."""
+    """`average` compares the models with the subjects' mean RDM, and `separate` with each subject's."""
     scale: Literal["channel_type", "whiten", "none"] = "channel_type"
-    """Put the channel types on one scale, whiten the noise, or keep the units."""
+    """`channel_type` puts the types on one scale, `whiten` whitens the noise, and `none` keeps the units."""
     partial: bool = False
     """Score each model given all the others."""
     noise_ceiling: bool = True
     """Bound the score that a true model could reach."""
     splits: int = Field(126, ge=1, le=10_000)
-    """Most splits of the repetitions for the ceiling; where there are more, a seeded sample of this many."""
+    """The ceiling splits the repetitions into halves in at most this many ways, chosen by `seed`."""
     contrasts: list[tuple[str, str]] = Field(default_factory=list)
     """`[[a, b], ...]`: test across subjects whether model a fits better than model b."""
     time_similarity: bool = False
@@ -127,9 +127,10 @@ class RsaSpec(SignalKeys, AnalysisSpec):
     resamples: int = Field(1000, ge=20, le=100_000)
     """Number of bootstrap samples for `intervals`."""
     blocks: Literal["auto"] | None = "auto"
-    """`auto` guards the test of a model that follows the recorded order; `null` if trials were sorted."""
+    """`auto` guards the tests against slow drift; `null` is for trials that were sorted after recording."""
     subject_rdms: bool | None = None
-    """Store each subject's RDMs. By default they, and the mean RDMs, are stored if they take up to 1 GiB."""
+    """`true` stores `rdm` and `mean_rdm` at any size, and `false` never stores `rdm`. By default each is
+    stored up to 1 GiB, at 8 bytes per distance."""
 
     @property
     def splits_trials(self) -> bool:

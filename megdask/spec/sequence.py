@@ -23,17 +23,17 @@ class SequenceSpec(AnalysisSpec):
     kind: Literal["sequence"] = "sequence"
     """`sequence`."""
     word_onsets: Annotated[list[float], OneOrMore, Field(min_length=1, max_length=MAX_WORDS)]
-    """The start of each word, in seconds."""
+    """The start of each word in seconds, rounded to the nearest sample."""
     word_duration: PositiveFloat
     """The length of each word's segment, in seconds."""
     model: Literal["hmm", "mixture"] = "hmm"
-    """States that follow one another, or that stand alone. The supervised `mixture` is naive Bayes."""
+    """In an `hmm` a state depends on the one before, and in a `mixture` it does not."""
     state_columns: Names | None = None
     """Supervised: for each word, the column that holds its state."""
     n_states: StateCount | list[StateCount] | None = None
-    """Unsupervised: a number of states, or a list of them, which becomes a dimension."""
+    """Unsupervised, in place of `state_columns`: a number of states. A list becomes a dimension."""
     target: str | None = None
-    """Column with each sentence's class, for the metric `accuracy`."""
+    """Column with each sentence's class, for the metric `accuracy`. Give this, `pairs` or both."""
     pairs: str | None = None
     """Column whose equal values mark a matching pair of sentences, for the metric `pair_rank`."""
     features: Annotated[list[Feature], OneOrMore, Field(min_length=1)] = ["raw"]

@@ -14,7 +14,7 @@ class Vector(Spec):
     """Numbers for each trial: these keys, one or more columns, a table's path, or from Python a DataFrame."""
 
     columns: Names | None = None
-    """Columns of the trials. One of numbers is one number; any other has a 0 or 1 for each category."""
+    """Columns of the trial table. Numbers are used as they are, and categories are one-hot coded."""
     categories: Names | None = None
     """Columns that are categories even if they hold numbers."""
     table: JobPath | None = None
@@ -22,7 +22,7 @@ class Vector(Spec):
     frame: Any = None
     """From Python: such a table as a DataFrame, with the stimuli as that column or as its index."""
     words: Names | None = None
-    """Columns whose words' mean vector is taken."""
+    """Columns of words, whose vectors are averaged."""
     vectors: JobPath | None = None
     """Word vectors in GloVe or word2vec text form, for `words`."""
 

@@ -12,12 +12,13 @@ from pydantic_core import to_jsonable_python
 import megdask as md
 from megdask.spec.analysis import AnalysisSpec
 from megdask.spec.base import Spec
+from megdask.spec.design import CrossValidatedSpec
 from megdask.spec.job import JobFile
 from megdask.spec.signal import SignalKeys
 from megdask.spec.signature import meaning, nested_spec
 from megdask.spec.sweep import KINDS, spec_class
 
-PAGE = Path(__file__).parents[2] / "docs" / "jobs.md"
+PAGE = Path(__file__).parents[2] / "docs" / "keys.md"
 MARK = "<!-- The rest is generated: python tests/spec/test_documented.py -->\n"
 
 
@@ -44,14 +45,18 @@ def rows(cls, prefix="", inherited=()):
 
 
 def tables():
-    sections = {"The file": rows(JobFile), "Every kind": rows(AnalysisSpec)}
-    sections["Every kind with a signal"] = rows(SignalKeys)
-    common = AnalysisSpec.model_fields | SignalKeys.model_fields
+    sections = {
+        "The file": rows(JobFile),
+        "Every kind but `contrast`": rows(AnalysisSpec),
+        "`decode`, `encode` and `rsa`": rows(SignalKeys),
+        "`decode` and `encode`": rows(CrossValidatedSpec, "", AnalysisSpec.model_fields),
+    }
+    common = CrossValidatedSpec.model_fields | SignalKeys.model_fields
     sections |= {
         f"`kind: {kind}`": rows(spec_class(kind), "", () if kind == "contrast" else common) for kind in KINDS
     }
     head = "| key | meaning | default |\n|---|---|---|\n"
-    return "".join(f"\n### {title}\n\n{head}" + "\n".join(lines) + "\n" for title, lines in sections.items())
+    return "".join(f"\n## {title}\n\n{head}" + "\n".join(lines) + "\n" for title, lines in sections.items())
 
 
 def test_every_key_is_in_the_manual():
