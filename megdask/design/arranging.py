@@ -6,7 +6,7 @@ from zlib import crc32
 import numpy as np
 
 from megdask.design.codes import codes, same_within
-from megdask.design.drift import REVISION, against_drift, needs_own_null
+from megdask.design.drift import REVISION, against_drift, needs_separate_nulls
 from megdask.design.equalize import absence_tells_class, equalize_absence
 from megdask.design.folds import Arrangement, shuffled
 from megdask.design.groups import in_groups
@@ -77,7 +77,7 @@ def _reason_to_part(segments: Segments, order: Order | None, options: Options) -
         personal = name and not same_within(values, segments.stimulus)
         if personal and same_within(values, segments.subject, segments.stimulus):
             return f"they saw them in different values of {name!r}"
-    if order and len(np.unique(segments.subject)) > 1 and needs_own_null(segments, order, options):
+    if order and len(np.unique(segments.subject)) > 1 and needs_separate_nulls(segments, order, options):
         return "their labels follow each one's own order of trials"
     return ""
 

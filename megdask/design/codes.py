@@ -57,7 +57,7 @@ def members(groups: np.ndarray) -> list[np.ndarray]:
     return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
 
 
-def in_order(names: np.ndarray | pd.Series) -> list[str]:
+def sorted_names(names: np.ndarray | pd.Series) -> list[str]:
     """The distinct names, sorted as numbers if they all are."""
     distinct = pd.Series(names).drop_duplicates().sort_values()
     values = pd.to_numeric(distinct, errors="coerce")

@@ -53,7 +53,7 @@ def against_drift(
     return chosen._replace(revision=REVISION)
 
 
-def needs_own_null(segments: Segments, order: Order, options: Options) -> bool:
+def needs_separate_nulls(segments: Segments, order: Order, options: Options) -> bool:
     """Whether subjects cannot share one null, but each alone has a sequence of labels to shift."""
     if (
         not (order.runs.certain or order.shares_certainly_change)

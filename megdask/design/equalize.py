@@ -26,7 +26,7 @@ def equalize(segments: Segments, options: Options, notes: list[str]) -> Segments
         return segments
     lots = generator((spec.seed,), Stream.EQUALIZING).random(segments.trial.max() + 1)[segments.trial]
     fewest = pd.Series(np.bincount(case)[case]).groupby([segments.subject, segments.side]).transform("min")
-    kept = _turns(lots, case) < fewest.to_numpy()
+    kept = _ranks_within(lots, case) < fewest.to_numpy()
     if not kept.all():
         trials = codes(segments.subject, segments.trial)
         counts = f"{fewest.min()}" + f" to {fewest.max()}, by subject" * bool(fewest.max() > fewest.min())
@@ -45,7 +45,7 @@ def limit_classes(segments: Segments, options: Options, notes: list[str]) -> Seg
     training = segments.take(segments.side == 0)
     classes = codes(training.subject, training.label * options.target.has_classes)
     _check_enough(training, classes, wanted)
-    surplus = _turns(_keeping_order(training, classes, options.spec.seed), classes) >= wanted
+    surplus = _ranks_within(_keeping_order(training, classes, options.spec.seed), classes) >= wanted
     segment = codes(segments.subject, segments.trial, segments.word)
     if surplus.any():
         notes.append(f"trials_per_class left out {surplus.sum():,} of {len(training):,} trials.")
@@ -56,13 +56,13 @@ def _keeping_order(segments: Segments, classes: np.ndarray, seed: int) -> np.nda
     """Trials are spread over all stimuli, unless classes have unequally many: that count would tell them."""
     rng, case = generator((seed,), Stream.TRIALS_PER_CLASS), codes(classes, segments.cases())
     stimulus_lots = rng.random(segments.stimulus.max() + 1)[segments.stimulus]
-    repetition = _turns(rng.random(segments.trial.max() + 1)[segments.trial], case)
+    repetition = _ranks_within(rng.random(segments.trial.max() + 1)[segments.trial], case)
     stimuli = pd.Series(np.bincount(classes[firsts(case)])[classes]).groupby(segments.subject)
     spread = (stimuli.transform("min") == stimuli.transform("max")).to_numpy()
     return np.lexsort((repetition, segments.word, stimulus_lots, repetition * spread)).argsort()
 
 
-def _turns(lots: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def _ranks_within(lots: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return pd.Series(lots).groupby(groups).rank(method="first").to_numpy(int) - 1
 
 
@@ -95,7 +95,9 @@ def equalize_absence(segments: Segments, options: Options, notes: list[str]) -> 
     shares = by_class.transform("mean").replace(0, np.nan).groupby([seen["subject"], seen["side"]])
     wanted = np.ceil(shares.transform("min") * by_class.transform("size") - 1e-9)
     lots = generator((options.spec.seed,), Stream.EQUAL_ABSENCE).random(len(seen)) - seen["trials"]
-    chosen = seen[_turns(lots.to_numpy(), by_class.ngroup().to_numpy()) < wanted].set_index(_CASE).index
+    chosen = (
+        seen[_ranks_within(lots.to_numpy(), by_class.ngroup().to_numpy()) < wanted].set_index(_CASE).index
+    )
     kept = pd.MultiIndex.from_arrays([getattr(segments, name) for name in _CASE]).isin(chosen)
     notes.append(
         f"Subjects lack more stimuli of some classes than of others, so equalize left out "

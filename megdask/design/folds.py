@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from megdask.design.codes import by_appearance, codes, firsts, in_order, most_common, same_within
+from megdask.design.codes import by_appearance, codes, firsts, most_common, same_within, sorted_names
 from megdask.design.nulls import Shuffles
 from megdask.design.options import Options
 from megdask.design.scheme import TRAIN_ONLY, Partition, RedrawnScheme, Scheme
@@ -54,7 +54,7 @@ def draw_folds(units: Units, options: Options, given: np.ndarray | None = None) 
         folds, free = np.arange(units.count), True
     elif cv.column or given is not None:
         values = units.of_units(segments.names.fold_values[segments.fold_value] if given is None else given)
-        folds = pd.Index(in_order(values)).get_indexer(values)
+        folds = pd.Index(sorted_names(values)).get_indexer(values)
         free = folds.max() + 1 == units.count
     else:
         folds, free = stratified_folds(classes, fold_count(units, options)), False

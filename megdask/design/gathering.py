@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from megdask.design.codes import in_order
+from megdask.design.codes import sorted_names
 from megdask.design.matching import classes_of_labels
 from megdask.design.options import Options, Target
 from megdask.design.segments import Names, Segments
@@ -180,7 +180,7 @@ def _segments(
 
 
 def _classes(labels: np.ndarray, side: np.ndarray, target: Target) -> list[str]:
-    classes = in_order(labels[side == 0])
+    classes = sorted_names(labels[side == 0])
     if len(classes) < 2:
         raise InputError(
             f"The chosen trials have one class only, {classes[0]!r}. Widen 'where' or change 'target'."

@@ -53,7 +53,7 @@ def _borrowed(
         if not known.any():
             continue
         offers = [
-            (_as_own(each.labels[side], each.has(side), by_item[known], numeric), each.has(side))
+            (_on_borrowers_scale(each.labels[side], each.has(side), by_item[known], numeric), each.has(side))
             for each in lenders
         ]
         offers.sort(key=lambda offer: _agreement(by_item, offer[0], known & offer[1], numeric))
@@ -62,7 +62,9 @@ def _borrowed(
     return LabelTable(labels, wanted, "subjects whose labels differ now share their permutations fully")
 
 
-def _as_own(labels: np.ndarray, known: np.ndarray, borrower: np.ndarray, numeric: bool) -> np.ndarray:
+def _on_borrowers_scale(
+    labels: np.ndarray, known: np.ndarray, borrower: np.ndarray, numeric: bool
+) -> np.ndarray:
     """Subjects use a scale differently, so a number becomes the borrower's number of the same rank."""
     if not (numeric and known.any()):
         return labels

@@ -3,16 +3,16 @@
 import os
 from pathlib import Path
 
-Place = str | os.PathLike[str]
+PathLike = str | os.PathLike[str]
 
 
 def report(
     results: object,
-    out: Place | None = None,
+    out: PathLike | None = None,
     *,
-    study: Place | None = None,
-    anatomy: Place | None = None,
-    figures: Place | None = None,
+    study: PathLike | None = None,
+    anatomy: PathLike | None = None,
+    figures: PathLike | None = None,
     format: str = "svg",
 ) -> Path:
     """Write a report of stored results, finished or not, and return its path.

@@ -21,13 +21,13 @@ from megdask.design.selection import (
 from megdask.errors import InputError
 from megdask.features.across import shared_features
 from megdask.features.spaces import select_features, usable_subjects
-from megdask.report import Place
+from megdask.report import PathLike
 from megdask.spec.analysis import AnalysisSpec
 from megdask.study.history import History
 from megdask.study.store import Study, Subject, open_study
 
 
-def find_study(store: Path, origins: Iterable[Mapping[str, Any]], given: Place | None) -> Study | None:
+def find_study(store: Path, origins: Iterable[Mapping[str, Any]], given: PathLike | None) -> Study | None:
     """The given study, the recorded one, or one beside the store; only ever with the results' fingerprint."""
     origins = list(origins)
     fingerprints = {origin.get("study_fingerprint") for origin in origins}

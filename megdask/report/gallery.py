@@ -11,7 +11,7 @@ import xarray as xr
 from megdask import figures
 from megdask.figures.scores import first_metric, other_dims
 from megdask.plan.axes import axis
-from megdask.report import Place
+from megdask.report import PathLike
 from megdask.report.details import BY_DIMENSION, BY_KIND
 from megdask.report.plates import Plate, any_significant, best, of_group, outlined, plate
 from megdask.results.combine import combine
@@ -37,7 +37,7 @@ class Gallery:
     sweep: Mapping[str, list]
     parts: Sequence[xr.Dataset]
     onsets: Callable[[xr.Dataset], Mapping[str, float]]
-    anatomy: Place | None
+    anatomy: PathLike | None
 
     def __iter__(self) -> Iterator[Plate]:
         begun = [part for part in self.parts if with_scores(part).score.notnull().any()]

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from megdask.analyses.audit import audit
 from megdask.errors import InputError, unknown
 from megdask.figures.canvas import offscreen
-from megdask.report import Place
+from megdask.report import PathLike
 from megdask.report.context import find_study, used_data, word_onsets
 from megdask.report.gallery import Gallery, Plate
 from megdask.report.keys import stored_spec
@@ -42,10 +42,10 @@ _UNUSED = ("decision", "selected", "confusion_null", "restart_state", "restart_t
 
 def write_report(
     given: Any,
-    out: Place | None,
-    study: Place | None,
-    anatomy: Place | None,
-    folder: Place | None,
+    out: PathLike | None,
+    study: PathLike | None,
+    anatomy: PathLike | None,
+    folder: PathLike | None,
     format: str,
 ) -> Path:
     results = _stored(given)
@@ -91,7 +91,7 @@ def _stored(given: Any) -> Results:
     return given if isinstance(given, Results) else Results(given)
 
 
-def _checked_out(store: Path, out: Place | None) -> Path:
+def _checked_out(store: Path, out: PathLike | None) -> Path:
     default = store.with_name("report.html" if store.stem == "results" else f"{store.stem}.html")
     path = Path(out).expanduser() if out else default
     if not path.parent.is_dir():
@@ -117,7 +117,7 @@ class _Files:
     format: str
 
     @classmethod
-    def checked(cls, folder: Place | None, format: str) -> "_Files | None":
+    def checked(cls, folder: PathLike | None, format: str) -> "_Files | None":
         if format not in FORMATS:
             raise unknown("format", format, FORMATS)
         if folder and Path(folder).expanduser().is_file():
@@ -136,7 +136,12 @@ def _is_from(attrs: dict, study: Study) -> bool:
 
 
 def _section(
-    results: Results, name: str, number: int, study: Study | None, anatomy: Place | None, files: _Files | None
+    results: Results,
+    name: str,
+    number: int,
+    study: Study | None,
+    anatomy: PathLike | None,
+    files: _Files | None,
 ) -> dict[str, Any]:
     swept = read_attrs(results.path / name).get("sweep", {})
     parts = list(results.combinations(name, without=_unused(results, name, bool(swept))))

@@ -96,11 +96,11 @@ def _aligned(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
     """Joining sorts names, which would give bands other neighbours."""
     aligned = xr.align(*parts, join="outer", fill_value=_fills(parts), copy=False)
     dims = {dim for part in parts for dim in part.indexes if part[dim].dtype.kind in "OU"}
-    orders = {dim: _in_order(dim, parts) for dim in dims if axis(dim).neighbours == "in order"}
+    orders = {dim: _merged_labels(dim, parts) for dim in dims if axis(dim).neighbours == "in order"}
     return [part.sel({dim: order for dim, order in orders.items() if dim in part.dims}) for part in aligned]
 
 
-def _in_order(dim: Hashable, parts: Sequence[xr.Dataset]) -> list[str]:
+def _merged_labels(dim: Hashable, parts: Sequence[xr.Dataset]) -> list[str]:
     """All labels, in the order of each combination; where those disagree, in the order of appearance."""
     before: dict[str, list[str]] = {}
     for labels in (part[dim].values.tolist() for part in parts if dim in part.dims):

@@ -74,5 +74,5 @@ def checksum_of(content: bytes) -> list[int]:
     return [len(content), zlib.crc32(content)]
 
 
-def digest(*parts: Any) -> str:
+def json_digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

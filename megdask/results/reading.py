@@ -11,7 +11,7 @@ import xarray as xr
 from megdask.errors import unknown
 from megdask.results.arrays import Damaged, StoredArray
 from megdask.results.combine import combine
-from megdask.results.places import Place
+from megdask.results.slots import Slot
 from megdask.results.store import analysis_names, store_attrs
 from megdask.results.subjects import ANALYSED
 from megdask.study.zarr_io import read_attrs
@@ -68,44 +68,44 @@ class Results(Mapping[str, xr.Dataset]):
         return Results(self.path, names or self._names)
 
     def completeness(self) -> dict[str, bool]:
-        return {name: all(_attrs(place).get("complete") for place in self.places(name)) for name in self}
+        return {name: all(_attrs(slot).get("complete") for slot in self.slots(name)) for name in self}
 
-    def places(self, name: str) -> list[Place]:
-        """The analysis's place, or those of its sweep's combinations."""
-        children = _attrs(Place(self.path, name)).get("groups", [""])
-        return [Place(self.path, name, child) for child in children]
+    def slots(self, name: str) -> list[Slot]:
+        """The analysis's slot, or those of its sweep's combinations."""
+        children = _attrs(Slot(self.path, name)).get("groups", [""])
+        return [Slot(self.path, name, child) for child in children]
 
     def groups(self, name: str) -> list[Path]:
-        """The folders of `places`. Each has its attributes."""
-        for place in self.places(name):
-            if not _attrs(place):
-                raise damaged_attrs(place.group)
-        return [place.current for place in self.places(name)]
+        """The folders of `slots`. Each has its attributes."""
+        for slot in self.slots(name):
+            if not _attrs(slot):
+                raise damaged_attrs(slot.group)
+        return [slot.current for slot in self.slots(name)]
 
     def combinations(self, name: str, without: Sequence[str] = ()) -> Iterator[xr.Dataset]:
         """Each combination of a sweep on its own axes; its attribute `combination` has the swept values."""
         if name not in self:
             raise KeyError(str(unknown("analysis", name, self)))
-        places = self.places(name)
-        read = partial(_read_group, LARGE / max(len(places), 1), without)
-        return (_steadily(partial(read, place), partial(_state, place)) for place in places)
+        slots = self.slots(name)
+        read = partial(_read_group, LARGE / max(len(slots), 1), without)
+        return (_steadily(partial(read, slot), partial(_state, slot)) for slot in slots)
 
     def _combined(self, name: str) -> xr.Dataset:
         datasets = list(self.combinations(name))
-        dataset = combine(_attrs(Place(self.path, name)).get("sweep", {}), datasets)
+        dataset = combine(_attrs(Slot(self.path, name)).get("sweep", {}), datasets)
         dataset.encoding = datasets[0].encoding
         return dataset
 
     def _state(self, name: str) -> object:
-        return [_state(place) for place in self.places(name)]
+        return [_state(slot) for slot in self.slots(name)]
 
     def _is_laid_out(self, name: str) -> bool:
         """A damaged analysis counts, so that it is named when it is opened."""
-        places = self.places(name)
-        if Place(self.path, name).is_vacant or not places:
+        slots = self.slots(name)
+        if Slot(self.path, name).is_vacant or not slots:
             return False
         # A run of format 1 that was killed while it described its arrays left no layout.
-        return all(attrs.get("layout") for attrs in map(_attrs, places) if attrs)
+        return all(attrs.get("layout") for attrs in map(_attrs, slots) if attrs)
 
 
 def damaged_attrs(group: Path) -> Damaged:
@@ -113,14 +113,14 @@ def damaged_attrs(group: Path) -> Damaged:
     return Damaged(group / "zarr.json", "compute this analysis anew with --overwrite (overwrite=True)")
 
 
-def _attrs(place: Place) -> dict[str, Any]:
+def _attrs(slot: Slot) -> dict[str, Any]:
     """Each of a swap's two renames may take the folder away just as it is read."""
-    return read_attrs(place.current) or read_attrs(place.current) or read_attrs(place.current)
+    return read_attrs(slot.current) or read_attrs(slot.current) or read_attrs(slot.current)
 
 
-def _state(place: Place) -> object:
-    attrs = _attrs(place)
-    return place.current, attrs.get("layout"), attrs.get("complete")
+def _state(slot: Slot) -> object:
+    attrs = _attrs(slot)
+    return slot.current, attrs.get("layout"), attrs.get("complete")
 
 
 def _steadily(read: Callable[[], Read], state: Callable[[], object]) -> Read:
@@ -137,10 +137,10 @@ def _steadily(read: Callable[[], Read], state: Callable[[], object]) -> Read:
                 return found
 
 
-def _read_group(large: float, without: Sequence[str], place: Place) -> xr.Dataset:
-    group = place.current
+def _read_group(large: float, without: Sequence[str], slot: Slot) -> xr.Dataset:
+    group = slot.current
     if not (attrs := read_attrs(group)):
-        raise damaged_attrs(place.group)
+        raise damaged_attrs(slot.group)
     arrays = open_arrays(group, attrs)
     coords = [name for name in arrays if is_coordinate(arrays[name], attrs)]
     known = attrs.get("basis", {}).get("labels", coords)
@@ -150,7 +150,7 @@ def _read_group(large: float, without: Sequence[str], place: Place) -> xr.Datase
         if name not in without
     }
     dataset = xr.Dataset(variables).set_coords([name for name in coords if name in variables])
-    dataset.encoding = whereabouts(place.root, attrs)
+    dataset.encoding = whereabouts(slot.root, attrs)
     return with_attrs(dataset, attrs)
 
 

@@ -142,7 +142,7 @@ def _observed(part: xr.Dataset, prefix: str) -> str | None:
 
 def _test(spec: AnalysisSpec, part: xr.Dataset, observed: str, prefix: str) -> xr.Dataset:
     stale = [f"{prefix}{group}{name}" for group in ("", "group_") for name in _OF_ONE_CORRECTION]
-    part, order = part.drop_vars(stale, errors="ignore"), _in_order(part[observed].dims)
+    part, order = part.drop_vars(stale, errors="ignore"), _neighbour_dims_last(part[observed].dims)
     robust = "subject_fold_score" if not prefix and "subject_fold_score" in part else None
     names = {"observed": observed, "null": f"{prefix}null", "prefix": prefix}
     stages = inference_stages(spec, part, order, np.nan, robust=robust, **names)
@@ -159,7 +159,7 @@ def _test(spec: AnalysisSpec, part: xr.Dataset, observed: str, prefix: str) -> x
     return part
 
 
-def _in_order(dims: Sequence[Any]) -> tuple[str, ...]:
+def _neighbour_dims_last(dims: Sequence[Any]) -> tuple[str, ...]:
     """Clusters reach along the last dimensions, however the result was transposed."""
     last = ordered(neighbour_dims(dims))
     return (*(dim for dim in dims if dim not in last), *last)

@@ -8,8 +8,8 @@ from megdask.errors import InputError
 from megdask.plan.stages import Plan
 from megdask.results import store
 from megdask.results.arrays import Damaged
-from megdask.results.places import Place
 from megdask.results.reading import damaged_attrs
+from megdask.results.slots import Slot
 from megdask.runtime import needs, provenance
 from megdask.runtime.blocks import task_seconds
 from megdask.runtime.earlier import Earlier, Planner
@@ -57,9 +57,9 @@ class Batch:
     def _result(self, name: str, combination: dict, spec: AnalysisSpec) -> Result:
         plan = self._plan(name, combination, spec)
         if not combination:
-            return Result(Place(self.root, name), spec, plan, self._origin)
-        place = Place(self.root, name, _child_name(combination))
-        return Result(place, spec, plan, {**self._origin, "combination": combination})
+            return Result(Slot(self.root, name), spec, plan, self._origin)
+        slot = Slot(self.root, name, _child_name(combination))
+        return Result(slot, spec, plan, {**self._origin, "combination": combination})
 
     def _plan(self, name: str, combination: Mapping[str, Any], spec: AnalysisSpec) -> Plan:
         try:
@@ -80,14 +80,14 @@ class Batch:
         """Refuse to discard fits, or to mix them with ones that were made differently."""
         known = {name.casefold(): name for name in store.analysis_names(self.root)}
         for analysis in self.analyses:
-            name, place = analysis.name, Place(self.root, analysis.name)
+            name, slot = analysis.name, Slot(self.root, analysis.name)
             if known.get(name.casefold(), name) != name:
                 raise InputError(f"{self.root} has an analysis {known[name.casefold()]!r}; rename {name!r}.")
-            if place.is_vacant:
+            if slot.is_vacant:
                 continue
             if name.casefold() not in known:
                 raise InputError(
-                    f"{place.group} is not one of megdask's results. Move it, or rename the analysis."
+                    f"{slot.group} is not one of megdask's results. Move it, or rename the analysis."
                 )
             if not self._discards(analysis) and (changed := self._changes(analysis)):
                 raise InputError(
@@ -99,17 +99,17 @@ class Batch:
         return self.overwrite and not analysis.only_needed
 
     def _changes(self, analysis: Analysis) -> list[str]:
-        stored = _stored(Place(self.root, analysis.name))
+        stored = _stored(Slot(self.root, analysis.name))
         if needs.needs_of(*analysis.specs) and needs.is_derived(self.root, analysis.name):
             return []
         before, after = sorted(stored.get("sweep", {})), sorted(analysis.sweep)
         if before != after:
             return [f"the swept keys were {before} and are now {after}"]
         for result in self.of(analysis):
-            stored = {} if result.place.is_vacant else _stored(result.place)
+            stored = {} if result.slot.is_vacant else _stored(result.slot)
             if not stored.get("layout") or result.is_stored_as(stored):
                 continue
-            _, changed = self._compare(result, result.place.current, stored)
+            _, changed = self._compare(result, result.slot.current, stored)
             if changed:
                 return changed
         return []
@@ -138,7 +138,7 @@ class Batch:
         seconds = task_seconds(sum(result.seconds for result in self.of(*phase)), threads)
         for analysis in phase:
             for result in self.of(analysis):
-                stored = {} if self._discards(analysis) else read_attrs(result.place.current)
+                stored = {} if self._discards(analysis) else read_attrs(result.slot.current)
                 if result.is_stored_as(stored):
                     result.resume(stored)
                 else:
@@ -147,7 +147,7 @@ class Batch:
 
     def _earlier(self, result: Result) -> list[Earlier]:
         """The stored groups whose fits hold for a result, the current one first."""
-        stored = {group: read_attrs(group) for group in (result.place.current, *result.place.set_aside())}
+        stored = {group: read_attrs(group) for group in (result.slot.current, *result.slot.set_aside())}
         compared = [
             self._compare(result, group, attrs) for group, attrs in stored.items() if attrs.get("layout")
         ]
@@ -158,9 +158,9 @@ class Batch:
         store.remove_leftovers(self.root)
         store.mark_root(self.root, [analysis.name for analysis in self.analyses])
         for analysis in phase:
-            Place(self.root, analysis.name).recover()
+            Slot(self.root, analysis.name).recover()
         for result in self.of(*phase):
-            result.place.recover()
+            result.slot.recover()
         self._survey(phase)
         needs.outdate_readers(self.root, [analysis.name for analysis in phase if self._is_changing(analysis)])
         for analysis in phase:
@@ -173,27 +173,27 @@ class Batch:
         return swept != analysis.sweep or any(result.is_new for result in self.of(analysis))
 
     def _lay_out(self, analysis: Analysis) -> None:
-        place, results = Place(self.root, analysis.name), self.of(analysis)
-        stored = read_attrs(place.group)
+        slot, results = Slot(self.root, analysis.name), self.of(analysis)
+        stored = read_attrs(slot.group)
         discards = self._discards(analysis) or (
             needs.needs_of(*analysis.specs) and all(r.is_new for r in results)
         )
         sweep = {"format_version": FORMAT_VERSIONS["results"], "sweep": analysis.sweep, "groups": []}
         if analysis.sweep and (discards or not stored):
-            store.write_attrs(place.staged, sweep)
-            place.swap()
+            store.write_attrs(slot.staged, sweep)
+            slot.swap()
         for result in results:
             result.lay_out()
         if analysis.sweep:
-            store.write_attrs(place.group, sweep | {"groups": [result.place.child for result in results]})
+            store.write_attrs(slot.group, sweep | {"groups": [result.slot.child for result in results]})
         if discards:
-            place.discard_earlier()
+            slot.discard_earlier()
 
 
-def _stored(place: Place) -> dict[str, Any]:
-    if not store.is_result(place.current):
-        raise damaged_attrs(place.group)
-    return read_attrs(place.current)
+def _stored(slot: Slot) -> dict[str, Any]:
+    if not store.is_result(slot.current):
+        raise damaged_attrs(slot.group)
+    return read_attrs(slot.current)
 
 
 def _child_name(combination: Mapping[str, object]) -> str:

@@ -70,5 +70,5 @@ def _most_telling(nodes: Sequence[Node]) -> tuple[list[Node], list[Node]]:
     for node in stages:
         by_kind.setdefault((type(node.result.spec), node.name), node)
         by_analysis.setdefault((node.result.name, node.name), node)
-    in_order = list(dict.fromkeys([*by_kind.values(), *by_analysis.values(), *stages]))
-    return in_order[: len(by_kind)], in_order[len(by_kind) :]
+    ranked = list(dict.fromkeys([*by_kind.values(), *by_analysis.values(), *stages]))
+    return ranked[: len(by_kind)], ranked[len(by_kind) :]

@@ -31,13 +31,13 @@ class _Chunk(NamedTuple):
     seconds: float
 
 
-class Source:
+class Donor:
     """An earlier group's variables, found by their labels. Along `padded` dimensions it may lack some."""
 
     def __init__(self, earlier: Earlier, labels: Labels, padded: Sequence[str]) -> None:
         self.earlier, self._padded = earlier, padded
-        self._places = {
-            dim: _places(earlier.labels[dim], labels[dim]) for dim in earlier.labels if dim in labels
+        self._old_positions = {
+            dim: _old_positions(earlier.labels[dim], labels[dim]) for dim in earlier.labels if dim in labels
         }
         self._vouched = _vouched_chunks(earlier.folder)
         self._checked: dict[tuple[str, Position], _Chunk | None] = {}
@@ -76,8 +76,8 @@ class Source:
 
     def _chunks_under(self, name: str, region: Region) -> Iterator[_Chunk | None]:
         array = self.earlier.arrays[name]
-        for dim, places in zip(array.dims, self._wanted(array, region), strict=True):
-            if dim not in (GROWING, *self._padded) and _NOWHERE in places:
+        for dim, positions in zip(array.dims, self._wanted(array, region), strict=True):
+            if dim not in (GROWING, *self._padded) and _NOWHERE in positions:
                 yield None
                 return
         yield from (self._chunk(name, position) for position in self._positions(array, region))
@@ -90,7 +90,7 @@ class Source:
 
     def _wanted(self, array: StoredArray, region: Region) -> list[np.ndarray]:
         """Along each dimension, where the region's cells lie in the earlier array."""
-        return [self._places[dim][region.get(dim, slice(None))] for dim in array.dims]
+        return [self._old_positions[dim][region.get(dim, slice(None))] for dim in array.dims]
 
     def _positions(self, array: StoredArray, region: Region) -> Iterator[Position]:
         wanted = zip(self._wanted(array, region), array.chunks, strict=True)
@@ -126,28 +126,28 @@ class Source:
 class Offer:
     """A block that need not be computed, or only from `marker["filled"]` on."""
 
-    source: Source
+    donor: Donor
     marker: Marker
 
     def accept(self, grid: Grid, index: Index) -> Marker:
         """Write the block's chunks into the grid's folder, and return their marker."""
         paths = grid.chunk_paths(index)
         for (name, array), path in zip(grid.arrays.items(), paths, strict=True):
-            self.source.carry(name, grid.region(index), array.chunk, path)
+            self.donor.carry(name, grid.region(index), array.chunk, path)
         return {"stamp": grid.stamp, **self.marker, "chunks": [checksum(path) for path in paths]}
 
 
-def best_offers(grid: Grid, sources: Sequence[Source]) -> dict[Index, Offer]:
-    """For each block that some source has, the one with the most permutations."""
+def best_offers(grid: Grid, donors: Sequence[Donor]) -> dict[Index, Offer]:
+    """For each block that some donor has, the one with the most permutations."""
     best = {}
-    for index in grid if sources else ():
-        offers = [Offer(source, marker) for source in sources if (marker := source.offer(grid, index))]
+    for index in grid if donors else ():
+        offers = [Offer(donor, marker) for donor in donors if (marker := donor.offer(grid, index))]
         if offers:
             best[index] = max(offers, key=lambda offer: offer.marker["filled"] or 0)
     return best
 
 
-def _places(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+def _old_positions(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     """Where each new label was. Floats are never free to change, but may differ in their last digits."""
     if len(old) == len(new) and (old.dtype.kind == "f" or np.array_equal(old, new)):
         return np.arange(len(new))

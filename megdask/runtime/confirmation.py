@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from megdask.errors import InputError
-from megdask.results.files import digest
+from megdask.results.files import json_digest
 from megdask.results.reading import Results
 from megdask.runtime import provenance
 from megdask.runtime.batch import Batch
@@ -43,7 +43,7 @@ def plan_confirmation(
         result.attrs["confirms"] = {
             "results": str(explored.path),
             "study_fingerprint": attrs["study_fingerprint"],
-            "spec_digest": digest(attrs["spec"], attrs["files"]),
+            "spec_digest": json_digest(attrs["spec"], attrs["files"]),
             "unchanged": (keys, attrs["files"]) == (result.attrs["spec"], result.attrs["files"]),
             "shared_subjects": provenance.count_shared_subjects(attrs, result.attrs),
         }

@@ -11,12 +11,12 @@ from megdask.plan.reuse import Reuse, content_digest
 from megdask.plan.stages import Plan, Stage
 from megdask.results import store
 from megdask.results.arrays import Damaged, create_array, write_label
-from megdask.results.files import checksum, digest, write_json
-from megdask.results.places import Place
+from megdask.results.files import checksum, json_digest, write_json
 from megdask.results.reading import open_arrays
+from megdask.results.slots import Slot
 from megdask.runtime import changes, provenance
 from megdask.runtime.blocks import cut
-from megdask.runtime.carrying import Source, best_offers
+from megdask.runtime.carrying import Donor, best_offers
 from megdask.runtime.earlier import Earlier
 from megdask.runtime.grid import Array, Grid
 from megdask.runtime.state import StageState
@@ -27,8 +27,8 @@ from megdask.study.zarr_io import FORMAT_VERSIONS, read_attrs
 class Result:
     """An analysis, or one combination of its sweep. Nothing is written before `lay_out`."""
 
-    def __init__(self, place: Place, spec: AnalysisSpec, plan: Plan, attrs: Mapping[str, Any]) -> None:
-        self.place, self.name, self.folder, self.spec = place, place.name, place.group, spec
+    def __init__(self, slot: Slot, spec: AnalysisSpec, plan: Plan, attrs: Mapping[str, Any]) -> None:
+        self.slot, self.name, self.folder, self.spec = slot, slot.name, slot.group, spec
         self.stages: list[StageState] = []
         self.is_new = True
         """Whether the group is made anew. Else the stored one was made from the same, and is resumed."""
@@ -65,7 +65,7 @@ class Result:
             [(name, label.dims, label.values, label.attrs) for name, label in labels.items()],
             [(stage.name, stage.writes, stage.split) for stage in self.plan.stages],
         )
-        return digest(attrs["format_version"], keys, attrs["identity"], attrs["basis"], layout)
+        return json_digest(attrs["format_version"], keys, attrs["identity"], attrs["basis"], layout)
 
     @property
     def reuse(self) -> Reuse:
@@ -112,16 +112,16 @@ class Result:
         self.is_new, self.stages = True, []
         self.attrs["layout"] = uuid.uuid4().hex
         labels, reuse = changes.dimension_labels(self.plan.labels), self.reuse
-        sources = [Source(group, labels, reuse.padded) for group in earlier]
+        donors = [Donor(group, labels, reuse.padded) for group in earlier]
         for stage in self.plan.stages:
-            usable = [source for source in sources if source.earlier.can_give(stage, self.plan, reuse)]
+            usable = [donor for donor in donors if donor.earlier.can_give(stage, self.plan, reuse)]
             usable = usable if changes.is_fitted(stage) else []
-            block = self._block(stage, task_seconds, [source.earlier for source in usable])
+            block = self._block(stage, task_seconds, [donor.earlier for donor in usable])
             grid = self._grid(stage, block)
             offers = best_offers(grid, usable)
             self._add(StageState(stage, grid, {index: offers[index].marker for index in offers}, offers))
         self.attrs["blocks"] = {state.stage.name: state.grid.block for state in self.stages}
-        used = {offer.source.earlier for state in self.stages for offer in state.offers.values()}
+        used = {offer.donor.earlier for state in self.stages for offer in state.offers.values()}
         self._credit(*(group.attrs for group in earlier if group in used))
 
     def _block(self, stage: Stage, task_seconds: float, earlier: list[Earlier]) -> dict[str, int]:
@@ -166,7 +166,7 @@ class Result:
             self._repair(read_attrs(self.folder))
 
     def _succeed(self) -> None:
-        staged = self.place.staged
+        staged = self.slot.staged
         self._describe(staged)
         for state in self.stages:
             grid = replace(state.grid, folder=staged)
@@ -175,7 +175,7 @@ class Result:
                 write_json(grid.marker_path(index), state.markers[index])
             state.offers = {}
         self._save(staged)
-        self.place.swap()
+        self.slot.swap()
 
     def _repair(self, stored: Mapping[str, Any]) -> None:
         """Blank what will be redone, and describe the arrays again if that is needed."""
@@ -221,9 +221,9 @@ class Result:
     def finish(self) -> None:
         self.attrs |= {"complete": True, "seconds": sum(state.grid.seconds() for state in self.stages)}
         self._save(self.folder)
-        for group in self.place.set_aside():
+        for group in self.slot.set_aside():
             if self._replaces(group):
-                store.discard(self.place.root, group)
+                store.discard(self.slot.root, group)
 
     def _replaces(self, group: Path) -> bool:
         attrs = read_attrs(group)

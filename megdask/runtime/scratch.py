@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from megdask.errors import InputError
-from megdask.results.files import checksum, digest, partial_path, read_json, refresh
+from megdask.results.files import checksum, json_digest, partial_path, read_json, refresh
 
 _STAGING = ".staging"
 _REMOVAL_PAUSES = (0.0, 0.1, 0.5, 2.0, 0.0)
@@ -82,7 +82,7 @@ class Scratch:
             path.unlink(missing_ok=True)
 
     def path(self, key: str) -> Path:
-        return self.folder / digest(key)
+        return self.folder / json_digest(key)
 
     def marker(self, key: str) -> Path:
         return self.path(key).with_suffix(".done")

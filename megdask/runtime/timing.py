@@ -13,7 +13,7 @@ from numba.core.event import TimingListener, install_listener
 
 from megdask.numerics.pace import Stopwatch
 from megdask.plan.stages import Preparation, Region, Stage, Workspace
-from megdask.results.files import digest
+from megdask.results.files import json_digest
 from megdask.runtime.result import Result
 from megdask.runtime.state import StageState
 from megdask.runtime.temporary import TemporaryFolder
@@ -104,12 +104,12 @@ class Timer:
 
     def prepare(self, key: str, result: Result) -> Path:
         """A preparation's file, made on first use. After the first few, another subject's stands in."""
-        path, preparation = self._folder.path / digest(key), self._preparations[key]
+        path, preparation = self._folder.path / json_digest(key), self._preparations[key]
         if key in self.prepared:
             return path
         if sum(self.prepared.values()) > _PREPARATION_PATIENCE and (other := self._most_alike(preparation)):
             self._has_stand_ins = True
-            return self._folder.path / digest(other.key)
+            return self._folder.path / json_digest(other.key)
         if self.seconds_left < 0:
             raise Untimed
         self.prepared[key], _ = self._time(

@@ -19,7 +19,7 @@ from megdask.spec.where import Where
 MAX_PERMUTATIONS = 1_000_000
 
 
-def _in_order(span: tuple) -> tuple:
+def _start_before_stop(span: tuple) -> tuple:
     if None not in span and span[0] > span[1]:
         raise ValueError(f"the start {span[0]} lies after the stop {span[1]}; write [start, stop].")
     return span
@@ -35,9 +35,9 @@ def _truth(value: Any) -> Any:
     return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
 
 
-Span = Annotated[tuple[float, float], BeforeValidator(_two_ends), AfterValidator(_in_order)]
+Span = Annotated[tuple[float, float], BeforeValidator(_two_ends), AfterValidator(_start_before_stop)]
 _End = Annotated[float | None, BeforeValidator(lambda end: None if str(end) in NULLS else end)]
-Times = Annotated[tuple[_End, _End], BeforeValidator(_two_ends), AfterValidator(_in_order)]
+Times = Annotated[tuple[_End, _End], BeforeValidator(_two_ends), AfterValidator(_start_before_stop)]
 Names = Annotated[list[str], OneOrMore, Field(min_length=1)]
 
 

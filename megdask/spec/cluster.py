@@ -44,7 +44,7 @@ def _one_word(text: str) -> str:
 
 Walltime = Annotated[str, BeforeValidator(_long_enough)]
 Size = Annotated[str, BeforeValidator(_with_unit)]
-Word = Annotated[str, AfterValidator(_one_word)]
+OneWord = Annotated[str, AfterValidator(_one_word)]
 Lines = Annotated[list[str], OneOrMore]
 Cores = Annotated[int, Field(ge=1, le=MAX_CORES)]
 Port = Annotated[int, Field(ge=0, le=65535)]
@@ -100,7 +100,7 @@ class DriverSpec(Spec):
     """Its memory."""
     walltime: Walltime | None = None
     """Its time limit; by default the workers'."""
-    queue: Word | None = None
+    queue: OneWord | None = None
     """Its queue; by default the workers'."""
     resource_spec: str | None = None
     """Its resources under PBS or SGE; by default the workers'."""
@@ -125,15 +125,15 @@ class BatchSpec(Spec):
     """Memory per job, with its unit."""
     walltime: Walltime | None = None
     """Time limit per job, `HH:MM:SS` or `D-HH:MM:SS`."""
-    queue: Word | None = None
+    queue: OneWord | None = None
     """Queue or partition."""
-    account: Word | None = None
+    account: OneWord | None = None
     """Account to charge (Slurm, PBS)."""
-    project: Word | None = None
+    project: OneWord | None = None
     """Project to charge (SGE, LSF)."""
     processes: Cores | None = None
     """Worker processes per job; by default one per core."""
-    interface: Word | None = None
+    interface: OneWord | None = None
     """Network interface of the workers, and of the scheduler unless `scheduler_options` names another."""
     scheduler_options: dict[Literal["interface", "host", "port", "contact_address", "worker_ttl"], str] = {}
     """Where the Dask scheduler listens."""
@@ -141,7 +141,7 @@ class BatchSpec(Spec):
     """Port of the dashboard, on loopback. If it is taken, a free one is used."""
     poll_seconds: float = Field(60, ge=1, le=3600)
     """Seconds between looks at the queue. After a job has come or gone, the first is a sixth of that away."""
-    job_name: Word = "megdask"
+    job_name: OneWord = "megdask"
     """Start of the jobs' name in the queue."""
     job_script_prologue: Lines | None = None
     """Shell lines that run first in each job, such as `module load python`."""

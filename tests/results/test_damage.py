@@ -14,7 +14,7 @@ import xarray as xr
 
 import megdask as md
 from megdask.results import reading
-from megdask.results.places import Place
+from megdask.results.slots import Slot
 from megdask.study import handles, writer
 from tests.formats.archives import unpack
 from tests.runtime.test_reuse import KEYS, recording
@@ -167,7 +167,7 @@ def test_a_reader_starts_over_when_its_result_is_replaced(made, tmp_path, monkey
 def test_a_run_killed_between_its_two_renames_loses_nothing(made, tmp_path):
     out = tmp_path / "results.zarr"
     first = md.decode(made / "study.zarr", **KEYS, output=out)
-    place = Place(out, "decode")
+    place = Slot(out, "decode")
     place.staged.parent.mkdir(parents=True, exist_ok=True)
     place.group.rename(place.staged)
     assert md.open_results(out)["decode"].identical(first)

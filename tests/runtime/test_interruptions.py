@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import megdask as md
-from megdask.results.places import Place
+from megdask.results.slots import Slot
 from megdask.runtime import status
 from megdask.runtime.status import read_status
 from tests.runtime import toy
@@ -47,7 +47,7 @@ def markers(out):
 
 def fitted(out):
     """When each finished chunk of the stage `fit` was written."""
-    done = Place(out, "a").current.glob("positive/done.*")
+    done = Slot(out, "a").current.glob("positive/done.*")
     return {path.name: path.with_name(path.name.replace("done", "c")).stat().st_mtime_ns for path in done}
 
 

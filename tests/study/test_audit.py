@@ -8,7 +8,7 @@ from scipy.stats import contingency
 
 import megdask as md
 from megdask.design.selection import select_trials
-from megdask.study.audit.attributes import Design, cramers_v
+from megdask.study.audit.attributes import Attributes, cramers_v
 from megdask.study.audit.design import attribute_findings, target_findings
 from megdask.study.audit.numbers import rank_association
 
@@ -24,7 +24,7 @@ def noise(trials=40, channels=6, seed=0):
 
 
 def said_of(**columns):
-    design = Design({"01": pd.DataFrame(columns)}, None)
+    design = Attributes({"01": pd.DataFrame(columns)}, None)
     return " ".join(attribute_findings(design, design.attributes["y"]))
 
 

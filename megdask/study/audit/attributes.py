@@ -56,7 +56,7 @@ def cramers_v(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
     return float(v), float(chdtrc(np.prod(np.subtract(counts.shape, 1)), chi2))
 
 
-class Design:
+class Attributes:
     """The chosen trials of all subjects, with the columns that can be attributes.
 
     Identifiers and constants are left out, and measurements are cut into quartiles.

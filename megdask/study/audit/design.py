@@ -9,7 +9,14 @@ import pandas as pd
 
 from megdask.errors import listing
 from megdask.study.audit.advice import confounds_advice
-from megdask.study.audit.attributes import RUN_COLUMNS, SIGNIFICANT, Association, Attribute, Design, cramers_v
+from megdask.study.audit.attributes import (
+    RUN_COLUMNS,
+    SIGNIFICANT,
+    Association,
+    Attribute,
+    Attributes,
+    cramers_v,
+)
 from megdask.study.audit.numbers import number_findings
 from megdask.study.store import Study
 
@@ -28,16 +35,16 @@ def target_findings(study: Study, tables: Mapping[str, pd.DataFrame], target: st
     return [*found, *association_findings(design, pairs, target)]
 
 
-def design_of(study: Study, tables: Mapping[str, pd.DataFrame], target: str | None) -> Design:
+def design_of(study: Study, tables: Mapping[str, pd.DataFrame], target: str | None) -> Attributes:
     """Without the participants' columns, which describe no trial."""
     of_trials = {}
     for name, table in tables.items():
         of_subject = set(study.subjects[name].history.columns_from("participants")) - {target}
         of_trials[name] = table.drop(columns=list(of_subject), errors="ignore")
-    return Design(of_trials, study.stimulus)
+    return Attributes(of_trials, study.stimulus)
 
 
-def _associations_with(design: Design, target: Attribute) -> list[Association]:
+def _associations_with(design: Attributes, target: Attribute) -> list[Association]:
     """With one of each group of attributes that divide the trials alike."""
     others = [name for name, twins in design.distinct().items() if target.name not in (name, *twins)]
     is_compared = len(others) < len(design.distinct())
@@ -45,7 +52,7 @@ def _associations_with(design: Design, target: Attribute) -> list[Association]:
 
 
 def association_findings(
-    design: Design, associations: list[Association], target: str | None = None
+    design: Attributes, associations: list[Association], target: str | None = None
 ) -> Iterator[str]:
     """Strong associations, and those that are clearly stronger within a level of a third attribute.
 
@@ -80,14 +87,14 @@ def association_findings(
         yield from number_findings(design, target, named)
 
 
-def attribute_findings(design: Design, attribute: Attribute) -> Iterator[str]:
+def attribute_findings(design: Attributes, attribute: Attribute) -> Iterator[str]:
     if attribute.name in RUN_COLUMNS:
         return
     for check in (_spellings, _rare_classes, _run_confounds, _order_confounds):
         yield from check(design, attribute)
 
 
-def _spellings(design: Design, attribute: Attribute) -> Iterator[str]:
+def _spellings(design: Attributes, attribute: Attribute) -> Iterator[str]:
     spellings: dict[str, list[str]] = {}
     for level in attribute.levels:
         plain = re.sub(r"(?<=\w)[.,;]$", "", unicodedata.normalize("NFKC", level).casefold())
@@ -97,7 +104,7 @@ def _spellings(design: Design, attribute: Attribute) -> Iterator[str]:
             yield f"{attribute.name!r} has the values {listing(alike)}, which count as different classes."
 
 
-def _rare_classes(design: Design, attribute: Attribute) -> Iterator[str]:
+def _rare_classes(design: Attributes, attribute: Attribute) -> Iterator[str]:
     if attribute.binned or (attribute.of_stimulus and attribute.name == design.stimulus):
         return
     counts = design.counts(attribute).stack()
@@ -108,12 +115,12 @@ def _rare_classes(design: Design, attribute: Attribute) -> Iterator[str]:
         yield f"{attribute.name!r} has classes of fewer than {FEW_TRIALS} trials: {named}{rest}."
 
 
-def _associated_subjects(design: Design, attribute: Attribute, other: np.ndarray) -> dict[str, float]:
+def _associated_subjects(design: Attributes, attribute: Attribute, other: np.ndarray) -> dict[str, float]:
     tests = {name: cramers_v(attribute.codes[rows], other[rows]) for name, rows in design.rows.items()}
     return {name: v for name, (v, p) in tests.items() if p < SIGNIFICANT / len(tests)}
 
 
-def _run_confounds(design: Design, attribute: Attribute) -> Iterator[str]:
+def _run_confounds(design: Attributes, attribute: Attribute) -> Iterator[str]:
     for run in (design.attributes[name] for name in RUN_COLUMNS if name in design.attributes):
         if found := _associated_subjects(design, attribute, run.codes):
             yield (
@@ -122,7 +129,7 @@ def _run_confounds(design: Design, attribute: Attribute) -> Iterator[str]:
             )
 
 
-def _order_confounds(design: Design, attribute: Attribute) -> Iterator[str]:
+def _order_confounds(design: Attributes, attribute: Attribute) -> Iterator[str]:
     lengths = [rows.stop - rows.start for rows in design.rows.values()]
     quarters = np.concatenate([np.arange(n) * _QUARTERS // n for n in lengths])
     drifting = _associated_subjects(design, attribute, quarters)

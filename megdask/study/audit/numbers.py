@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from megdask.study.audit.advice import confounds_advice
-from megdask.study.audit.attributes import RUN_COLUMNS, SIGNIFICANT, STRONG, Design
+from megdask.study.audit.attributes import RUN_COLUMNS, SIGNIFICANT, STRONG, Attributes
 
 _FEWEST = 4
 
@@ -32,7 +32,7 @@ def rank_association(target: pd.Series, other: pd.Series) -> tuple[float, float]
     return np.sqrt(max(beyond_chance, 0)), special.chdtrc(classes - 1, (count - 1) * explained)
 
 
-def number_findings(design: Design, target: str, named: Collection[str]) -> Iterator[str]:
+def number_findings(design: Attributes, target: str, named: Collection[str]) -> Iterator[str]:
     """The columns that predict the target, other than those already `named`."""
     strengths = {}
     for name in design.table.columns.difference([target, *named], sort=False):

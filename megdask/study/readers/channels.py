@@ -10,18 +10,18 @@ import numpy as np
 from megdask.study.scan import Steps
 from megdask.study.sensors import amended, from_info, types_by_name
 
-Recording: TypeAlias = "mne.BaseEpochs | mne.io.BaseRaw"
+MneRecording: TypeAlias = "mne.BaseEpochs | mne.io.BaseRaw"
 _BLOCK_VALUES = 2**20
 
 
-def sharing_samples(recording: Recording) -> Recording:
+def sharing_samples(recording: MneRecording) -> MneRecording:
     """A copy whose channels can be described anew, and whose samples must be left alone."""
     twin = copy.copy(recording)
     twin.info = recording.info.copy()
     return twin
 
 
-def true_types(recording: Recording, stated: Mapping[str, str], by_shape: bool) -> dict[str, str]:
+def true_types(recording: MneRecording, stated: Mapping[str, str], by_shape: bool) -> dict[str, str]:
     """The types of supposed data channels that their names, or their steps, give away."""
     sensors = from_info(recording.info)
     sensors = amended(sensors, {name: kind for name, kind in stated.items() if name in sensors.names}, ())
@@ -36,7 +36,7 @@ def true_types(recording: Recording, stated: Mapping[str, str], by_shape: bool) 
     return types | dict.fromkeys(steps.triggers(), "stim")
 
 
-def _blocks(recording: Recording) -> Iterator[np.ndarray]:
+def _blocks(recording: MneRecording) -> Iterator[np.ndarray]:
     channels = len(recording.ch_names)
     if isinstance(recording, mne.io.BaseRaw):
         length = max(_BLOCK_VALUES // channels, round(10 * recording.info["sfreq"]))
@@ -48,12 +48,12 @@ def _blocks(recording: Recording) -> Iterator[np.ndarray]:
             yield recording.get_data(item=slice(start, start + count), copy=False)
 
 
-def amend(recording: Recording, types: Mapping[str, str], bads: Collection[str]) -> None:
+def amend(recording: MneRecording, types: Mapping[str, str], bads: Collection[str]) -> None:
     retype(recording, types)
     recording.info["bads"] = [name for name in recording.ch_names if name in (*recording.info["bads"], *bads)]
 
 
-def retype(recording: Recording, types: Mapping[str, str]) -> None:
+def retype(recording: MneRecording, types: Mapping[str, str]) -> None:
     """A channel that changes its type also leaves the projectors, which were made for the old one."""
     present = dict(zip(recording.ch_names, recording.get_channel_types(), strict=True))
     changed = {name: kind for name, kind in types.items() if present.get(name, kind) != kind}

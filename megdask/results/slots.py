@@ -14,7 +14,7 @@ _NEXT, _ASIDE = "next", "aside"
 
 
 @dataclass(frozen=True)
-class Place:
+class Slot:
     """That of an analysis, or with `child` that of one combination of its sweep."""
 
     root: Path
@@ -42,7 +42,7 @@ class Place:
         return is_blank(self.group) and not (self.staged / "zarr.json").exists() and is_blank(self.group)
 
     def set_aside(self) -> list[Path]:
-        """Earlier groups of this place, which hold fits that the current one lacks."""
+        """Earlier groups of this slot, which hold fits that the current one lacks."""
         return sorted(path.parent for path in self._in_run(_ASIDE).glob("*/zarr.json"))
 
     def recover(self) -> None:
