@@ -52,7 +52,7 @@ def contrast(a: Scores, b: Scores | None = None, **keys: Any) -> xr.Dataset:
     comparison = compare(spec, sides, _study_of(a))
     arrays, labels = compute(comparison), comparison.labels()
     variables = {
-        name: (variable.dims, arrays[name], {"long_name": variable.meaning})
+        name: (variable.dims, arrays[name], variable.array_attrs)
         for name, variable in comparison.variables().items()
     }
     return labels.assign(variables).assign_attrs(

@@ -12,9 +12,7 @@ from megdask.numerics.clusters import Neighbours, cluster_mass, tfce
 from megdask.numerics.significance import Enhance, Tile, permutation_test
 from megdask.plan.axes import axis, family_dims, neighbour_dims
 from megdask.plan.cells import each_cell
-from megdask.plan.stages import Region, Workspace
-
-Arrays = dict[str, np.ndarray]
+from megdask.plan.stages import Arrays, Region, Workspace
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from megdask.inference.families import Arrays, Inference, family_tests
+from megdask.inference.families import Inference, family_tests
 from megdask.inference.tiles import tiles, within
 from megdask.numerics.group import consistency, prevalence, signed_ranks, subject_mean
 from megdask.numerics.significance import Z_TIE
-from megdask.plan.stages import Region, Workspace
+from megdask.plan.stages import Arrays, Region, Workspace, lengths_of
 
 FEWEST_TO_AGREE = 4
 """With fewer subjects, even the most consistent effect could not be told from chance."""
@@ -55,7 +55,7 @@ def _mean_null(
 ) -> np.ndarray:
     """Each permutation's mean over the subjects who have an observed score, read subject by subject."""
     present = present[:, *within(region, tile)]
-    total = np.zeros([part.stop - part.start for part in tile.values()])
+    total = np.zeros(list(lengths_of(tile).values()))
     for subject, has_score in enumerate(present):
         null = workspace.read(inference.null, {**tile, "subject": slice(subject, subject + 1)})
         null = null.reshape(total.shape)

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 
 from megdask.numerics.pace import paced
-from megdask.plan.stages import Region
+from megdask.plan.stages import Region, lengths_of
 
 BATCH = 2**24  # values of the null in memory at once
 
 
 def tiles(region: Region, chunks: Mapping[str, int], cut: tuple[str, ...]) -> Iterator[dict[str, slice]]:
     """Cover a region, cutting the dimensions `cut` in turn: between chunks, and only then through them."""
-    steps = {dim: part.stop - part.start for dim, part in region.items()}
+    steps = lengths_of(region)
     cut = tuple(dim for dim in cut if dim in region)
     for dim, unit in [(dim, chunks.get(dim, 1)) for dim in cut] + [(dim, 1) for dim in reversed(cut)]:
         fitting = BATCH * steps[dim] // math.prod(steps.values())

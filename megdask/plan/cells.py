@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from megdask.numerics.pace import paced
-from megdask.plan.stages import Region, Variable, Workspace
+from megdask.plan.stages import Region, Variable, Workspace, fill_value, lengths_of
 
 
 def each_cell(region: Region, dims: Iterable[str]) -> Iterator[dict[str, slice]]:
@@ -38,7 +38,7 @@ class CellByCell:
 
     def __call__(self, workspace: Workspace, region: Region) -> dict[str, np.ndarray]:
         region = {**{dim: slice(0, self.sizes[dim]) for dim in self.whole}, **region}
-        lengths = {**self.sizes, **{dim: part.stop - part.start for dim, part in region.items()}}
+        lengths = {**self.sizes, **lengths_of(region)}
         arrays: dict[str, np.ndarray] = {}
         for cell, parts in self._computed(workspace, each_cell(region, self.dims)):
             if parts is None:
@@ -68,5 +68,4 @@ class CellsTogether(CellByCell):
 
 
 def _blank(variable: Variable, lengths: Mapping[str, int]) -> np.ndarray:
-    fill = np.nan if np.dtype(variable.dtype).kind == "f" else 0
-    return np.full([lengths[dim] for dim in variable.dims], fill, variable.dtype)
+    return np.full([lengths[dim] for dim in variable.dims], fill_value(variable.dtype), variable.dtype)

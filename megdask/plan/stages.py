@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import xarray as xr
@@ -12,6 +12,12 @@ from megdask.plan.reuse import Reuse, Revision
 
 Region = Mapping[str, slice]
 """Dimension -> a range of it, with start and stop set. A dimension that is left out is taken whole."""
+Arrays = dict[str, np.ndarray]
+"""Variable -> its values."""
+
+
+def lengths_of(region: Region) -> dict[str, int]:
+    return {dim: part.stop - part.start for dim, part in region.items()}
 
 
 class Cost(NamedTuple):
@@ -29,6 +35,16 @@ class Variable:
     meaning: str
     dtype: str = "float32"
     attrs: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def array_attrs(self) -> dict[str, str]:
+        """The attributes of its array in a result."""
+        return {"long_name": self.meaning, **self.attrs}
+
+
+def fill_value(dtype: Any) -> Any:
+    """What a value is until it is computed."""
+    return {"f": np.nan, "O": ""}.get(np.dtype(dtype).kind, 0)
 
 
 @dataclass(frozen=True)
@@ -101,3 +117,8 @@ class Plan:
     identity: Mapping[str, str] = field(default_factory=dict)
     reuse: Reuse | None = None
     revisions: tuple[Revision, ...] = ()
+
+    @property
+    def variables(self) -> dict[str, Variable]:
+        """All that its stages write."""
+        return {name: variable for stage in self.stages for name, variable in stage.writes.items()}

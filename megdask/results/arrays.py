@@ -13,6 +13,7 @@ import xarray as xr
 from numcodecs import VLenUTF8, Zstd
 
 from megdask.errors import InputError
+from megdask.plan.stages import fill_value
 from megdask.results.files import checksum_of, read_whole, write_json, write_whole
 
 Position = tuple[int, ...]
@@ -33,11 +34,6 @@ class Damaged(InputError):
 
 def chunk_path(array: Path, position: Sequence[int]) -> Path:
     return array / ".".join(["c", *map(str, position)])
-
-
-def fill_value(dtype: Any) -> Any:
-    """What a value is until it is computed."""
-    return {"f": np.nan, "O": ""}.get(np.dtype(dtype).kind, 0)
 
 
 def blank_chunk(shape: Sequence[int], dtype: Any) -> np.ndarray:

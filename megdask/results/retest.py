@@ -151,8 +151,7 @@ def _test(spec: AnalysisSpec, part: xr.Dataset, observed: str, prefix: str) -> x
     for stage in stages if spec.permutations else stages[1:]:
         values = stage.compute(workspace, {dim: slice(0, part.sizes[dim]) for dim in stage.split})
         for name, variable in stage.writes.items():
-            attrs = {"long_name": variable.meaning, **variable.attrs}
-            part[name] = variable.dims, np.asarray(values[name], variable.dtype), attrs
+            part[name] = variable.dims, np.asarray(values[name], variable.dtype), variable.array_attrs
     if not prefix and observed != "score" and "subject" in order:
         scores = part["score"].transpose("subject", *part["group_score"].dims).values
         part["group_score"] = part["group_score"].copy(data=subject_mean(scores).astype(np.float32))

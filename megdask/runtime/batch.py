@@ -15,7 +15,7 @@ from megdask.runtime.blocks import task_seconds
 from megdask.runtime.earlier import Earlier, Planner
 from megdask.runtime.result import Result
 from megdask.spec.analysis import AnalysisSpec
-from megdask.spec.sweep import Analysis
+from megdask.spec.sweep import Analysis, needs_of
 from megdask.study.store import Study
 from megdask.study.zarr_io import FORMAT_VERSIONS, consolidate, node_name, read_attrs
 
@@ -63,7 +63,7 @@ class Batch:
 
     def _plan(self, name: str, combination: Mapping[str, Any], spec: AnalysisSpec) -> Plan:
         try:
-            needed = {other: self._needed(other) for other in needs.needs_of(spec)}
+            needed = {other: self._needed(other) for other in needs_of(spec)}
             return self._planner(spec, study=self._study, **({"results": needed} if needed else {}))
         except InputError as error:
             where = "".join(f", {key}={value}" for key, value in combination.items())
@@ -100,7 +100,7 @@ class Batch:
 
     def _changes(self, analysis: Analysis) -> list[str]:
         stored = _stored(Slot(self.root, analysis.name))
-        if needs.needs_of(*analysis.specs) and needs.is_derived(self.root, analysis.name):
+        if analysis.needs and needs.is_derived(self.root, analysis.name):
             return []
         before, after = sorted(stored.get("sweep", {})), sorted(analysis.sweep)
         if before != after:
@@ -132,7 +132,7 @@ class Batch:
 
     def _survey(self, phase: Sequence[Analysis], threads: int | None = None) -> None:
         for result in self.of(*phase):
-            if names := needs.needs_of(result.spec):
+            if names := needs_of(result.spec):
                 plan = self._plan(result.name, result.attrs.get("combination", {}), result.spec)
                 result.follow(plan, {name: needs.stamps(self.root, name) for name in names})
         seconds = task_seconds(sum(result.seconds for result in self.of(*phase)), threads)
@@ -142,7 +142,7 @@ class Batch:
                 if result.is_stored_as(stored):
                     result.resume(stored)
                 else:
-                    keeps = not (self._discards(analysis) or needs.needs_of(result.spec))
+                    keeps = not (self._discards(analysis) or needs_of(result.spec))
                     result.begin(seconds, self._earlier(result) if keeps else [])
 
     def _earlier(self, result: Result) -> list[Earlier]:
@@ -175,9 +175,7 @@ class Batch:
     def _lay_out(self, analysis: Analysis) -> None:
         slot, results = Slot(self.root, analysis.name), self.of(analysis)
         stored = read_attrs(slot.group)
-        discards = self._discards(analysis) or (
-            needs.needs_of(*analysis.specs) and all(r.is_new for r in results)
-        )
+        discards = self._discards(analysis) or (analysis.needs and all(r.is_new for r in results))
         sweep = {"format_version": FORMAT_VERSIONS["results"], "sweep": analysis.sweep, "groups": []}
         if analysis.sweep and (discards or not stored):
             store.write_attrs(slot.staged, sweep)

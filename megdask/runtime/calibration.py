@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from megdask.runtime.blas import one_thread
-from megdask.runtime.needs import needs_of
 from megdask.runtime.schedule import Node
 from megdask.runtime.timing import BUDGET, Timer
+from megdask.spec.sweep import needs_of
 
 _SHARE_FOR_MORE, _SECONDS_FOR_MORE = 0.1, (1.0, 3.0)
 """Namesakes are timed until this share of the job's time has passed, within these bounds."""

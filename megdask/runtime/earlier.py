@@ -129,7 +129,7 @@ class Earlier:
 
     def lies_within(self, plan: Plan, reuse: Reuse) -> bool:
         """Whether a finished plan has all of its fits."""
-        written = {name for stage in plan.stages for name in stage.writes} | set(plan.labels.variables)
+        written = {*plan.variables, *plan.labels.variables}
         labels = changes.dimension_labels(plan.labels)
         dims = [dim for dim in (*reuse.independent, GROWING) if dim in self.labels]
         fitted = self.basis["variants"].keys() or self.arrays.keys()

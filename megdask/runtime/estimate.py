@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 
 from megdask.plan.axes import GROWING, family_dims
+from megdask.plan.stages import lengths_of
 from megdask.results.store import RUN
 from megdask.runtime.batch import Batch
 from megdask.runtime.calibration import Calibration
@@ -114,7 +115,7 @@ def _cells_left(state: StageState) -> int:
     left = (
         state.grid.region(index, state.markers.get(index)) for index in state.grid if not state.is_done(index)
     )
-    return sum(math.prod(part.stop - part.start for part in region.values()) for region in left)
+    return sum(math.prod(lengths_of(region).values()) for region in left)
 
 
 def _fits_left(state: StageState) -> int:
@@ -138,7 +139,7 @@ def smallest_p(result: Result) -> SmallestP | None:
     spec, sizes = result.attrs["spec"], result.sizes
     if not spec["permutations"]:
         return None
-    variables = [variable for stage in result.plan.stages for variable in stage.writes.values()]
+    variables = result.plan.variables.values()
     nulls = [variable for variable in variables if GROWING in variable.dims]
     family = max(math.prod(sizes[dim] for dim in family_dims(each.dims)) for each in nulls[:1] or variables)
     tests = family if spec["correction"] == "fdr" else 1
@@ -151,7 +152,7 @@ def smallest_p(result: Result) -> SmallestP | None:
 
 def _bytes(result: Result) -> int:
     sizes = result.sizes
-    variables = [variable for stage in result.plan.stages for variable in stage.writes.values()]
+    variables = result.plan.variables.values()
     return sum(np.dtype(v.dtype).itemsize * math.prod(sizes[dim] for dim in v.dims) for v in variables)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from megdask.errors import InputError, listing
+from megdask.plan.stages import fill_value
 from megdask.results import store
-from megdask.results.arrays import fill_value
 from megdask.results.combine import combine
 from megdask.results.reading import Results, with_attrs
 from megdask.runtime.result import Result
@@ -17,15 +17,10 @@ from megdask.spec.sweep import Analysis
 from megdask.study.zarr_io import read_attrs
 
 
-def needs_of(*specs: object) -> list[str]:
-    """The names of the analyses that some specs read."""
-    return list(dict.fromkeys(name for spec in specs for name in getattr(spec, "needs", ())))
-
-
 def phases(analyses: Sequence[Analysis]) -> list[list[Analysis]]:
     """The analyses in groups, of which each needs only earlier ones."""
     names = {analysis.name for analysis in analyses}
-    order = graphlib.TopologicalSorter({a.name: names & set(needs_of(*a.specs)) for a in analyses})
+    order = graphlib.TopologicalSorter({a.name: names & set(a.needs) for a in analyses})
     try:
         order.prepare()
     except graphlib.CycleError as error:
@@ -52,14 +47,12 @@ def foreseen(sweep: Mapping[str, list], results: Sequence[Result]) -> xr.Dataset
     datasets = []
     for result in results:
         variables = {}
-        for name, variable in (entry for stage in result.plan.stages for entry in stage.writes.items()):
+        for name, variable in result.plan.variables.items():
             shape, fill = [result.sizes[dim] for dim in variable.dims], fill_value(variable.dtype)
             # Joining a sweep would copy a plain array.
             blank = dask.array.full(shape, fill, dtype=variable.dtype) if sweep else None
             values = np.broadcast_to(np.array(fill, variable.dtype), shape) if blank is None else blank
-            variables[name] = xr.Variable(
-                variable.dims, values, {"long_name": variable.meaning, **variable.attrs}
-            )
+            variables[name] = xr.Variable(variable.dims, values, variable.array_attrs)
         datasets.append(with_attrs(result.plan.labels.assign(variables), result.attrs))
     return combine(sweep, datasets)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from megdask.plan.axes import sizes_of
 from megdask.plan.reuse import Reuse, content_digest
 from megdask.plan.stages import Plan, Stage
 from megdask.results import store
@@ -45,7 +46,7 @@ class Result:
     def follow(self, plan: Plan, needs: Mapping[str, Any] | None = None) -> None:
         """Take up a plan. `needs` has the stamps of the other analyses that it was made from."""
         self.plan = plan
-        self.sizes = {str(dim): size for dim, size in plan.labels.sizes.items()}
+        self.sizes = sizes_of(plan.labels)
         planned = {"identity": dict(plan.identity), "complete": False}
         self.attrs = json.loads(json.dumps({"notes": [], **self.attrs, **plan.labels.attrs, **planned}))
         fitted = [stage for stage in plan.stages if changes.is_fitted(stage)]
@@ -207,16 +208,15 @@ class Result:
         for name, label in self.plan.labels.variables.items():
             write_label(group / str(name), label)
         self.create_variables(group)
-        names = [*map(str, self.plan.labels.variables), *(n for s in self.plan.stages for n in s.writes)]
+        names = [*map(str, self.plan.labels.variables), *self.plan.variables]
         self.attrs["arrays"] = {name: checksum(group / name / "zarr.json") for name in names}
 
     def create_variables(self, group: Path | None = None) -> None:
         for state in self.stages:
             for name, variable in state.stage.writes.items():
                 shape = [self.sizes[dim] for dim in variable.dims]
-                attrs = {"long_name": variable.meaning, **variable.attrs}
                 chunk, folder = state.grid.arrays[name].chunk, (group or self.folder) / name
-                create_array(folder, variable.dims, shape, chunk, variable.dtype, attrs)
+                create_array(folder, variable.dims, shape, chunk, variable.dtype, variable.array_attrs)
 
     def finish(self) -> None:
         self.attrs |= {"complete": True, "seconds": sum(state.grid.seconds() for state in self.stages)}

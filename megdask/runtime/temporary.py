@@ -27,11 +27,10 @@ def read_temporary(batch: Batch, owner: object) -> xr.Dataset:
     """The labels are still in memory. A variable that stays on disk keeps the folder's `owner` alive."""
     datasets = []
     for result in batch.results:
-        names = [name for stage in result.plan.stages for name in stage.writes]
         large = reading.LARGE / len(batch.results)
         variables = {
             name: reading.read_variable(StoredArray.open(result.folder / name), True, large, owner)
-            for name in names
+            for name in result.plan.variables
         }
         attrs = {key: value for key, value in result.attrs.items() if key != "study"}
         datasets.append(reading.with_attrs(result.plan.labels.assign(variables), attrs))

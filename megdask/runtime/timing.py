@@ -12,7 +12,7 @@ import numpy as np
 from numba.core.event import TimingListener, install_listener
 
 from megdask.numerics.pace import Stopwatch
-from megdask.plan.stages import Preparation, Region, Stage, Workspace
+from megdask.plan.stages import Preparation, Region, Stage, Workspace, lengths_of
 from megdask.results.files import json_digest
 from megdask.runtime.result import Result
 from megdask.runtime.state import StageState
@@ -51,7 +51,7 @@ class Timer:
     def time_task(self, result: Result, state: StageState) -> float | None:
         """A whole block's seconds, from ever larger pieces of one, while the next can be ended in time."""
         first = state.grid.region(next(index for index in state.grid if not state.is_done(index)))
-        block = {dim: part.stop - part.start for dim, part in first.items()}
+        block = lengths_of(first)
         stage, seconds = state.stage, None
         self._know(stage.inputs)
         piece: dict[str, int] | None = dict.fromkeys(block, 1)

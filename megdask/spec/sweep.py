@@ -45,7 +45,7 @@ class Analysis:
 
     @property
     def needs(self) -> list[str]:
-        return [name for spec in self.specs for name in getattr(spec, "needs", ())]
+        return needs_of(*self.specs)
 
     def combinations(self) -> list[dict[str, Label]]:
         return _product(self.sweep)
@@ -182,3 +182,8 @@ def _written(value: Any) -> str:
     if isinstance(value, list | tuple):
         return "[" + ", ".join(_written(part) for part in value) + "]"
     return json.dumps(value) if value is None or isinstance(value, bool) else " ".join(str(value).split())
+
+
+def needs_of(*specs: object) -> list[str]:
+    """The names of the analyses that some specs read."""
+    return list(dict.fromkeys(name for spec in specs for name in getattr(spec, "needs", ())))

@@ -14,8 +14,8 @@ from megdask.numerics import t_maps
 from megdask.numerics.bayes import bayes_factors
 from megdask.numerics.contrasts import Estimate, Statistic, t_of_sums
 from megdask.numerics.welch import Groups, Rotations
+from megdask.plan.stages import Arrays
 
-Arrays = dict[str, np.ndarray]
 Cells = Mapping[str, Any]
 """Dimension -> a position, or several."""
 _NULL_VALUES = 2**22  # in memory at once

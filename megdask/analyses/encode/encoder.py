@@ -17,9 +17,8 @@ from megdask.numerics.metrics import METRICS, Metric
 from megdask.numerics.multiridge import Grid, MultiRidge
 from megdask.numerics.pace import paced
 from megdask.numerics.truth import Truth
-from megdask.plan.stages import Region, Workspace
+from megdask.plan.stages import Arrays, Region, Workspace
 
-Parts = dict[str, np.ndarray]
 _R2 = [METRICS["r2"]]
 
 
@@ -48,8 +47,8 @@ class Encoder:
     inner_folds: int
 
     def __call__(
-        self, function: Callable[["CellFits"], Parts], workspace: Workspace, cell: Region
-    ) -> Parts | None:
+        self, function: Callable[["CellFits"], Arrays], workspace: Workspace, cell: Region
+    ) -> Arrays | None:
         encoding = self.encodings[cell["subject"].start]
         frequency = cell["frequency"].start if "frequency" in cell else None
         problem = encoding.problem.at(self.places.at(cell), frequency)
@@ -72,20 +71,20 @@ class CellFits:
         self._windows = cell["time"].stop - cell["time"].start
         self._metrics = [METRICS[name] for name in encoder.metrics]
 
-    def observe(self) -> Parts:
+    def observe(self) -> Arrays:
         """The scores of the true predictors."""
         expected = [metric.expected for metric in self._metrics]
         scores = self._cross_validate(None, self._models.whole, self._metrics + expected)[0]
         return dict(zip(("score", "expected_score"), np.split(scores, 2), strict=True))
 
-    def permute(self) -> Parts:
+    def permute(self) -> Arrays:
         return {"null": self._cross_validate(self._permutations, self._models.whole, self._metrics)}
 
-    def unique(self) -> Parts:
+    def unique(self) -> Arrays:
         whole = self._cross_validate(None, self._models.whole, _R2)[0]
         return {"unique": whole - self._without_each(None)[0]}
 
-    def permute_unique(self) -> Parts:
+    def permute_unique(self) -> Arrays:
         moved = [
             self._cross_validate(self._permutations, partial(self._models.with_residuals_moved, number), _R2)
             for number in self._models.sets
@@ -124,7 +123,7 @@ class CellFits:
                 scores[lane] += tally.scores(whole, self._windows)
         return scores / design.scheme.repeats
 
-    def weights(self) -> Parts:
+    def weights(self) -> Arrays:
         """Of one fit to all samples, in the signal's unit per unit of each predictor."""
         design, rows, grid = self._design, self._models.true.train, self._encoder.grid
         inner = design.inner_folds_of_all(self._encoder.inner_folds)

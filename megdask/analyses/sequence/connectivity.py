@@ -6,7 +6,7 @@ import numpy as np
 
 from megdask.analyses.sequence.stages import Arrays, cell_stage
 from megdask.analyses.sequence.words import Prepared, Words
-from megdask.plan.stages import Cost, Region, Stage, Variable, Workspace
+from megdask.plan.stages import Cost, Region, Stage, Variable, Workspace, distinct
 from megdask.spec.sequence import SequenceSpec
 
 _WORD = ("subject", "stimulus", "word")
@@ -31,14 +31,14 @@ def connectivity_stages(
     if not writes:
         return []
     subjects = [(a.words, b.words, place) for a, b, place in zip(train, test, places, strict=True)]
-    inputs = {part.key: part for side in (*train, *test) for part in side.inputs}
+    inputs = distinct(part for side in (*train, *test) for part in side.inputs)
     sentences, words, *_ = train[0].words.shape("raw")
     values = sentences * words * channels**2 * len({"xcorr", "cgp"} & set(writes))
     compute, cost = (
         partial(_gather, tuple(writes), subjects, channels),
         Cost(0.02 + 2e-8 * values, 12 * values),
     )
-    return [cell_stage("connectivity", writes, compute, ("subject",), cost, inputs=tuple(inputs.values()))]
+    return [cell_stage("connectivity", writes, compute, ("subject",), cost, inputs=inputs)]
 
 
 def _gather(

@@ -9,7 +9,7 @@ from megdask.analyses.sequence.stages import Arrays, cell_stage, chance_stage, n
 from megdask.analyses.sequence.words import Observations, Prepared, standardise
 from megdask.numerics.sequence.scores import class_credit, mean_rank
 from megdask.numerics.sequence.supervised import decode_held_out
-from megdask.plan.stages import Cost, Region, Stage, Workspace
+from megdask.plan.stages import Cost, Region, Stage, Workspace, distinct
 from megdask.spec.sequence import SequenceSpec
 
 CELLS = ("subject",)
@@ -74,7 +74,7 @@ def supervised_stages(
     ]
     preparations, words = zip(*made, strict=True)
     work = _HeldOut(spec, annotations, words[: len(train)], words[len(train) :])
-    inputs = tuple({part.key: part for part in preparations}.values())
+    inputs = distinct(preparations)
     values = max(side.words * side.features for side in words)
     cost, fits = Cost(5e-4 + 2.5e-10 * values * n_states, 8 * values), len(train) * len(annotations.groups)
     stages = [

@@ -15,7 +15,7 @@ from megdask.features.reduce import Reduced, content_key, reduce_trials
 from megdask.features.windows import Windows, place_windows
 from megdask.numerics.sequence.cgp import fit_cgp
 from megdask.numerics.sequence.features import fit_scaling, unit_channels, xcorr
-from megdask.plan.stages import Cost, Preparation, Workspace
+from megdask.plan.stages import Cost, Preparation, Workspace, distinct
 from megdask.spec.analysis import Window
 from megdask.spec.sequence import SequenceSpec
 from megdask.study.store import Study
@@ -173,11 +173,13 @@ def standardise(
             f"{count:,} words of {length:,} features exceed the limit of {MAX_VALUES:,} values per "
             "subject. Choose fewer 'channels' or 'features', or average repetitions by naming 'stimulus'."
         )
-    inputs = {part.key: part for part in (*train.inputs, *source.inputs)}
-    key = content_key("words", features, list(inputs), train.words.means.starts, train.words.means.width)
+    inputs = distinct((*train.inputs, *source.inputs))
+    key = content_key(
+        "words", features, [part.key for part in inputs], train.words.means.starts, train.words.means.width
+    )
     write = partial(_write_observations, features, train.words, source.words)
     cost = Cost(0.005 + 1e-8 * count * length, 6 * count * length)
-    preparation = Preparation("standardise", key, write, cost, 4 * count * length, tuple(inputs.values()))
+    preparation = Preparation("standardise", key, write, cost, 4 * count * length, inputs)
     return preparation, Observations(key, count, length)
 
 
