@@ -1,11 +1,10 @@
 """The power of a sum is no sum of powers, so some signals are measured on every source."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from megdask.features.places import Space
 from megdask.features.searchlight import Patches
+from megdask.numerics.slices import end_to_end
 from megdask.study.handles import Sources
 
 
@@ -25,6 +24,6 @@ def source_courses(sources: Sources | Patches) -> Space:
         return Space(
             rows.ravel(), {centre: rows[members].ravel() for centre, members in sources.members.items()}
         )
-    ends = np.cumsum([0, *sources.sizes])
-    spans = zip(sources.regions, pairwise(ends), strict=True)
-    return Space(np.arange(ends[-1]), {region: np.arange(*span) for region, span in spans})
+    rows = np.arange(sum(sources.sizes))
+    spans = zip(sources.regions, end_to_end(sources.sizes), strict=True)
+    return Space(rows, {region: rows[span] for region, span in spans})

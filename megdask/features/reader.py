@@ -13,6 +13,7 @@ from megdask.features.signals import SIGNALS
 from megdask.features.signals.contract import Block
 from megdask.numerics.covariances import batches, packed_size
 from megdask.numerics.pooling import group_means, mean_matrix
+from megdask.numerics.slices import end_to_end
 from megdask.plan.stages import Workspace
 
 
@@ -113,8 +114,7 @@ class Features:
 
     def columns(self) -> list[slice]:
         """Each subject's features."""
-        ends = np.cumsum([0] + [reader.size(self.place) for reader in self.readers]).tolist()
-        return [slice(start, stop) for start, stop in pairwise(ends)]
+        return end_to_end(reader.size(self.place) for reader in self.readers)
 
     def blocks(self) -> list[list[Block]]:
         """Each subject's features at each frequency. A subject may have none at a centre."""

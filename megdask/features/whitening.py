@@ -10,6 +10,7 @@ from cachetools import LRUCache, cached
 from megdask.features.places import Space
 from megdask.features.reader import Features
 from megdask.numerics.projections import inverse_root, ledoit_wolf
+from megdask.numerics.slices import in_steps
 from megdask.plan.reuse import content_digest
 
 _KEPT_BYTES = 100e6
@@ -69,5 +70,4 @@ class Whitening:
         stored = [reader.reduced for reader in self._features.readers]
         read = sum(reduced.rows * reduced.width * reduced.channels for reduced in stored)
         step = max(1, _READ_VALUES // max(read, len(self._features.rows) * self._features.size))
-        windows = len(stored[0].starts)
-        return [slice(start, min(start + step, windows)) for start in range(0, windows, step)]
+        return in_steps(len(stored[0].starts), step)

@@ -7,6 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from megdask.figures import canvas
+from megdask.numerics.slices import true_spans
 
 NAME = "near the epoch's edge"
 _LOOK: dict[str, Any] = {
@@ -22,7 +23,7 @@ _LOOK: dict[str, Any] = {
 def shade_rows(ax: Axes, near_edge: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
     """The (row, window) cells between the borders `x` and `y`."""
     for row, bottom, top in zip(near_edge, y, y[1:], strict=False):
-        for start, stop in _spans(row, x):
+        for start, stop in x[true_spans(row)]:
             ax.fill_between([start, stop], bottom, top, **_LOOK)
 
 
@@ -35,11 +36,6 @@ def shade_times(
     for result in results:
         if name in result.coords and dim in result[name].dims:
             near_edge = (result[name] == 1).any([other for other in result[name].dims if other != dim])
-            spans |= set(map(tuple, _spans(near_edge.values, canvas.edges(result[dim].values))))
+            spans |= set(map(tuple, canvas.edges(result[dim].values)[true_spans(near_edge.values)]))
     patches = [(ax.axhspan if rows else ax.axvspan)(*span, **_LOOK) for span in sorted(spans)]
     return {NAME: patches[0]} if patches else {}
-
-
-def _spans(inside: np.ndarray, borders: np.ndarray) -> np.ndarray:
-    """(run, 2): where each run of True starts and stops."""
-    return borders[np.flatnonzero(np.diff(np.pad(inside, 1)))].reshape(-1, 2)

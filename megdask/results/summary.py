@@ -9,6 +9,7 @@ import xarray as xr
 
 from megdask.inference.group import FEWEST_TO_AGREE
 from megdask.numerics.peaks import peak_positions
+from megdask.numerics.slices import true_spans
 from megdask.plan.axes import separate_dims
 from megdask.results.combine import ALL
 from megdask.results.curves import (
@@ -142,6 +143,5 @@ def _row(course: dict[Hashable, np.ndarray], times: np.ndarray) -> Row:
 
 
 def _spans(significant: np.ndarray, times: np.ndarray) -> list[tuple[float, float]]:
-    edges = np.flatnonzero(np.diff(significant, prepend=False, append=False)).reshape(-1, 2)
-    spans = [(float(times[first]), float(times[stop - 1])) for first, stop in edges]
+    spans = [(float(times[first]), float(times[stop - 1])) for first, stop in true_spans(significant)]
     return [span for span in spans if not np.isnan(span[0])]

@@ -13,6 +13,7 @@ from megdask.inference.neighbours import find_neighbours
 from megdask.numerics import t_maps
 from megdask.numerics.bayes import bayes_factors
 from megdask.numerics.contrasts import Estimate, Statistic, t_of_sums
+from megdask.numerics.slices import in_steps
 from megdask.numerics.welch import Groups, Rotations
 from megdask.plan.stages import Arrays
 
@@ -119,8 +120,7 @@ def _stored_null(comparison: Comparison, t: np.ndarray, cells: Cells) -> Iterato
 
 
 def _parts(count: int, values_each: int) -> list[slice]:
-    step = max(1, _NULL_VALUES // values_each)
-    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+    return in_steps(count, max(1, _NULL_VALUES // values_each))
 
 
 def _null_heights(side: Side, cells: Cells, family: tuple[str, ...]) -> np.ndarray:

@@ -15,6 +15,7 @@ from megdask.features.reduce import Reduced, content_key, reduce_trials
 from megdask.features.windows import Windows, place_windows
 from megdask.numerics.sequence.cgp import fit_cgp
 from megdask.numerics.sequence.features import fit_scaling, unit_channels, xcorr
+from megdask.numerics.slices import in_steps
 from megdask.plan.stages import Cost, Preparation, Workspace, distinct
 from megdask.spec.analysis import Window
 from megdask.spec.sequence import SequenceSpec
@@ -93,8 +94,7 @@ def prepare_words(
     inputs = [reduce]
     parts: dict[str, tuple] = {}
     for method in sorted(set(spec.features) - {"raw"}):
-        step = _SENTENCES_PER_TASK[method]
-        cuts = [slice(start, min(start + step, means.rows)) for start in range(0, means.rows, step)]
+        cuts = in_steps(means.rows, _SENTENCES_PER_TASK[method])
         places = [(cut, word) for word in range(len(means.starts)) for cut in cuts]
         made = [_connectivity(method, spec.sparsity, reduce, means, *place) for place in places]
         parts[method] = tuple((part.key, *place) for part, place in zip(made, places, strict=True))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from megdask.numerics.slices import end_to_end
 from megdask.study.tables import label, labels
 
 MAX_LEVELS = 64
@@ -66,10 +67,7 @@ class Attributes:
         self.table = pd.concat(tables.values(), ignore_index=True).drop(columns="subject", errors="ignore")
         mixed = [name for name, values in self.table.items() if values.dtype == object]
         self.table[mixed] = self.table[mixed].apply(labels)  # one subject's 1 is another's "1"
-        ends = np.cumsum([len(table) for table in tables.values()])
-        self.rows = {
-            name: slice(end - len(tables[name]), end) for name, end in zip(tables, ends, strict=True)
-        }
+        self.rows = dict(zip(tables, end_to_end(map(len, tables.values())), strict=True))
         self.stimulus = stimulus if stimulus in self.table else None
         stimuli = pd.factorize(self.table[stimulus])[0] if self.stimulus else np.arange(len(self.table))
         _, self.first_trials, self._stimuli = np.unique(stimuli, return_index=True, return_inverse=True)
