@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import xarray as xr
 
 from megdask.design.assembly import Layout, assemble
@@ -88,3 +89,8 @@ class Setup:
         """Those of a `Plan`: the coordinates, what the designs say of themselves, and each note once."""
         attrs = self.layout.attrs | {"notes": list(dict.fromkeys(notes))}
         return xr.Dataset(self.layout.variables, coords, attrs)
+
+
+def present_axes(axes: Mapping[str, Sequence]) -> dict[str, np.ndarray]:
+    """The coordinates of the dimensions that have any label."""
+    return {dim: np.array(labels) for dim, labels in axes.items() if len(labels)}

@@ -9,10 +9,11 @@ import xarray as xr
 from rich.filesize import decimal
 
 from megdask.errors import counted
+from megdask.results.caveats import confirmation_notes, group_caveat, span_caveat
 from megdask.results.clusters import cited_clusters, span_text, unneeded_nulls
 from megdask.results.curves import is_contrast
 from megdask.results.reading import Results
-from megdask.results.summary import group_caveat, labels_of, peaks, span_caveat
+from megdask.results.summary import labels_of, peaks
 from megdask.runtime.estimate import Estimate, Share
 from megdask.runtime.memory import PROCESS_BYTES
 from megdask.runtime.progress import describe, describe_usage, duration
@@ -69,7 +70,7 @@ def _titled(part: xr.Dataset, labels: Mapping[Any, Any], text: str) -> str:
 def _notes_on(part: xr.Dataset) -> list[str]:
     significant = any(part[name].any() for name in part if str(name).endswith("significant"))
     caveat = span_caveat(part) if significant else []
-    return [*part.attrs["notes"], *_confirmation(part.attrs.get("confirms")), *caveat, *group_caveat(part)]
+    return [*part.attrs["notes"], *confirmation_notes(part), *caveat, *group_caveat(part)]
 
 
 def _notes(notes: Collection[str], said: set[str]) -> Iterator[str]:
@@ -78,13 +79,6 @@ def _notes(notes: Collection[str], said: set[str]) -> Iterator[str]:
     if repeated := len(said & set(notes)):
         yield f"  Note: {repeated} of the notes above {'holds' if repeated == 1 else 'hold'} here too."
     said.update(notes)
-
-
-def _confirmation(confirms: Mapping[str, Any] | None) -> Iterator[str]:
-    if confirms:
-        yield f"The plan is that of {confirms['results']}, unchanged."
-        if shared := confirms["shared_subjects"]:
-            yield f"{shared} of the subjects were also in the exploration, so this is not independent of it."
 
 
 def _peak(row: Mapping[Any, Any]) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from megdask.errors import InputError, listing, unknown
 from megdask.spec.where import Condition
-from megdask.study.tables import label
+from megdask.study.tables import has_tags, label
 
 
 def matcher(
@@ -28,11 +28,11 @@ def matcher(
 
 
 def labels_with_tags(tags: str, labels: Iterable[str]) -> list[str]:
-    """As in MNE, `aud` and `left/aud` both name `aud/left`. A label names itself alone."""
+    """A label names itself alone."""
     labels = list(labels)
     if tags in labels:
         return [tags]
-    return [name for name in labels if set(tags.split("/")) <= set(name.split("/"))]
+    return [name for name in labels if has_tags(name, tags)]
 
 
 def classes_of_labels(classes: Sequence[str], labels: Sequence[str], tagged: bool) -> dict[str, str]:

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from megdask.errors import InputError, counted, unknown
+from megdask.errors import InputError, counted
 from megdask.features.all_sources import source_courses
 from megdask.features.frequencies import frequencies_of, long_filter_notes
 from megdask.features.places import Space
 from megdask.features.reader import Reader
 from megdask.features.reduce import reduce_trials
-from megdask.features.signals import SIGNALS
+from megdask.features.signals import SIGNALS, signal_named
 from megdask.features.spectral import Filtering
 from megdask.features.windows import Windows
 from megdask.plan.stages import Preparation
@@ -26,8 +26,6 @@ def check_signal(
     spec: SignalKeys, study: Study, sides: Sequence[Mapping[str, Windows]], notes: list[str]
 ) -> None:
     """Refuse a signal that these subjects' windows cannot give."""
-    if spec.signal not in SIGNALS:
-        raise unknown("signal", spec.signal, SIGNALS)
     _check_frequencies(spec)
     subjects = [study.subjects[name] for name in sides[0]]
     for subject in subjects:
@@ -57,7 +55,7 @@ def _cancelling_notes(spec: SignalKeys, sfreq: float, windows: Windows) -> list[
 
 
 def _check_frequencies(spec: SignalKeys) -> None:
-    signal = SIGNALS[spec.signal]
+    signal = signal_named(spec.signal)
     forms = {"a list in Hz, as in [10, 20]": signal.wavelets, "bands, as in {alpha: [8, 13]}": signal.bands}
     accepted = " or ".join(form for form, taken in forms.items() if taken)
     if spec.frequencies is None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from megdask.features.places import Space
-from megdask.study.sensors import Sensors, to_info
+from megdask.study.sensors import Sensors, to_info, unspaced
 from megdask.study.store import Subject
 
 XYZ = ["x", "y", "z"]
@@ -93,8 +93,8 @@ def _from_template(system: pd.DataFrame, subjects: Sequence[Subject]) -> list[tu
 
 
 def _bare(channel: object) -> str:
-    """Neuromag writes "MEG 0113" or "MEG0113", and CTF adds a serial number, as in "MLC11-2908"."""
-    return str(channel).replace(" ", "").split("-")[0]
+    """CTF adds a serial number, as in "MLC11-2908"."""
+    return unspaced(str(channel)).split("-")[0]
 
 
 def _from_triangles(positions: pd.DataFrame) -> list[tuple[str, str]]:

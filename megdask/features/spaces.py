@@ -8,6 +8,7 @@ from megdask.errors import InputError, listing, unknown
 from megdask.features.places import Places, Space
 from megdask.features.searchlight import over_sensors, over_sources
 from megdask.spec.analysis import AnalysisSpec
+from megdask.study.sensors import unspaced
 from megdask.study.store import Study, Subject
 
 _NEUROMAG_REGIONS = tuple(
@@ -95,11 +96,9 @@ def _sensor_space(spec: AnalysisSpec, subject: Subject) -> Space:
 def _neuromag_regions(subject: Subject) -> dict[str, list[str]]:
     from mne import read_vectorview_selection
 
-    # Neuromag writes both "MEG 0113" and "MEG0113".
-    spelled = {name.replace(" ", ""): name for name in subject.channels.index}
+    spelled = {unspaced(name): name for name in subject.channels.index}
     regions = {
-        region: [name.replace(" ", "") for name in read_vectorview_selection(region)]
-        for region in _NEUROMAG_REGIONS
+        region: [unspaced(name) for name in read_vectorview_selection(region)] for region in _NEUROMAG_REGIONS
     }
     return {region: [spelled[name] for name in names if name in spelled] for region, names in regions.items()}
 

@@ -4,7 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from megdask.errors import counted
-from megdask.study.history import EARLIER, NOT_CHOSEN, STORED, History, added, describe_losses
+from megdask.study.history import (
+    STORED,
+    History,
+    added,
+    describe_losses,
+    of_chosen_events,
+)
 
 
 def ingest_sentences(histories: Sequence[History]) -> Iterator[str]:
@@ -13,10 +19,7 @@ def ingest_sentences(histories: Sequence[History]) -> Iterator[str]:
     for way in filter(None, dict.fromkeys(ways)):
         whose = "" if len(set(ways)) == 1 else f" of {counted(ways.count(way), 'subject')}"
         yield f"The recordings{whose} were {way}."
-    counts = added(history.events for history in histories)
-    chosen = {
-        fate: by_condition for fate, by_condition in counts.items() if fate not in (NOT_CHOSEN, EARLIER)
-    }
+    chosen = of_chosen_events(added(history.events for history in histories))
     if losses := describe_losses(chosen):
         total = sum(sum(by_condition.values()) for by_condition in chosen.values())
         stored = sum(chosen.get(STORED, {}).values())

@@ -4,7 +4,6 @@ import base64
 import io
 import re
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,12 +22,12 @@ from megdask.report.gallery import Gallery, Plate
 from megdask.report.keys import stored_spec
 from megdask.report.methods import methods
 from megdask.report.tables import as_table, cluster_table, peak_table
+from megdask.results.caveats import confirmation_notes, group_caveat
 from megdask.results.clusters import unneeded_nulls
 from megdask.results.curves import is_contrast, with_scores
 from megdask.results.files import write_whole
 from megdask.results.reading import Results
-from megdask.results.summary import group_caveat
-from megdask.runtime.provenance import versions
+from megdask.runtime.provenance import used_versions, versions
 from megdask.study.display import shown_event_counts, study_size, subject_table
 from megdask.study.store import Study
 from megdask.study.zarr_io import read_attrs
@@ -66,7 +65,7 @@ def write_report(
         simulated=any(origin.get("simulated") for origin in origins.values()),
         findings=found and audit(found).findings,
         other_data=found and [name for name, origin in origins.items() if not _is_from(origin, found)],
-        versions=_versions(origins.values()),
+        versions=used_versions(*origins.values()),
         drawn_by={"megdask": versions()["megdask"], "matplotlib": matplotlib.__version__},
     )
     write_whole(path, page.encode())
@@ -170,13 +169,8 @@ def _unused(results: Results, name: str, swept: bool) -> tuple[str, ...]:
     return (*_UNUSED, *nulls, *(["rdm"] if swept else []))
 
 
-def _notes(part: xr.Dataset) -> Iterator[str]:
-    yield from part.attrs["notes"]
-    yield from group_caveat(part)
-    if confirms := part.attrs.get("confirms"):
-        yield f"The plan is that of {Path(confirms['results']).name}, unchanged."
-        if confirms["shared_subjects"]:
-            yield f"{confirms['shared_subjects']} of the subjects were also in that exploration."
+def _notes(part: xr.Dataset) -> list[str]:
+    return [*part.attrs["notes"], *group_caveat(part), *confirmation_notes(part)]
 
 
 def _drawn(plate: Plate, title: str, files: _Files | None) -> dict[str, Any]:
@@ -197,12 +191,6 @@ def _drawn(plate: Plate, title: str, files: _Files | None) -> dict[str, Any]:
         "svg": base64.b64encode(svg.getvalue()).decode(),
         "size": (width, height),
     }
-
-
-def _versions(origins: Any) -> list[dict[str, str]]:
-    """Each set of versions that computed a part of the store."""
-    used = [each for attrs in origins for each in (*attrs.get("earlier_versions", []), attrs["versions"])]
-    return list({str(each): each for each in used}.values())
 
 
 def _template() -> jinja2.Template:

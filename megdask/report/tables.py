@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from megdask.results.caveats import span_caveat
 from megdask.results.clusters import cited_clusters, span_text
 from megdask.results.curves import is_contrast
-from megdask.results.summary import labels_of, peaks, span_caveat
+from megdask.results.summary import labels_of, peaks
 
 _ROWS = 100
 _SPANS = 6

@@ -1,6 +1,6 @@
 """The combinations of a sweep as one Dataset, with a dimension per swept key."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -23,7 +23,7 @@ def combine(sweep: Mapping[str, list], datasets: Sequence[xr.Dataset]) -> xr.Dat
     if not sweep:
         return datasets[0]
     taken = {name for dataset in datasets for name in dataset.variables}
-    labels = {f"sweep_{key}" if key in taken else key: _coordinate(values) for key, values in sweep.items()}
+    labels = {swept_dim(key, taken): _coordinate(values) for key, values in sweep.items()}
     shared = _shared_coords(datasets)
     parts = [dataset.drop_vars(shared).reset_coords() for dataset in datasets]
     parts = _aligned(_same_dims(_named_alike([part.assign_coords(_rounded(part)) for part in parts])))
@@ -36,6 +36,11 @@ def combine(sweep: Mapping[str, list], datasets: Sequence[xr.Dataset]) -> xr.Dat
     coords |= {name: datasets[0].variables[name] for name in shared}
     combined = xr.Dataset(variables, coords | labels, _attrs(sweep, datasets))
     return combined.set_coords([name for dataset in datasets for name in dataset.coords])
+
+
+def swept_dim(key: str, taken: Container[Hashable]) -> str:
+    """A swept key's dimension has its name, unless a variable or a coordinate has that."""
+    return f"sweep_{key}" if key in taken else key
 
 
 def _coordinate(values: list) -> np.ndarray:

@@ -13,6 +13,7 @@ import xarray as xr
 from megdask.errors import InputError, unknown
 from megdask.plan.axes import axis
 from megdask.results.clusters import clusters
+from megdask.results.combine import swept_dim
 from megdask.results.curves import need
 from megdask.results.files import partial_path
 from megdask.results.netcdf import append_netcdf
@@ -169,7 +170,7 @@ def _parts(results: Mapping[str, xr.Dataset]) -> Iterator[xr.Dataset]:
     for name in results:
         for part in results.combinations(name) if isinstance(results, Results) else [results[name]]:
             swept = part.attrs.get("combination", {})
-            labels = {f"sweep_{key}" if key in part.variables else key: v for key, v in swept.items()}
+            labels = {swept_dim(key, part.variables): value for key, value in swept.items()}
             if not part.attrs.get("complete", True):
                 labels["unfinished"] = True
             yield part.assign_coords({"analysis": name, **labels})

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from megdask.inference.group import FEWEST_TO_AGREE
 from megdask.numerics.peaks import peak_positions
 from megdask.numerics.slices import true_spans
 from megdask.plan.axes import separate_dims
@@ -21,7 +20,6 @@ from megdask.results.curves import (
     heights,
     score_views,
 )
-from megdask.results.sweeps import spec_of
 
 COLUMNS = ("peak", "time", "test_time", "low", "high", "chance", "p", "bayes_factor", "significant", "spans")
 _OPTIONAL = ("test_time", "low", "high", "bayes_factor")
@@ -73,30 +71,6 @@ def as_frame(rows: Sequence[Row], figures: Sequence[Hashable]) -> pd.DataFrame:
 def labels_of(row: Row) -> Row:
     """What a row of `peaks` is about."""
     return {key: value for key, value in row.items() if key not in COLUMNS and not pd.isna(value)}
-
-
-def span_caveat(result: xr.Dataset) -> list[str]:
-    """What a reader of this result's significant spans must know, if anything."""
-    spec = spec_of(result)
-    clustered = spec["permutations"] and spec["correction"] in ("cluster", "tfce") and "time" in result.dims
-    caveat = "A cluster test shows that there is an effect; its spans do not locate the onset or the end."
-    return [caveat] if clustered else []
-
-
-def has_group_test(result: xr.Dataset) -> bool:
-    return "group_p" in result and result.sizes.get("subject", 1) > 1 and bool(result.group_p.notnull().any())
-
-
-def group_caveat(result: xr.Dataset) -> list[str]:
-    """What the group's test does not say, where it did not ask the subjects to agree."""
-    if not has_group_test(result):
-        return []
-    count = result.sizes["subject"]
-    if count < FEWEST_TO_AGREE:
-        return [f"With only {count} subjects, the group test speaks of them alone, and not of a population."]
-    if spec_of(result).get("group_test", "any") == "any":
-        return ["The group test shows that some subject has an effect, and not that the subjects agree."]
-    return []
 
 
 def each_map(view: xr.Dataset, dims: Sequence[str]) -> Iterator[tuple[Row, dict[Hashable, np.ndarray]]]:

@@ -20,6 +20,7 @@ from megdask.runtime.result import Result
 from megdask.runtime.schedule import SCRATCH_BYTES, Node, Schedule
 from megdask.runtime.scratch import Scratch
 from megdask.runtime.state import StageState
+from megdask.spec.analysis import draws_to_reach
 
 _LAYOUT_SECONDS = 0.1
 _WRITE_SECONDS, _WRITE_SECONDS_PER_BYTE = 0.005, 4e-9
@@ -143,7 +144,7 @@ def smallest_p(result: Result) -> SmallestP | None:
     nulls = [variable for variable in variables if GROWING in variable.dims]
     family = max(math.prod(sizes[dim] for dim in family_dims(each.dims)) for each in nulls[:1] or variables)
     tests = family if spec["correction"] == "fdr" else 1
-    needed = math.ceil(round(tests / spec["alpha"], 6)) - 1
+    needed = draws_to_reach(spec["alpha"], tests) - 1
     # A contrast may have fewer arrangements of its subjects, or be bound by the nulls of its sides.
     draws = 1 + min(spec["permutations"], result.attrs.get("stored_permutations", math.inf))
     draws = min(draws, result.attrs.get("arrangements", math.inf))

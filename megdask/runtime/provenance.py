@@ -20,12 +20,15 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
+def used_versions(*stored: Mapping[str, Any]) -> list[dict[str, str]]:
+    """Each set of versions that has computed a part of some stored results."""
+    used = [each for attrs in stored for each in (*attrs.get("earlier_versions", []), attrs["versions"])]
+    return [packages for at, packages in enumerate(used) if packages not in used[:at]]
+
+
 def earlier_versions(*stored: Mapping[str, Any]) -> list[dict[str, str]]:
-    """The other sets of versions that have computed parts of some stored results."""
-    used = [
-        packages for attrs in stored for packages in (*attrs.get("earlier_versions", []), attrs["versions"])
-    ]
-    return [packages for at, packages in enumerate(used) if packages not in (versions(), *used[:at])]
+    """Those of `used_versions` that are not today's."""
+    return [packages for packages in used_versions(*stored) if packages != versions()]
 
 
 def origin(study: Study | None, root: Path) -> dict[str, Any]:

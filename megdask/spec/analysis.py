@@ -1,5 +1,6 @@
 """The keys of every kind of analysis."""
 
+import math
 from collections.abc import Mapping, Sized
 from typing import Annotated, Any, Literal, Self
 
@@ -17,6 +18,11 @@ from megdask.spec.base import NULLS, OneOrMore, Spec
 from megdask.spec.where import Where
 
 MAX_PERMUTATIONS = 1_000_000
+
+
+def draws_to_reach(alpha: float, tests: int = 1) -> int:
+    """The fewest labellings, the true one included, with which one of so many tests can reach `alpha`."""
+    return math.ceil(round(tests / alpha, 6))
 
 
 def _start_before_stop(span: tuple) -> tuple:
@@ -38,6 +44,7 @@ def _truth(value: Any) -> Any:
 Span = Annotated[tuple[float, float], BeforeValidator(_two_ends), AfterValidator(_start_before_stop)]
 _End = Annotated[float | None, BeforeValidator(lambda end: None if str(end) in NULLS else end)]
 Times = Annotated[tuple[_End, _End], BeforeValidator(_two_ends), AfterValidator(_start_before_stop)]
+Correction = Literal["fdr", "max", "cluster", "tfce"]
 Names = Annotated[list[str], OneOrMore, Field(min_length=1)]
 
 
@@ -101,7 +108,7 @@ class AnalysisSpec(Spec):
     """Column, such as a run: labels are permuted only among trials with the same value in it."""
     seed: NonNegativeInt = 0
     """Seed of every random choice."""
-    correction: Literal["fdr", "max", "cluster", "tfce"] = "fdr"
+    correction: Correction = "fdr"
     """The correction for multiple comparisons that `significant` uses."""
     alpha: float = Field(0.05, gt=0, lt=1)
     """The significance level."""

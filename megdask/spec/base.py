@@ -18,7 +18,7 @@ from pydantic import (
 from megdask.errors import InputError, counted, listing, unknown
 
 NULLS = ("null", "Null", "NULL", "~", "")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 _WANTED = {
     "list": "a list, as in [a, b]",
     "tuple": "a list, as in [a, b]",
@@ -133,3 +133,8 @@ def refuse(fault: object, message: str) -> None:
     """For a validator's rules, each a condition and what the user is told if it holds."""
     if fault:
         raise ValueError(message)
+
+
+def is_table_path(given: Any) -> bool:
+    """Whether a short form names a table's file, and not a column."""
+    return isinstance(given, Path) or (isinstance(given, str) and given.lower().endswith(_TABLE_SUFFIXES))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator, model_validator
 
-from megdask.spec.analysis import MAX_PERMUTATIONS, Times
+from megdask.spec.analysis import MAX_PERMUTATIONS, Correction, Times
 from megdask.spec.base import OneOrMore, Spec
 
 
@@ -54,7 +54,7 @@ class ContrastKeys(Spec):
     """Test for a difference in `both` directions, or only one that is `greater` or `less` than zero."""
     permutations: int = Field(10_000, ge=1, le=MAX_PERMUTATIONS)
     """Random sign flips or permutations of the subjects. If there are no more than this, all are used."""
-    correction: Literal["fdr", "max", "cluster", "tfce"] = "cluster"
+    correction: Correction = "cluster"
     """The correction for multiple comparisons that `significant` uses."""
     alpha: float = Field(0.05, gt=0, lt=1)
     """The significance level."""

@@ -1,6 +1,5 @@
 """The keys of a representational similarity analysis."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -8,7 +7,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from megdask.errors import unknown
 from megdask.spec.analysis import AnalysisSpec, Names
-from megdask.spec.base import TABLE_SUFFIXES, JobPath, Spec
+from megdask.spec.base import JobPath, Spec, is_table_path
 from megdask.spec.signal import SignalKeys
 
 MAX_MODELS = 200
@@ -79,7 +78,7 @@ class RdmModel(Spec):
 
     @classmethod
     def expand(cls, short: Any) -> Any:
-        if isinstance(short, Path) or (isinstance(short, str) and short.lower().endswith(TABLE_SUFFIXES)):
+        if is_table_path(short):
             return {"table": short}
         return {"columns" if isinstance(short, str | list | tuple) else "matrix": short}
 

@@ -1,13 +1,12 @@
 """The keys that give each trial a vector: a set of predictors, or a decoding's target."""
 
 import hashlib
-from pathlib import Path
 from typing import Any, Self
 
 from pydantic import field_serializer, model_validator
 
 from megdask.spec.analysis import Names
-from megdask.spec.base import TABLE_SUFFIXES, JobPath, Spec
+from megdask.spec.base import JobPath, Spec, is_table_path
 
 
 class Vector(Spec):
@@ -28,7 +27,7 @@ class Vector(Spec):
 
     @classmethod
     def expand(cls, short: Any) -> Any:
-        if isinstance(short, Path) or (isinstance(short, str) and short.lower().endswith(TABLE_SUFFIXES)):
+        if is_table_path(short):
             return {"table": short}
         return {"frame" if hasattr(short, "columns") else "columns": short}
 

@@ -74,6 +74,11 @@ def added(several: Iterable[Counts]) -> Counts:
     return total
 
 
+def of_chosen_events(counts: Counts) -> Counts:
+    """Without the events that the user left out, at ingest or before."""
+    return {fate: by_condition for fate, by_condition in counts.items() if fate not in (NOT_CHOSEN, EARLIER)}
+
+
 def describe_losses(counts: Counts) -> str:
     """Such as "bad span: 3, amplitude: 1"."""
     losses = {fate: sum(counts[fate].values()) for fate in FATES if fate in counts and fate != STORED}

@@ -58,6 +58,11 @@ class Sensors(NamedTuple):
         return np.isin(self.types, DATA_TYPES) & ~np.isin(self.names, self.bads)
 
 
+def unspaced(channel: str) -> str:
+    """Neuromag writes both "MEG 0113" and "MEG0113"."""
+    return channel.replace(" ", "")
+
+
 def unplaced(names: Sequence[str], types: Sequence[str], bads: Iterable[str] = ()) -> Sensors:
     """Sensors without positions."""
     sensors = Sensors(names, types, [], np.full((len(names), 12), np.nan))

@@ -12,7 +12,7 @@ from megdask.errors import InputError, listing, unknown
 from megdask.spec.ingest import SourcesSpec
 from megdask.study.cortex import from_source_spaces
 from megdask.study.readers.notes import reading
-from megdask.study.sensors import compensation_grade
+from megdask.study.sensors import compensation_grade, unspaced
 from megdask.study.store import Study, Subject, open_study
 from megdask.study.writer import write_sources
 
@@ -85,14 +85,14 @@ def _inverse(given: Any) -> InverseOperator:
 
 
 def _channels(inverse: InverseOperator, subject: Subject) -> list[str]:
-    """The operator's channels as the study spells them: Neuromag writes both "MEG 0113" and "MEG0113"."""
-    good = {name.replace(" ", ""): name for name in subject.channels.index[subject.sensors.good]}
-    if unusable := [name for name in inverse.ch_names if name.replace(" ", "") not in good]:
+    """The operator's channels as the study spells them."""
+    good = {unspaced(name): name for name in subject.channels.index[subject.sensors.good]}
+    if unusable := [name for name in inverse.ch_names if unspaced(name) not in good]:
         raise InputError(
             f"The inverse operator of subject {subject.name!r} uses {listing(unusable, 5)}, which the study "
             "lacks or has as bad. Make the operator from this subject's epochs."
         )
-    return [good[name.replace(" ", "")] for name in inverse.ch_names]
+    return [good[unspaced(name)] for name in inverse.ch_names]
 
 
 def _atlas(inverse: InverseOperator, atlas: str, subjects_dir: Any, anatomy: str | None) -> list[mne.Label]:

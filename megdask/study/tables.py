@@ -43,6 +43,11 @@ def labels(values: pd.Series) -> pd.Series:
     return values.astype(object).map(label, na_action="ignore")
 
 
+def has_tags(name: str, tags: str) -> bool:
+    """As in MNE, the event `aud/left` has the tags `aud`, and also `left/aud`."""
+    return set(tags.split("/")) <= set(name.split("/"))
+
+
 def find_column(columns: Iterable[str], name: str) -> str | None:
     """The column of this name, else the only one that differs from it in case."""
     matches = [column for column in columns if label(column).lower() == label(name).lower()]

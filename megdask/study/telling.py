@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 
 from megdask.study.display import note_lines
-from megdask.study.history import EARLIER, NOT_CHOSEN, describe_losses
+from megdask.study.history import describe_losses, of_chosen_events
 from megdask.study.store import Subject
 
 log = logging.getLogger(__name__)
@@ -13,8 +13,7 @@ log = logging.getLogger(__name__)
 def tell_losses(subjects: Iterable[Subject]) -> None:
     """Events that the user left out are no news."""
     for subject in subjects:
-        counts = {fate: n for fate, n in subject.history.events.items() if fate not in (NOT_CHOSEN, EARLIER)}
-        if losses := describe_losses(counts):
+        if losses := describe_losses(of_chosen_events(subject.history.events)):
             log.warning("Subject %r: events were left out (%s).", subject.name, losses)
 
 

@@ -11,6 +11,7 @@ from scipy.special import stdtr
 from megdask.analyses.contrast.sides import Side
 from megdask.errors import InputError, counted, listing
 from megdask.numerics.contrasts import Correlation
+from megdask.spec.analysis import draws_to_reach
 from megdask.spec.contrast import ContrastSpec
 from megdask.study.store import Study
 
@@ -57,7 +58,7 @@ def check_distinct_recordings(side: Side, study: Study | None) -> None:
 
 def check_reachable(spec: ContrastSpec, arrangements: int, subjects: int) -> None:
     """`arrangements` counts those whose t may differ in the direction that is tested."""
-    needed = math.ceil(1 / spec.alpha - 1e-9)
+    needed = draws_to_reach(spec.alpha)
     if arrangements < needed:
         paired = spec.groups is None and spec.covariate is None
         fewest = f"at least {math.ceil(math.log2(needed)) + (spec.tail == 'both')}" if paired else "more"
@@ -74,7 +75,7 @@ def check_reachable(spec: ContrastSpec, arrangements: int, subjects: int) -> Non
 
 def check_nulls(spec: ContrastSpec, sides: Sequence[Side]) -> None:
     """Subjects who share stimuli need the sides' nulls, and enough of them."""
-    needed = math.ceil(1 / spec.alpha - 1e-9) - 1
+    needed = draws_to_reach(spec.alpha) - 1
     for side in sides:
         drawn = 0 if side.null is None else side.null.sizes["permutation"]
         if drawn < needed:

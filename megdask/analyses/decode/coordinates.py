@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from megdask.analyses.setup import Setup
+from megdask.analyses.setup import Setup, present_axes
 from megdask.design.assembly import Assembly, Layout
 from megdask.design.gathering import Side
 from megdask.design.segments import Segments
@@ -48,7 +48,7 @@ def _axes(spec: DecodeSpec, classes: list[str], sides: Sequence[Side], layout: L
         coords |= _pairs(classes)
     widest = max(windows.width for windows in sides[0].windows.values())
     filters = SIGNALS[spec.signal].components
-    optional = {
+    optional: dict[str, Sequence] = {
         "subject": subjects if spec.patterns or spec.weights else layout.subjects,
         "left_out": subjects if spec.subject_folds else [],
         "window_sample": range(widest) if spec.weights and not spec.window.average else [],
@@ -57,7 +57,7 @@ def _axes(spec: DecodeSpec, classes: list[str], sides: Sequence[Side], layout: L
         "label": [] if spec.pairwise else classes or [str(spec.target)],
         "true_label": [] if spec.pairwise else classes,
     }
-    return coords | {name: np.array(values) for name, values in optional.items() if len(values)}
+    return coords | present_axes(optional)
 
 
 def _pairs(classes: list[str]) -> Coordinates:

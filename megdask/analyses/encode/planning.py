@@ -1,6 +1,7 @@
 """An encoding's plan."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,16 +12,16 @@ from megdask.analyses.encode.ceiling import ceiling_stage
 from megdask.analyses.encode.encoder import Encoder, Encoding
 from megdask.analyses.encode.outputs import OutputAxis, find_outputs, of_every_place
 from megdask.analyses.encode.stages import fit_stages, inference_of
-from megdask.analyses.setup import Measured, Posed, Setup, design_options
+from megdask.analyses.setup import Measured, Posed, Setup, design_options, present_axes
 from megdask.design.gathering import gather
 from megdask.design.options import Target
 from megdask.design.selection import stimulus_column
 from megdask.design.vector_tables import VectorTable, words_as_stimuli
-from megdask.errors import InputError, unknown
+from megdask.errors import InputError
 from megdask.features.chain import Chain
 from megdask.features.ingredients import find_reuse
 from megdask.features.measure import check_signal
-from megdask.features.signals import SIGNALS
+from megdask.features.signals import signal_named
 from megdask.features.spaces import select_features, source_identity
 from megdask.fitting.problem import Problem
 from megdask.numerics.multiridge import Grid
@@ -107,9 +108,7 @@ def _reuse(encoder: Encoder, setup: Setup, inputs: list[list[Preparation]]) -> R
 
 
 def _check_signal(spec: EncodeSpec) -> None:
-    if spec.signal not in SIGNALS:
-        raise unknown("signal", spec.signal, SIGNALS)
-    signal, named = SIGNALS[spec.signal], f"'signal: {spec.signal}'"
+    signal, named = signal_named(spec.signal), f"'signal: {spec.signal}'"
     if signal.before_model:
         raise InputError(f"{named} contrasts classes, which an encoding has none of. Use 'signal: power'.")
     if signal.matrices and not spec.pool:
@@ -117,15 +116,14 @@ def _check_signal(spec: EncodeSpec) -> None:
 
 
 def _axes(spec: EncodeSpec, setup: Setup, features: list[str]) -> dict:
-    axes = {
+    axes: dict[str, Sequence] = {
         "permutation": range(spec.permutations),
         "metric": spec.metrics,
         "predictor": list(spec.predictors) if spec.unique or spec.weights else [],
         "feature": features if spec.weights else [],
         "subject": list(setup.subjects),
     }
-    present = {dim: np.array(values) for dim, values in axes.items() if len(values)}
-    return present | {"time": ("time", setup.sides[0].times, {"units": "s"})}
+    return present_axes(axes) | {"time": ("time", setup.sides[0].times, {"units": "s"})}
 
 
 def _store_predictors(table: np.ndarray | None) -> tuple[Preparation, np.ndarray]:

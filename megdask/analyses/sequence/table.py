@@ -8,8 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from megdask.analyses.sequence.sentences import SENTENCE, name_sentences, of_sentences
-from megdask.design.selection import select_trials
+from megdask.design.selection import select_trials, stimulus_column
 from megdask.errors import InputError
+from megdask.spec.analysis import AnalysisSpec
 from megdask.study.store import open_study
 
 
@@ -59,7 +60,7 @@ def _attribute(
 ) -> np.ndarray:
     """(sentence, word)"""
     study = open_study(path)
-    stimulus = study.stimulus if spec.get("stimulus", "auto") == "auto" else spec["stimulus"]
+    stimulus = stimulus_column(AnalysisSpec.model_construct(**spec), study)
     chosen = select_trials(study.subjects.values(), spec.get("where", {}), [stimulus] if stimulus else [])
     named = {name: name_sentences(table, stimulus) for name, table in chosen.items()}
     tables = {name: table[table[SENTENCE].isin(sentences)] for name, table in named.items()}

@@ -9,7 +9,7 @@ from megdask.errors import counted
 from megdask.numerics.bayes import SCALE
 from megdask.report.materials import listed
 from megdask.report.methods.statistics import correction
-from megdask.results.summary import span_caveat
+from megdask.results.caveats import span_caveat
 from megdask.spec.contrast import ContrastSpec
 
 _TAILS = {

@@ -7,7 +7,7 @@ import xarray as xr
 from megdask.numerics.clusters import TFCE_STEP, THRESHOLD
 from megdask.plan.axes import family_dims, neighbour_dims
 from megdask.report.materials import listed
-from megdask.results.summary import group_caveat, has_group_test, span_caveat
+from megdask.results.caveats import group_caveat, has_group_test, span_caveat
 from megdask.spec.analysis import AnalysisSpec
 
 _CORRECTIONS = {

@@ -9,6 +9,7 @@ from megdask.study.readers.bids_names import entities_of
 from megdask.study.readers.channels import retype
 from megdask.study.readers.notes import note, reading
 from megdask.study.readers.opened import Opened
+from megdask.study.sensors import unspaced
 from megdask.study.tables import read_table
 
 _TYPES = {
@@ -74,8 +75,8 @@ def _as_in_recording(name: str, names: list[str]) -> str:
     """Tables leave out the spaces of Neuromag's names, and the serial number of CTF's."""
     if name in names:
         return name
-    plain = name.replace(" ", "")
-    alike = [other for other in names if plain in (other.replace(" ", ""), other.rpartition("-")[0])]
+    plain = unspaced(name)
+    alike = [other for other in names if plain in (unspaced(other), other.rpartition("-")[0])]
     return alike[0] if len(alike) == 1 else name
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from megdask.errors import InputError
 from megdask.study.readers.events import CODE, KEYS, NAME
-from megdask.study.tables import label
+from megdask.study.tables import has_tags, label
 
 EventId = Mapping[str, Sequence[str]] | None
 _BY_NAME, _BY_CODE, _BY_TAG, _UNMATCHED = range(4)
@@ -42,12 +42,11 @@ def matching(events: pd.DataFrame, choice: str) -> np.ndarray:
 
 
 def _match(events: pd.DataFrame, choice: str) -> tuple[int, np.ndarray]:
-    """A name, else a code, else MNE's tags: `left` and `left/aud` both match `aud/left`."""
+    """A name, else a code, else tags."""
     for way, column in ((_BY_NAME, NAME), (_BY_CODE, CODE)):
         if (rows := (events[column] == choice).to_numpy()).any():
             return way, rows
-    tags = set(choice.split("/"))
-    names = [name for name in events[NAME].dropna().unique() if tags <= set(name.split("/"))]
+    names = [name for name in events[NAME].dropna().unique() if has_tags(name, choice)]
     return _BY_TAG if names else _UNMATCHED, events[NAME].isin(names).to_numpy()
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from megdask.errors import unknown
-from megdask.study.sensors import Sensors, from_info
+from megdask.study.sensors import Sensors, from_info, unspaced
 
 RANK = 70
 """That of Neuromag recordings after signal space separation."""
@@ -48,11 +48,11 @@ def neuromag(count: int) -> Helmet:
     import mne
 
     info = mne.channels.read_meg_canonical_info("neuromag", verbose="error")
-    names = np.array([name.replace(" ", "") for name in info.ch_names])
+    names = np.array([unspaced(name) for name in info.ch_names])
     regions, turns = np.empty(len(names), object), np.zeros(len(names))
     for number, region in enumerate(REGIONS):
         selection = mne.read_vectorview_selection(region.capitalize(), verbose="error")
-        members = np.flatnonzero(np.isin(names, [name.replace(" ", "") for name in selection]))
+        members = np.flatnonzero(np.isin(names, [unspaced(name) for name in selection]))
         regions[members] = region
         turns[members] = np.random.default_rng(number).permutation(len(members))
     picks = np.sort(np.argsort(turns, kind="stable")[:count])
