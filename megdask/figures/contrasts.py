@@ -12,7 +12,8 @@ from megdask.figures import canvas
 from megdask.figures.canvas import GREY, Colours, Onsets
 from megdask.figures.courses import finish, lines_of, time_course
 from megdask.figures.maps import generalization
-from megdask.figures.scores import at_time, first_metric, metric_key, metric_name, only, time_name
+from megdask.figures.names import capitalised, metric_key, metric_name, time_name
+from megdask.figures.scores import at_time, first_metric, only
 from megdask.results.clusters import cited_clusters
 from megdask.results.curves import OneOrNamed, diagonal, is_contrast, named, need, with_scores
 from megdask.results.sweeps import spec_of
@@ -161,4 +162,4 @@ def _subject_value_name(contrast: xr.Dataset) -> str:
     if len(contrast.attrs["sides"]) == 2:
         return f"Difference in {name}"
     has_chance = contrast.attrs["shared_keys"] or spec_of(contrast)["chance"]
-    return name[0].upper() + name[1:] + " less chance" * bool(has_chance)
+    return capitalised(name) + " less chance" * bool(has_chance)

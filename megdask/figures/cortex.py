@@ -14,15 +14,9 @@ from matplotlib.patches import Patch
 from megdask.errors import InputError, listing
 from megdask.figures import canvas
 from megdask.figures.courses import significance_name
-from megdask.figures.scores import (
-    courses,
-    nearest,
-    only,
-    peak_time,
-    score_colours,
-    score_name,
-    without_null,
-)
+from megdask.figures.names import score_name
+from megdask.figures.scales import score_colours
+from megdask.figures.scores import courses, nearest, only, peak_time, without_null
 from megdask.figures.surfaces import Parcellation, draw_hemisphere, hemisphere
 from megdask.results.curves import OneOrNamed, named, need
 from megdask.results.sweeps import spec_of

@@ -12,17 +12,9 @@ from megdask.errors import InputError, unknown
 from megdask.figures import canvas
 from megdask.figures.canvas import GREY, Colours, Onsets
 from megdask.figures.edges import shade_times
-from megdask.figures.scores import (
-    cells,
-    courses,
-    first_metric,
-    is_comparable,
-    only,
-    other_dims,
-    score_name,
-    score_range,
-    time_name,
-)
+from megdask.figures.names import score_name, time_name
+from megdask.figures.scales import is_comparable, score_range
+from megdask.figures.scores import cells, courses, first_metric, only, other_dims
 from megdask.results.curves import OneOrNamed, is_contrast, named, with_scores
 from megdask.results.sweeps import spec_of, unpadded
 

@@ -6,7 +6,8 @@ from matplotlib.axes import Axes
 from megdask.figures import canvas
 from megdask.figures.canvas import Onsets
 from megdask.figures.courses import finish
-from megdask.figures.scores import courses, first_metric, only, time_name, variable
+from megdask.figures.names import time_name
+from megdask.figures.scores import courses, first_metric, only, variable
 from megdask.results.curves import OneOrNamed, named
 
 

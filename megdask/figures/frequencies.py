@@ -8,7 +8,8 @@ from megdask.figures import canvas
 from megdask.figures.canvas import Onsets
 from megdask.figures.edges import shade_rows
 from megdask.figures.maps import paint
-from megdask.figures.scores import courses, only, time_name, without_null
+from megdask.figures.names import time_name
+from megdask.figures.scores import courses, only, without_null
 from megdask.results.curves import need
 from megdask.results.sweeps import unpadded
 

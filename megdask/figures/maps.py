@@ -8,17 +8,15 @@ from megdask.errors import InputError
 from megdask.figures import canvas
 from megdask.figures.canvas import Onsets
 from megdask.figures.edges import shade_times
+from megdask.figures.names import score_name, time_name
+from megdask.figures.scales import chance_level, score_colours
 from megdask.figures.scores import (
     cells,
-    chance_level,
     courses,
     first_metric,
     only,
     other_dims,
-    score_colours,
-    score_name,
     scores,
-    time_name,
     value_of,
     without_null,
 )

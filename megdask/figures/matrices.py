@@ -12,16 +12,9 @@ from matplotlib.colors import ListedColormap
 
 from megdask.errors import unknown
 from megdask.figures import canvas
-from megdask.figures.scores import (
-    any_diagonal,
-    around,
-    at_time,
-    only,
-    score_name,
-    scores,
-    variable,
-    without_null,
-)
+from megdask.figures.names import score_name
+from megdask.figures.scales import around
+from megdask.figures.scores import any_diagonal, at_time, only, scores, variable, without_null
 from megdask.numerics.peaks import peak_positions
 from megdask.results.curves import need
 from megdask.results.subjects import of_selected_subjects

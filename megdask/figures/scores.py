@@ -1,15 +1,11 @@
 """From a result, or any selection of one, to the scores that a figure draws."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib import colormaps
-from matplotlib.colors import ListedColormap, Normalize
 
 from megdask.errors import InputError, listing
-from megdask.figures.canvas import DIVERGING, literal
 from megdask.plan.axes import AXES
 from megdask.results.curves import (
     at_peak,
@@ -22,37 +18,8 @@ from megdask.results.curves import (
     with_scores,
 )
 from megdask.results.subjects import ANALYSED, of_selected_subjects
-from megdask.results.sweeps import over_sweep, spec_of, unpadded
+from megdask.results.sweeps import over_sweep, unpadded
 
-METRIC_NAMES = {
-    "auc": "ROC AUC",
-    "f1": "F1 score",
-    "binding": "binding accuracy",
-    "r": "Pearson r",
-    "r2": "R²",
-    "spearman": "Spearman correlation",
-    "pearson": "Pearson correlation",
-    "kendall": "Kendall's tau-b",
-    "tau_a": "Kendall's tau-a",
-    "rho_a": "Spearman's rho-a",
-}
-_SHARES = (
-    "rank_accuracy",
-    "accuracy",
-    "balanced_accuracy",
-    "auc",
-    "f1",
-    "binding",
-    "two_vs_two",
-    "retrieval",
-)
-_CORRELATIONS = ("r", "angular", "spearman", "pearson", "kendall", "tau_a", "rho_a")
-_MEASURE_NAMES = {
-    "unique": "Unique R²",
-    "regression": "Held-out correlation",
-    "weight": "Standardised weight",
-}
-_RANGES = {**dict.fromkeys(_SHARES, (0, 1)), **dict.fromkeys(_CORRELATIONS, (-1, 1)), "r2": (-np.inf, 1)}
 _UNITS = {"frequency": "Hz"}
 
 
@@ -159,83 +126,5 @@ def at_time(result: xr.Dataset, array: xr.DataArray, time: float | None) -> xr.D
     return nearest(array, peak_time(result) if time is None else time)
 
 
-def score_name(result: xr.Dataset, partial: bool = True) -> str:
-    """Without `partial`, the name of the plain correlation, as a ceiling or a contrast has it."""
-    spec, name = spec_of(result), metric_name(metric_key(result))
-    if is_contrast(result) and spec.get("covariate"):
-        return f"Correlation with {literal(result.attrs['covariate'], 24)}"
-    if result.attrs.get("measure") in _MEASURE_NAMES:
-        return _MEASURE_NAMES[result.attrs["measure"]]
-    if is_contrast(result) and len(result.attrs["sides"]) == 1 and not spec.get("groups"):
-        return f"{name[0].upper()}{name[1:]} less chance"
-    if _is_difference(result):
-        return f"Difference in {name}"
-    name = "partial " * (partial and spec.get("partial", False)) + name
-    return name[0].upper() + name[1:]
-
-
-def metric_key(result: xr.Dataset) -> str:
-    if "metric" in result.coords:
-        return str(first_metric(result).metric.item())
-    return side_spec(result).get("compare", "score")
-
-
-def _is_difference(result: xr.Dataset) -> bool:
+def is_difference(result: xr.Dataset) -> bool:
     return is_contrast(result) or "measure" in result.attrs
-
-
-def side_spec(result: xr.Dataset) -> dict[str, Any]:
-    """The keys that made the scores. Of a contrast, those that its sides share."""
-    return result.attrs.get("shared_keys", {}) if is_contrast(result) else spec_of(result)
-
-
-def metric_name(key: str) -> str:
-    return METRIC_NAMES.get(key, key.replace("_", " "))
-
-
-def time_name(result: xr.Dataset, side: str = "") -> str:
-    """The label of a time axis; `side` is "Training" or "Test"."""
-    spec = side_spec(result)
-    spec = spec | (spec.get("test") or {}) if side == "Test" else spec
-    origin = "word onset" if spec.get("words") else spec.get("align")
-    return f"{side} time".strip().capitalize() + (f" from {literal(origin, 24)}" if origin else "") + " (s)"
-
-
-def is_comparable(view: xr.Dataset) -> bool:
-    """Whether `null` and `chance` are on the scale of `score`. Partial RSA tests another statistic."""
-    if view.attrs.get("measure") == "regression":
-        return True
-    return not spec_of(view).get("partial", view.attrs.get("kind") == "rsa")
-
-
-def chance_level(view: xr.Dataset) -> float:
-    """One number for all cells; the scores' median while the statistics are unfinished."""
-    if view.attrs.get("kind") == "rsa" or _is_difference(view):
-        return 0.0
-    if "chance" in view and view.chance.notnull().any():
-        return float(view.chance.mean())
-    return float(view.score.median()) if view.score.notnull().any() else 0.0
-
-
-def around(centre: float, values: np.ndarray) -> Normalize:
-    """A colour scale that reaches equally far to both sides."""
-    reach = np.abs(values[np.isfinite(values)] - centre).max(initial=0) or 1
-    return Normalize(centre - reach, centre + reach)
-
-
-def score_colours(view: xr.Dataset, values: np.ndarray) -> dict[str, Any]:
-    """The `norm` and `cmap` of scores: white at chance, alike to both sides, within the metric's range."""
-    whole = around(chance_level(view), values)
-    lowest, highest = score_range(view)
-    ends = np.clip([whole.vmin, whole.vmax], lowest, highest)  # type: ignore[arg-type]
-    start, stop = whole(ends)
-    colours = colormaps[DIVERGING](np.linspace(start, stop, 256))
-    return {"norm": Normalize(*ends), "cmap": ListedColormap(colours)}
-
-
-def score_range(view: xr.Dataset) -> tuple[float, float]:
-    """The values that a score can take."""
-    if is_contrast(view) and spec_of(view).get("covariate"):
-        return -1, 1
-    unbounded = -np.inf, np.inf
-    return unbounded if _is_difference(view) else _RANGES.get(metric_key(view), unbounded)

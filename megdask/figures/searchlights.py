@@ -11,7 +11,9 @@ from matplotlib.figure import Figure
 
 from megdask.errors import InputError
 from megdask.figures import canvas, head
-from megdask.figures.scores import courses, nearest, only, peak_time, score_colours, score_name, without_null
+from megdask.figures.names import score_name
+from megdask.figures.scales import score_colours
+from megdask.figures.scores import courses, nearest, only, peak_time, without_null
 from megdask.figures.surfaces import Hemisphere, draw_hemisphere, surface
 from megdask.results.curves import need
 

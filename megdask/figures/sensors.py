@@ -13,7 +13,8 @@ from megdask.errors import InputError, unknown
 from megdask.features.signals import SIGNALS
 from megdask.features.signals.contract import SENSOR_UNITS
 from megdask.figures import canvas, head
-from megdask.figures.scores import around, nearest, only, peak_time, variable
+from megdask.figures.scales import around
+from megdask.figures.scores import nearest, only, peak_time, variable
 from megdask.results.sweeps import spec_of
 
 _COMPONENTS = 8

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from megdask.errors import InputError, unknown
 from megdask.figures import canvas
 from megdask.figures.courses import MAX_LINES, significance_name
-from megdask.figures.scores import any_diagonal, cells, other_dims, score_name, scores, without_null
+from megdask.figures.names import score_name
+from megdask.figures.scores import any_diagonal, cells, other_dims, scores, without_null
 from megdask.plan.axes import family_dims
 from megdask.results.curves import at_peak, need
 from megdask.results.subjects import of_selected_subjects

@@ -14,6 +14,7 @@ from megdask.features.spaces import select_features
 from megdask.features.windows import Windows, place_windows
 from megdask.figures import canvas
 from megdask.figures.canvas import Onsets
+from megdask.figures.names import time_from
 from megdask.figures.sensors import display_unit
 from megdask.spec.analysis import AnalysisSpec
 from megdask.study.store import Subject, open_study
@@ -77,9 +78,7 @@ def evoked(
             )
             title = f"{canvas.literal(subject.name, 20)}: {counted(len(chosen), 'trial')}"
             panel.set_title(title, fontsize="small", loc="left")
-    _share_axes(
-        axes, f"{kind} ({unit})", f"Time{f' from {canvas.literal(align, 20)}' if align else ''} (s)", onsets
-    )
+    _share_axes(axes, f"{kind} ({unit})", time_from(align), onsets)
     return axes[0, 0].figure
 
 

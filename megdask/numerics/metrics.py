@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +16,15 @@ class Metric:
     """`add` gives a fold's (..., time, labelling) sums; `finish` makes the score from their total.
 
     `chance` is what the same decisions would score against unrelated labels: a function of the number of
-    classes where that settles it, and else a metric of its own.
+    classes where that settles it, and else a metric of its own. A score lies within `limits`. Figures call it
+    by its `title`, or else by its name.
     """
 
     add: Callable[[np.ndarray, Truth], np.ndarray]
     chance: "Callable[[int], float] | Metric | None" = None
     finish: Callable[[np.ndarray, Truth], np.ndarray] = lambda total, _: total
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    title: str = ""
 
     def of(self, decisions: np.ndarray, truth: Truth) -> np.ndarray:
         """The (..., time, labelling) score of rows that make up all of `truth`."""
@@ -87,7 +91,9 @@ def _ratio(total: np.ndarray, _: Truth) -> np.ndarray:
     return total[0] / np.where(total[1] > 0, total[1], np.nan)
 
 
-def _by_part(add: Callable, chance: Callable[[int], float] | Metric | None, finish: Callable) -> Metric:
+def _by_part(
+    add: Callable, chance: Callable[[int], float] | Metric | None, finish: Callable, **shown: Any
+) -> Metric:
     """A metric of numbers, which for vectors is the mean over the parts that vary."""
 
     def add_parts(decisions: np.ndarray, truth: Truth) -> np.ndarray:
@@ -104,30 +110,36 @@ def _by_part(add: Callable, chance: Callable[[int], float] | Metric | None, fini
         scores = scores.reshape(times, parts, lanes)
         return _ratio(np.stack([np.nansum(scores, axis=1), np.isfinite(scores).sum(axis=1)]), truth)
 
-    return Metric(add_parts, chance, finish_parts)
+    return Metric(add_parts, chance, finish_parts, **shown)
 
 
+SHARE, CORRELATION = (0.0, 1.0), (-1.0, 1.0)
 METRICS = {
     "rank_accuracy": Metric(
-        lambda d, truth: rank_credit(d, truth.labels, truth.balanced, False), lambda _: 0.5
+        lambda d, truth: rank_credit(d, truth.labels, truth.balanced, False), lambda _: 0.5, limits=SHARE
     ),
     "accuracy": Metric(
         lambda d, truth: rank_credit(d, truth.labels, truth.plain, True),
         Metric(_choices, finish=lambda choices, truth: _unrelated_hits(choices, truth).sum(0)),
+        limits=SHARE,
     ),
     "balanced_accuracy": Metric(
-        lambda d, truth: rank_credit(d, truth.labels, truth.balanced, True), lambda n: 1 / n
+        lambda d, truth: rank_credit(d, truth.labels, truth.balanced, True), lambda n: 1 / n, limits=SHARE
     ),
-    "auc": Metric(_auc, lambda _: 0.5, lambda total, _: 0.5 + total[0] / total[1]),
-    "f1": Metric(_f1_counts, Metric(_choices, finish=_unrelated_f1), _f1),
-    "binding": Metric(_binding, lambda _: 0.5),
-    "r": _by_part(regression.r_sums, lambda _: 0.0, regression.r),
+    "auc": Metric(_auc, lambda _: 0.5, lambda total, _: 0.5 + total[0] / total[1], SHARE, "ROC AUC"),
+    "f1": Metric(_f1_counts, Metric(_choices, finish=_unrelated_f1), _f1, SHARE, "F1 score"),
+    "binding": Metric(_binding, lambda _: 0.5, limits=SHARE, title="binding accuracy"),
+    "r": _by_part(regression.r_sums, lambda _: 0.0, regression.r, limits=CORRELATION, title="Pearson r"),
     "r2": _by_part(
-        regression.squared_error, _by_part(regression.moments, None, regression.unrelated_r2), regression.r2
+        regression.squared_error,
+        _by_part(regression.moments, None, regression.unrelated_r2),
+        regression.r2,
+        limits=(-np.inf, 1),
+        title="R²",
     ),
-    "two_vs_two": Metric(matching.two_vs_two, lambda _: 0.5, _ratio),
-    "retrieval": Metric(matching.retrieval, lambda _: 0.5, _ratio),
-    "angular": Metric(matching.angular, Metric(matching.unrelated_angular)),
+    "two_vs_two": Metric(matching.two_vs_two, lambda _: 0.5, _ratio, SHARE),
+    "retrieval": Metric(matching.retrieval, lambda _: 0.5, _ratio, SHARE),
+    "angular": Metric(matching.angular, Metric(matching.unrelated_angular), limits=CORRELATION),
     "confusion": Metric(
         lambda d, truth: confusions(d, truth.labels, truth.weights, truth.classes),
         Metric(_choices, finish=lambda choices, truth: np.stack([choices] * truth.classes)),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import xarray as xr
 
 from megdask.errors import counted
-from megdask.figures.scores import metric_name
+from megdask.figures.names import metric_name
 from megdask.report.materials import listed, trials_where
 from megdask.report.methods.samples import averaging, described_vector, folds_used
 from megdask.report.methods.signals import chain

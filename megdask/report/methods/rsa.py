@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from megdask.figures.scores import metric_name
+from megdask.figures.names import metric_name
 from megdask.report.materials import listed
 from megdask.spec.rsa import RsaSpec
 
