@@ -17,7 +17,14 @@ from megdask.figures.courses import significance_name
 from megdask.figures.names import score_name
 from megdask.figures.scales import score_colours
 from megdask.figures.scores import courses, nearest, only, peak_time, without_null
-from megdask.figures.surfaces import Parcellation, draw_hemisphere, hemisphere
+from megdask.figures.surfaces import (
+    SIDES,
+    Parcellation,
+    brain_panels,
+    draw_brain,
+    hemisphere,
+    scale_below,
+)
 from megdask.results.curves import OneOrNamed, named, need
 from megdask.results.sweeps import spec_of
 
@@ -65,20 +72,17 @@ def cortex(
     table = pd.DataFrame({name: _by_region(analysis, time, threshold) for name, analysis in results.items()})
     if len(results) > 1 and (threshold is None or len(results) > _MAX_OVERLAID):
         raise InputError(f"An overlay takes up to {_MAX_OVERLAID} analyses, and needs a `threshold`.")
-    brains = [hemisphere(parcellation, spec_of(first).get("rois", ""), side) for side in ("lh", "rh")]
+    brains = [hemisphere(parcellation, spec_of(first).get("rois", ""), side) for side in SIDES]
     if not any(table.index.isin(list(brain.regions)).any() for brain in brains):
         raise InputError(
             f"The parcellation has none of the ROIs {listing(table.index, 4)}. Give their atlas."
         )
-    axes = canvas.panels(ax, 2, 2, (canvas.WIDTH, 3.9))
+    axes = brain_panels(ax)
     if len(results) > 1:
         colours = _overlay(axes, table >= threshold, f"{score_name(first)} ≥ {threshold:g}{_when(time)}")
     else:
         colours = _scale(axes, first, table.iloc[:, 0], threshold, time)
-    for column, brain, side in zip(axes.T, brains, ("Left", "Right"), strict=True):
-        draw_hemisphere(column[0], brain, colours, from_left=side == "Left")
-        draw_hemisphere(column[1], brain, colours, from_left=side != "Left")
-        column[0].set_title(side, fontsize="medium")
+    draw_brain(axes, brains, colours)
     return axes[0, 0].figure
 
 
@@ -111,9 +115,8 @@ def _scale(
     """The scale spans all windows, so that figures of different times compare."""
     view = courses(without_null(result))
     scale = ScalarMappable(**score_colours(view, view.score.values))
-    place = {"ax": axes, "location": "bottom", "shrink": 0.6, "aspect": 25}
     test = f"\nwhere {significance_name(view)}" if _shows_test(view, threshold) else ""
-    axes[0, 0].figure.colorbar(scale, label=score_name(result) + _when(time) + test, **place)
+    scale_below(axes, scale, score_name(result) + _when(time) + test)
     shown = values[values >= (-np.inf if threshold is None else threshold)]
     return {region: scale.to_rgba(value) for region, value in shown.items()}
 

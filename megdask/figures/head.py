@@ -20,6 +20,13 @@ def positions(maps: xr.DataArray | xr.Dataset, dim: str = "channel") -> np.ndarr
     return np.column_stack([maps[f"{dim}_{axis}"].values for axis in "xyz"]).round(4)
 
 
+def mappable_types(places: np.ndarray, types: np.ndarray) -> dict[str, np.ndarray]:
+    """The types that have enough positions for a map, each with a mask of its sensors that have one."""
+    placed = np.isfinite(places).all(1) & places.any(1)
+    masks = {str(kind): placed & (types == kind) for kind in np.unique(types)}
+    return {kind: mask for kind, mask in masks.items() if len(np.unique(places[mask], axis=0)) >= FEWEST}
+
+
 def flattened(places: np.ndarray) -> np.ndarray:
     """Azimuthal equidistant projection from the vertex, shrunk where it would leave the head."""
     x, y, z = places.T

@@ -14,7 +14,14 @@ from megdask.figures import canvas, head
 from megdask.figures.names import score_name
 from megdask.figures.scales import score_colours
 from megdask.figures.scores import courses, nearest, only, peak_time, without_null
-from megdask.figures.surfaces import Hemisphere, draw_hemisphere, surface
+from megdask.figures.surfaces import (
+    SIDES,
+    Hemisphere,
+    brain_panels,
+    draw_brain,
+    scale_below,
+    surface,
+)
 from megdask.results.curves import need
 
 _MOST_COLUMNS = 5
@@ -66,14 +73,9 @@ def scalp(result: xr.Dataset, times: float | Sequence[float] | None = None, *, a
 
 def _placed_types(view: xr.Dataset, dim: str) -> dict[str, xr.Dataset]:
     """A searchlight's MEG centres are one map, whichever channel names them."""
-    points = head.positions(view, dim)
-    placed = np.isfinite(points).all(1) & points.any(1)
     types = view[f"{dim}_type"].values
     types = np.where(np.isin(types, ["mag", "grad"]), "MEG", types) if dim == "centre" else types
-    members = {str(kind): placed & (types == kind) for kind in np.unique(types)}
-    members = {
-        kind: mask for kind, mask in members.items() if len(np.unique(points[mask], axis=0)) >= head.FEWEST
-    }
+    members = head.mappable_types(head.positions(view, dim), types)
     if not members:
         raise InputError(
             f"A scalp map needs {head.FEWEST} or more sensors of one type with positions. Give the study "
@@ -141,18 +143,17 @@ def source_map(
     shown = significant if "significant" in view else scores.notnull().values
     colours = ScalarMappable(**score_colours(view, view.score.values))
     paint = dict(zip(view.centre.values[shown], colours.to_rgba(scores.values[shown]), strict=True))
-    axes = canvas.panels(ax, 2, 2, (canvas.WIDTH, 3.9))
-    for column, side, name in zip(axes.T, ("lh", "rh"), ("Left", "Right"), strict=True):
-        sources = vertices[view.centre_hemisphere.values == side]
-        brain = _with_patches(surface(anatomy, side, vertices.attrs[f"{side}_size"], sources.values), sources)
-        draw_hemisphere(column[0], brain, paint, from_left=side == "lh")
-        draw_hemisphere(column[1], brain, paint, from_left=side != "lh")
-        column[0].set_title(name, fontsize="medium")
-    label = f"{score_name(result)} at {float(scores.time):.4g} s" + ", where significant" * (
-        "significant" in view
-    )
-    axes[0, 0].figure.colorbar(colours, ax=axes, location="bottom", shrink=0.6, aspect=25, label=label)
+    brains = [_with_sources(anatomy, side, vertices) for side in SIDES]
+    axes = brain_panels(ax)
+    draw_brain(axes, brains, paint)
+    tested = ", where significant" * ("significant" in view)
+    scale_below(axes, colours, f"{score_name(result)} at {float(scores.time):.4g} s{tested}")
     return axes[0, 0].figure
+
+
+def _with_sources(anatomy: Any, side: str, vertices: xr.DataArray) -> Hemisphere:
+    sources = vertices[vertices.centre_hemisphere.values == side]
+    return _with_patches(surface(anatomy, side, vertices.attrs[f"{side}_size"], sources.values), sources)
 
 
 def _with_patches(brain: Hemisphere, sources: xr.DataArray) -> Hemisphere:

@@ -94,23 +94,13 @@ def _over_subjects(pattern: xr.DataArray, label: str | None) -> xr.DataArray:
 
 
 def _placed_types(maps: xr.DataArray) -> dict[str, xr.DataArray]:
-    places = head.positions(maps)
-    maps = maps.isel(channel=np.isfinite(places).all(1) & places.any(1))
-    types = {
-        str(kind): maps.isel(channel=(maps.channel_type == kind).values)
-        for kind in np.unique(maps.channel_type)
-    }
-    types = {
-        kind: part
-        for kind, part in types.items()
-        if len(np.unique(head.positions(part), axis=0)) >= head.FEWEST
-    }
+    types = head.mappable_types(head.positions(maps), maps.channel_type.values)
     if not types:
         raise InputError(
             f"A sensor map needs finished patterns at {head.FEWEST} or more sensors of one type with "
             "positions. Set a montage before ingesting."
         )
-    return types
+    return {kind: maps.isel(channel=mask) for kind, mask in types.items()}
 
 
 def display_unit(kind: str) -> tuple[float, str]:

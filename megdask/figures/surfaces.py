@@ -1,16 +1,20 @@
 """Inflated hemispheres, their regions, and a flat view of them that needs no display."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
 
 from megdask.errors import InputError
+from megdask.figures import canvas
 
 Parcellation = str | os.PathLike[str] | list[Any] | tuple[Any, ...]
+SIDES = ("lh", "rh")
 _FSAVERAGE5 = 10_242
 """Vertices. They are also the first of fsaverage and fsaverage6, whose parcellations therefore fit."""
 _TEMPLATES = (_FSAVERAGE5, 40_962, 163_842)
@@ -88,7 +92,24 @@ def _template(side: str, regions: dict[str, np.ndarray]) -> Hemisphere:
     return Hemisphere(mesh.coordinates, mesh.faces, sulci, regions)
 
 
-def draw_hemisphere(ax: Axes, brain: Hemisphere, colours: dict[str, Any], from_left: bool) -> None:
+def brain_panels(ax: Any) -> np.ndarray:
+    """A column for each hemisphere: from the side, and below that from the middle."""
+    return canvas.panels(ax, 2, 2, (canvas.WIDTH, 3.9))
+
+
+def draw_brain(axes: np.ndarray, brains: Sequence[Hemisphere], colours: dict[str, Any]) -> None:
+    """Both `SIDES`, in their `brain_panels`."""
+    for (lateral, medial), brain, title in zip(axes.T, brains, ("Left", "Right"), strict=True):
+        _draw_hemisphere(lateral, brain, colours, from_left=title == "Left")
+        _draw_hemisphere(medial, brain, colours, from_left=title != "Left")
+        lateral.set_title(title, fontsize="medium")
+
+
+def scale_below(axes: np.ndarray, scale: ScalarMappable, label: str) -> None:
+    axes[0, 0].figure.colorbar(scale, ax=axes, location="bottom", shrink=0.6, aspect=25, label=label)
+
+
+def _draw_hemisphere(ax: Axes, brain: Hemisphere, colours: dict[str, Any], from_left: bool) -> None:
     """Seen along the left-right axis and lit from the front. Regions without a colour show the folds."""
     paint = np.where(brain.sulci > 0, 0.68, 0.85)[:, None].repeat(3, axis=1)
     for region in colours.keys() & brain.regions.keys():
