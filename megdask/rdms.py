@@ -12,7 +12,8 @@ from megdask.errors import InputError, listing, unknown
 from megdask.runtime.driver import run_plan
 from megdask.spec.rsa import RsaSpec
 from megdask.spec.signal import SignalKeys
-from megdask.study.tables import Table, label
+from megdask.study.names import label
+from megdask.study.tables import Table
 
 _RUN_KEYS = ("client", "output", "overwrite", "workers")
 _RECORDING_KEYS = {

@@ -14,9 +14,9 @@ from megdask.study import display
 from megdask.study.audit import design as tables_say
 from megdask.study.audit import recordings as samples_say
 from megdask.study.audit.attributes import Association
+from megdask.study.names import find_column
 from megdask.study.origins import changed_files
 from megdask.study.store import open_study
-from megdask.study.tables import find_column
 
 _SHOWN_LEVELS = 8
 

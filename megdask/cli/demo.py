@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from megdask.cli.jobs import Workers, execute
+from megdask.cli.jobs import Workers
+from megdask.cli.running import execute
 from megdask.errors import InputError
 
 PLANTED = (0.2, 0.6)

@@ -1,21 +1,12 @@
 """Commands that plan, run and watch jobs."""
 
 import json
-import os
-import sys
-import time
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
-from megdask.errors import InputError
-
-if TYPE_CHECKING:
-    from megdask.runtime.batch import Batch
-    from megdask.runtime.schedule import Schedule
-    from megdask.spec.cluster import ClusterSpec
+from megdask.cli.running import execute, in_threads, read_config
 
 JobFile = Annotated[Path, Argument(metavar="JOB", help="The job file.")]
 Store = Annotated[Path, Argument(metavar="RESULTS", help="The output of a run.")]
@@ -25,9 +16,6 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Discard the stored resul
 OtherStudy = Annotated[Path | None, Option(help="A study in place of the job's.")]
 OtherOutput = Annotated[Path | None, Option("--output", "--out", help="An output in place of the job's.")]
 Only = Annotated[list[str] | None, Option(metavar="NAME", help="Just this analysis; may be repeated.")]
-
-SMALL = 10.0
-"""Seconds per core below which a job runs in threads: starting workers would take as long as the work."""
 
 
 def run(
@@ -67,7 +55,7 @@ def plan(
     loaded, config = load_job(job, study, output, only or ()), read_config(cluster, workers)
     estimated = estimate(check_job(loaded, overwrite))
     cores = clusters.cores(config) if config else workers or executors.cores()
-    threads = config is None and _in_threads(estimated.rough_seconds, workers)
+    threads = config is None and in_threads(estimated.rough_seconds, workers)
     if cores and (config is None or config.kind == "local"):
         cores = fitting_workers(cores, estimated.memory, threads)
     print("\n".join(forecast(estimated, cores, threads)))
@@ -125,61 +113,3 @@ def export(
 
     chosen = Results(results).only(only or ())
     print(f"Wrote {export(tabulate(chosen, table) if table else chosen, out, variable or (), overwrite)}")
-
-
-def _in_threads(seconds: float, workers: int | None) -> bool:
-    """Whether a job without a cluster config goes without the local cluster, which needs POSIX."""
-    from megdask.runtime.executors import cores
-
-    return seconds < SMALL * (workers or cores()) or os.name != "posix"
-
-
-def _within_memory(config: "ClusterSpec", schedule: "Schedule") -> "ClusterSpec":
-    from megdask.runtime import clusters
-    from megdask.runtime.memory import fitting_workers, task_bytes
-
-    if config.kind != "local":
-        return config
-    wanted = clusters.cores(config) or 1
-    workers = fitting_workers(wanted, task_bytes(schedule.results), threads=False)
-    if workers < wanted:
-        print(f"There is memory for {workers} of {wanted} workers.", file=sys.stderr)
-    return config.model_copy(update={"workers": workers})
-
-
-def read_config(cluster: Path | None, workers: int | None) -> "ClusterSpec | None":
-    if cluster is None:
-        return None
-    from megdask.runtime.clusters import job_script, read_cluster
-
-    config = read_cluster(cluster)
-    job_script(config)
-    if workers and config.kind != "local":
-        raise InputError(
-            f"--workers counts this machine's cores. Remove it, and size the cluster in {cluster}."
-        )
-    return config.model_copy(update={"workers": workers}) if workers else config
-
-
-def execute(batch: "Batch", config: "ClusterSpec | None", workers: int | None) -> None:
-    """Run, and print the closing summary."""
-    from megdask.cli.text import summary
-    from megdask.runtime.driver import Resources, run_batch
-    from megdask.runtime.progress import duration
-
-    def launch(schedule: "Schedule", folder: Path) -> AbstractContextManager:
-        if config is None and _in_threads(schedule.seconds, workers):
-            return nullcontext()
-        from megdask.runtime import clusters
-        from megdask.spec.cluster import LocalSpec
-
-        return clusters.launch(_within_memory(config or LocalSpec(workers=workers), schedule), folder)
-
-    started = time.monotonic()
-    try:
-        results = run_batch(batch, Resources(workers=workers, launch=launch))
-    except KeyboardInterrupt:
-        print("Interrupted. Finished work is kept; run again to continue.", file=sys.stderr)
-        raise
-    print("\n".join(summary(results)))
-    print(f"Done in {duration(time.monotonic() - started)}. Results: {results.path}")

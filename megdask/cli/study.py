@@ -1,7 +1,6 @@
 """Commands that make and inspect studies."""
 
 import logging
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from megdask.cli.options import bits, conditions, grouped, pair, per_file, table_options, typed
 from megdask.errors import InputError
 
 StudyPath = Annotated[Path, Argument(metavar="STUDY", help="A study made by `ingest`.")]
@@ -92,37 +92,37 @@ def ingest(
     """Make a study from recordings."""
     import megdask as md
 
-    named = [("", file) if Path(file).exists() or "=" not in file else _pair(file) for file in files]
-    columns = _grouped([_pair(text) for text in column or ()])
+    named = [("", file) if Path(file).exists() or "=" not in file else pair(file) for file in files]
+    columns = grouped([pair(text) for text in column or ()])
     study = md.ingest(
-        _grouped(named),
+        grouped(named),
         out,
         stimulus,
         stimuli,
         trials=trials,
         participants=participants,
-        columns={name: _per_file(_typed(values), named) for name, values in columns.items()},
-        events=_per_file(events, named) if events else None,
+        columns={name: per_file(typed(values), named) for name, values in columns.items()},
+        events=per_file(events, named) if events else None,
         montage=montage,
         append=append,
         overwrite=overwrite,
         on_subject=lambda name: print(f"Reading subject {name}", file=sys.stderr),
-        event_id=_event_id(event) if event else None,
+        event_id=conditions(event) if event else None,
         event_column=event_column,
-        trigger_mask=trigger_mask and _bits(trigger_mask),
+        trigger_mask=trigger_mask and bits(trigger_mask),
         bad_spans=bad_span or None,
         reference=reference or None,
         epoch=epoch,
         filter=filter and [edge or None for edge in filter],
         baseline=baseline,
-        reject=dict(map(_pair, reject or ())) or None,
+        reject=dict(map(pair, reject or ())) or None,
         resample=resample,
-        channel_types=dict(map(_pair, channel_type or ())),
+        channel_types=dict(map(pair, channel_type or ())),
         bads=bad or None,
-        entities=_grouped([_pair(text) for text in entity or ()]),
+        entities=grouped([pair(text) for text in entity or ()]),
         variable=variable,
-        units=dict(map(_pair, unit or ())),
-        **_table_options(encoding, trial_rows),
+        units=dict(map(pair, unit or ())),
+        **table_options(encoding, trial_rows),
     )
     print(study)
 
@@ -143,7 +143,7 @@ def update(
 
     tables = {"stimuli": stimuli, "trials": trials, "participants": participants}
     print(
-        md.update(study, **tables, montage=montage, stimulus=stimulus, **_table_options(encoding, trial_rows))
+        md.update(study, **tables, montage=montage, stimulus=stimulus, **table_options(encoding, trial_rows))
     )
 
 
@@ -166,7 +166,7 @@ def audit(
     """Look for flaws in a study's design and recordings."""
     import megdask as md
 
-    print(md.audit(study, target, _grouped([_pair(text) for text in where or ()])))
+    print(md.audit(study, target, grouped([pair(text) for text in where or ()])))
 
 
 def attach_sources(
@@ -182,64 +182,8 @@ def attach_sources(
     """Attach inverse operators, so that an atlas's regions can be ROIs."""
     import megdask as md
 
-    files = dict(map(_pair, inverses))
+    files = dict(map(pair, inverses))
     if len(files) < len(inverses):
         raise InputError("A subject is named twice. Give each one inverse operator.")
     options: dict[str, Any] = {"atlas": atlas, "method": method, "snr": snr, "orientation": orientation}
     print(md.attach_sources(study, files, subjects_dir, anatomy, **options))
-
-
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise InputError(f"Expected NAME=VALUE, but got {text!r}.")
-    return name, value
-
-
-def _grouped(pairs: list[tuple[str, str]]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for name, value in pairs:
-        groups.setdefault(name, []).append(value)
-    return groups
-
-
-def _typed(values: list[str]) -> list:
-    """Numbers, as in a table's column."""
-    from megdask.study.numerals import NUMBER, as_numbers
-
-    are_numbers = all(NUMBER.fullmatch(value) and "," not in value for value in values)
-    numbers = as_numbers(values, "", "--column") if are_numbers else None
-    return values if numbers is None else numbers.tolist()
-
-
-def _per_file(values: list, files: list[tuple[str, str]]) -> Any:
-    """One value for all, or each file's, in the order that grouping the files by subject gives them."""
-    if len(values) != len(files) or len(values) == 1:
-        return values[0] if len(values) == 1 else values
-    by_subject = _grouped([(subject, value) for (subject, _), value in zip(files, values, strict=True)])
-    return [value for group in by_subject.values() for value in group]
-
-
-def _event_id(events: list[str]) -> dict[str, list[str]]:
-    """`face=5,6` is short for `face=5` and `face=6`."""
-    pairs = []
-    for name, choice in (_pair(text) if "=" in text else (text, text) for text in events):
-        is_list = name != choice and re.fullmatch(r"\d+(,\d+)+", choice)
-        pairs += [(name, one) for one in (choice.split(",") if is_list else [choice])]
-    return _grouped(pairs)
-
-
-def _bits(text: str) -> int:
-    try:
-        return int(text, 0)
-    except ValueError:
-        raise InputError(f"--trigger-mask got {text!r}. Give a whole number, such as 255 or 0xFF.") from None
-
-
-def _table_options(encoding: list[str] | None, trial_rows: list[str] | None) -> dict[str, Any]:
-    for_all = encoding and len(encoding) == 1 and "=" not in encoding[0]
-    filled: dict[str, list[str]] = {text: [] for text in trial_rows or () if "=" not in text}
-    return {
-        "encoding": encoding[0] if encoding and for_all else dict(map(_pair, encoding or ())),
-        "trial_rows": filled | _grouped([_pair(text) for text in trial_rows or () if "=" in text]),
-    }

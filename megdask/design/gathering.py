@@ -24,8 +24,8 @@ from megdask.features.spaces import usable_subjects
 from megdask.features.windows import Windows, place_windows
 from megdask.spec.design import CrossValidatedSpec, Word
 from megdask.study.audit.design import target_findings
+from megdask.study.names import find_column
 from megdask.study.store import Study
-from megdask.study.tables import find_column
 
 MOST_CLASSES = 10_000
 _PROFILE_COLUMNS = 64  # of each set of predictors: enough to tell whether it follows the order of the trials

@@ -7,7 +7,7 @@ import pandas as pd
 
 from megdask.errors import InputError, listing, unknown
 from megdask.spec.where import Condition
-from megdask.study.tables import has_tags, label
+from megdask.study.names import has_tags, label
 
 
 def matcher(

@@ -9,8 +9,8 @@ from megdask.design.matching import matcher
 from megdask.errors import InputError, unknown
 from megdask.spec.analysis import AnalysisSpec
 from megdask.spec.where import Where
+from megdask.study.names import find_column, label
 from megdask.study.store import Study, Subject
-from megdask.study.tables import find_column, label
 
 Tables = Mapping[str, pd.DataFrame]
 """Subject -> its chosen trials in recorded order, indexed by their position in the recording."""

@@ -10,7 +10,8 @@ import pandas as pd
 from megdask.errors import InputError, listing, unknown
 from megdask.features.vectors import mean_vectors, read_vectors
 from megdask.study.cells import MAX_BYTES, WORKBOOKS
-from megdask.study.tables import Table, find_column, label, read_table
+from megdask.study.names import find_column, label
+from megdask.study.tables import Table, read_table
 
 _MOST_FEATURE_BYTES = 2**31
 

@@ -1,23 +1,21 @@
-"""Check where a report goes, and assemble it."""
+"""Assemble a report."""
 
 import base64
 import io
-import re
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import matplotlib
 import xarray as xr
-from matplotlib.figure import Figure
 
 from megdask.analyses.audit import audit
-from megdask.errors import InputError, unknown
+from megdask.errors import InputError
 from megdask.figures.canvas import offscreen
 from megdask.report import PathLike
 from megdask.report.context import find_study, used_data, word_onsets
+from megdask.report.destination import FigureFiles, checked_page
 from megdask.report.gallery import Gallery, Plate
 from megdask.report.keys import stored_spec
 from megdask.report.methods import methods
@@ -32,8 +30,6 @@ from megdask.study.display import shown_event_counts, study_size, subject_table
 from megdask.study.store import Study
 from megdask.study.zarr_io import read_attrs
 
-FORMATS = ("svg", "pdf", "png")
-_SIGNATURE = b'<meta name="generator" content="megdask">'
 # Text stays text: it can be searched and edited, and the viewer's fonts cover any script.
 _SAVING: Any = {"svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": "megdask"}
 _UNUSED = ("decision", "selected", "confusion_null", "restart_state", "restart_transition")
@@ -48,7 +44,7 @@ def write_report(
     format: str,
 ) -> Path:
     results = _stored(given)
-    path, files = _checked_out(results.path, out), _Files.checked(folder, format)
+    path, files = checked_page(results.path, out), FigureFiles.checked(folder, format)
     if anatomy and not Path(anatomy).expanduser().joinpath("label").is_dir():
         raise InputError(f"{anatomy} has no folder 'label'. Give a FreeSurfer subject's folder.")
     origins = {name: read_attrs(results.groups(name)[0]) for name in results}
@@ -90,46 +86,6 @@ def _stored(given: Any) -> Results:
     return given if isinstance(given, Results) else Results(given)
 
 
-def _checked_out(store: Path, out: PathLike | None) -> Path:
-    default = store.with_name("report.html" if store.stem == "results" else f"{store.stem}.html")
-    path = Path(out).expanduser() if out else default
-    if not path.parent.is_dir():
-        raise InputError(f"There is no folder {path.parent}. Make it first.")
-    if path.exists() and not _is_report(path):
-        raise InputError(
-            f"{path} is not a report of megdask's, and is never overwritten. Choose another name."
-        )
-    return path
-
-
-def _is_report(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.read(500)
-    return not start or _SIGNATURE in start
-
-
-@dataclass(frozen=True)
-class _Files:
-    folder: Path
-    format: str
-
-    @classmethod
-    def checked(cls, folder: PathLike | None, format: str) -> "_Files | None":
-        if format not in FORMATS:
-            raise unknown("format", format, FORMATS)
-        if folder and Path(folder).expanduser().is_file():
-            raise InputError(f"{folder} is a file. Give a folder for the figures.")
-        return cls(Path(folder).expanduser(), format) if folder else None
-
-    def save(self, figure: Figure, title: str) -> None:
-        """The title's letters and digits name the file, so that no label chooses its place."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        stem = "-".join(re.findall(r"\w+", title))
-        figure.savefig(self.folder / f"{stem}.{self.format}", dpi=300)
-
-
 def _is_from(attrs: dict, study: Study) -> bool:
     return attrs.get("study_fingerprint") == study.fingerprint
 
@@ -140,7 +96,7 @@ def _section(
     number: int,
     study: Study | None,
     anatomy: PathLike | None,
-    files: _Files | None,
+    files: FigureFiles | None,
 ) -> dict[str, Any]:
     swept = read_attrs(results.path / name).get("sweep", {})
     parts = list(results.combinations(name, without=_unused(results, name, bool(swept))))
@@ -173,7 +129,7 @@ def _notes(part: xr.Dataset) -> list[str]:
     return [*part.attrs["notes"], *group_caveat(part), *confirmation_notes(part)]
 
 
-def _drawn(plate: Plate, title: str, files: _Files | None) -> dict[str, Any]:
+def _drawn(plate: Plate, title: str, files: FigureFiles | None) -> dict[str, Any]:
     try:
         figure = plate.draw().figure
     except InputError as error:

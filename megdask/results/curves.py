@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from megdask.errors import InputError
+from megdask.errors import InputError, unknown
 from megdask.numerics.peaks import peak_positions
 from megdask.results.subjects import DROPPED, of_selected_subjects, subject_mean
 from megdask.results.sweeps import combinations, spec_of, unpadded
@@ -183,3 +183,8 @@ def pair_names(part: xr.Dataset | xr.DataArray) -> list[str]:
     """Each pair of classes in words."""
     sides = (np.atleast_1d(part[f"stimulus_{side}"]) for side in "ab")
     return [f"{first} vs {second}" for first, second in zip(*sides, strict=True)]
+
+
+def check_variables(variables: Sequence[str], known: set[Any]) -> None:
+    for name in set(variables) - known:
+        raise unknown("variable", name, sorted(known))

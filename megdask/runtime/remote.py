@@ -18,10 +18,11 @@ import cloudpickle
 from megdask.errors import counted
 from megdask.results.files import write_whole
 from megdask.runtime import stragglers
+from megdask.runtime.calls import Call, TaskFailed, run_call
 from megdask.runtime.executors import Task
 from megdask.runtime.scratch import RunNotFound
 from megdask.runtime.stragglers import AttendedClock, Sighting, Stalls, avoiding, sight_workers
-from megdask.runtime.tasks import Call, TaskFailed, is_full_disk, run_call
+from megdask.runtime.tasks import is_full_disk
 from megdask.runtime.visibility import FILE_PAUSES
 
 log = logging.getLogger(__name__)

@@ -9,11 +9,12 @@ from typing import Any
 
 from megdask.errors import InputError
 from megdask.plan.stages import Preparation
+from megdask.runtime.calls import WorkerError
 from megdask.runtime.executors import Executor, Task
 from megdask.runtime.result import Result
 from megdask.runtime.scratch import Scratch
 from megdask.runtime.state import StageState
-from megdask.runtime.tasks import Fill, Prepare, WorkerError, is_full_disk
+from megdask.runtime.tasks import Fill, Prepare, is_full_disk
 
 ATTEMPTS = 3
 STEP_SECONDS = 0.25

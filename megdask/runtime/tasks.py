@@ -1,26 +1,21 @@
 """What a worker does. It reads and writes the stores itself, and sends back only a receipt."""
 
 import errno
-import hashlib
 import json
-import pickle
 import time
-import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
 
-from megdask.errors import InputError
 from megdask.plan.stages import Region, Workspace
 from megdask.results.files import checksum, read_json, refresh
 from megdask.runtime.blas import one_thread
 from megdask.runtime.grid import Grid, Index, Marker
-from megdask.runtime.scratch import Scratch, check_staging
+from megdask.runtime.scratch import Scratch
 from megdask.runtime.visibility import check_blocks, check_group
 
 
@@ -98,51 +93,5 @@ class Fill:
         self.scratch.publish(chunks | {marker_path: json.dumps(new_marker).encode()}, unless=overtaken)
 
 
-@dataclass(frozen=True, repr=False)
-class Call:
-    """A Dask task. Its work is pickled once for all calls, to a file that is named after its digest."""
-
-    path: str
-    args: tuple[Any, ...]
-    topic: str
-    """Of the Dask events that are the receipts: key, worker and seconds."""
-
-
-class WorkerError(Exception):
-    """Stands for an error that may not survive pickling."""
-
-
-class TaskFailed(Exception):
-    """Carries an error to the driver. Its text could name a participant, and must stay off the dashboard."""
-
-    def __repr__(self) -> str:
-        return "TaskFailed: see the run's log"
-
-    __str__ = __repr__
-
-
-def run_call(call: Call) -> None:
-    from distributed import get_worker
-
-    worker, started = get_worker(), time.perf_counter()
-    try:
-        _load(call.path)(*call.args)
-    except (InputError, OSError) as error:
-        raise TaskFailed(error, traceback.format_exc(), worker.address) from None
-    except Exception as error:
-        stand_in = WorkerError(f"{type(error).__name__}: {error}")
-        raise TaskFailed(stand_in, traceback.format_exc(), worker.address) from None
-    worker.log_event(call.topic, [worker.get_current_task(), worker.address, time.perf_counter() - started])
-
-
 def is_full_disk(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-
-
-@lru_cache(16)
-def _load(path: str) -> Callable[..., None]:
-    check_staging(Path(path).parent)
-    content = Path(path).read_bytes()
-    if hashlib.sha256(content).hexdigest() != Path(path).stem:
-        raise OSError(f"{path} is not what the driver wrote.")
-    return pickle.loads(content)

@@ -12,8 +12,9 @@ from megdask.errors import InputError, listing, unknown
 from megdask.spec.ingest import TablesSpec
 from megdask.study import joins
 from megdask.study.epoched import Epoched
+from megdask.study.names import find_column, first_column, labels
 from megdask.study.participants import SUBJECT_COLUMNS, Participant, find_subject, read_participants
-from megdask.study.tables import Table, find_column, first_column, labels, read_table
+from megdask.study.tables import Table, read_table
 
 
 class Additions:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from megdask.errors import counted, listing
 from megdask.study.history import STORED
-from megdask.study.tables import labels
+from megdask.study.names import labels
 
 if TYPE_CHECKING:
     from megdask.study.store import Study, Subject

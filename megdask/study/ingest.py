@@ -15,12 +15,13 @@ from megdask.spec.ingest import IngestSpec
 from megdask.study.additions import Additions
 from megdask.study.epoched import UNLISTED, Epoched
 from megdask.study.history import NOT_CHOSEN, STORED, Counts, added, describe_losses
+from megdask.study.names import find_column
 from megdask.study.participants import Participant, find_subject, read_participants
 from megdask.study.readers.naming import Run, gather
 from megdask.study.readers.runs import read_subject
 from megdask.study.sensors import check_types
 from megdask.study.store import Study, open_study
-from megdask.study.tables import Table, find_column
+from megdask.study.tables import Table
 from megdask.study.telling import tell_losses, tell_notes
 from megdask.study.writer import existing_study, write_study
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from megdask.errors import InputError, counted, listing, unknown
 from megdask.study.epoched import UNLISTED, Epoched
-from megdask.study.tables import find_column, label, labels
+from megdask.study.names import find_column, label, labels
 
 
 def trial_rows(epoched: Epoched, table: pd.DataFrame) -> pd.DataFrame:

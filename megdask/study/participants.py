@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from megdask.errors import InputError, listing
-from megdask.study.tables import Table, first_column, label, labels, read_table
+from megdask.study.names import first_column, label, labels
+from megdask.study.tables import Table, read_table
 
 SUBJECT_COLUMNS = ("participant_id", "subject", "participant")
 

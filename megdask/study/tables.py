@@ -1,10 +1,8 @@
 """Read tables as people save them: CSV, TSV and workbooks."""
 
 import os
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -13,6 +11,7 @@ import pandas as pd
 
 from megdask.errors import InputError, counted, listing, unknown
 from megdask.study.cells import EmptyTable, read_cells
+from megdask.study.names import find_column, label, labels
 from megdask.study.numerals import (
     IDENTIFIER,
     NO_NUMBER,
@@ -29,36 +28,6 @@ Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 class _Row(NamedTuple):
     line: int
     cells: list[str]
-
-
-def label(value: object) -> str:
-    """A value as text, such that 1 and 1.0, or two encodings of an accent, are equal."""
-    if isinstance(value, float | np.floating) and value.is_integer():
-        return str(int(value))
-    return unicodedata.normalize("NFC", str(value)).replace("\0", "").replace("\xa0", " ").strip()
-
-
-def labels(values: pd.Series) -> pd.Series:
-    """A column's values as text; missing ones stay missing."""
-    return values.astype(object).map(label, na_action="ignore")
-
-
-def has_tags(name: str, tags: str) -> bool:
-    """As in MNE, the event `aud/left` has the tags `aud`, and also `left/aud`."""
-    return set(tags.split("/")) <= set(name.split("/"))
-
-
-def find_column(columns: Iterable[str], name: str) -> str | None:
-    """The column of this name, else the only one that differs from it in case."""
-    matches = [column for column in columns if label(column).lower() == label(name).lower()]
-    return name if name in matches else matches[0] if len(matches) == 1 else None
-
-
-def first_column(columns: Collection[str], names: Iterable[str]) -> str | None:
-    """The first of some well-known columns, also as people write it: `Trial Type` for `trial_type`."""
-    spelt = {re.sub(r"[\s_-]", "", label(column).lower()): column for column in columns}
-    found = (find_column(columns, name) or spelt.get(name.replace("_", "")) for name in names)
-    return next(filter(None, found), None)
 
 
 def why_not_numbers(values: pd.Series) -> str | None:

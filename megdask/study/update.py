@@ -14,8 +14,9 @@ from megdask.spec.ingest import TablesSpec
 from megdask.study import origins
 from megdask.study.additions import Additions
 from megdask.study.epoched import Epoched
+from megdask.study.names import find_column, labels
 from megdask.study.store import Study, Subject, open_study
-from megdask.study.tables import Table, find_column, labels
+from megdask.study.tables import Table
 from megdask.study.telling import tell_notes
 from megdask.study.writer import rewrite_subjects
 

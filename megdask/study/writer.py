@@ -17,10 +17,10 @@ from megdask.study.changes import exclusive, recover, staging, swap
 from megdask.study.cortex import CORTEX_DIMS, Cortex
 from megdask.study.epoched import Epoched
 from megdask.study.handles import SAMPLE, chunk_checksum, chunk_file
+from megdask.study.names import label
 from megdask.study.scan import Scan
 from megdask.study.sensors import amended
 from megdask.study.store import Study, Subject, digest, open_study
-from megdask.study.tables import label
 
 CHUNK_BYTES = 4 * 2**20
 _RESERVED = (

@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import megdask as md
-from megdask.results import export
+from megdask.results import tidy
 from megdask.runtime import monitor
 from tests.runtime import toy
 
@@ -106,7 +106,7 @@ def test_a_named_file_counts_by_its_content(calls, tiny_study, second_study, tmp
 
 
 def test_csv_is_tidy_and_holds_no_formula(command_line, analyse, monkeypatch, tmp_path, out):
-    monkeypatch.setattr(export, "_ROWS", 10)
+    monkeypatch.setattr(tidy, "_ROWS", 10)
     analyse(name="=a", permutations=5)
     analyse(name="b", sweep={"window.stride": [0.1, 0.2], "target": ["@x", "-1"]})
     assert command_line("export", out, "--out", tmp_path / "all.csv")[0] == 0

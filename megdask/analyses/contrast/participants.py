@@ -10,7 +10,7 @@ import xarray as xr
 from megdask.errors import InputError, counted, listing, unknown
 from megdask.numerics.welch import FEWEST_IN_GROUP
 from megdask.spec.contrast import ContrastSpec
-from megdask.study.tables import find_column, label
+from megdask.study.names import find_column, label
 
 
 def subjects_groups(spec: ContrastSpec, score: xr.DataArray, table: pd.DataFrame | None) -> pd.Series:

@@ -17,8 +17,9 @@ from megdask.features.stimuli import numbers_first, read_stimuli
 from megdask.plan.axes import ordered
 from megdask.plan.stages import Cost, Plan, Preparation, Region, Workspace
 from megdask.spec.rsa import RsaSpec
+from megdask.study.names import label
 from megdask.study.store import digest
-from megdask.study.tables import Table, label, read_square_table
+from megdask.study.tables import Table, read_square_table
 
 DIMS = ordered(["subject", "roi", "centre", "frequency", "time"])
 """Of the RDMs, beside `pair`."""

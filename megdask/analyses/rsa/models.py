@@ -11,7 +11,8 @@ from megdask.numerics.rsa.compare import merge_ties
 from megdask.numerics.rsa.distances import upper_triangle
 from megdask.numerics.rsa.partial import collinear
 from megdask.spec.rsa import RdmModel, RsaSpec
-from megdask.study.tables import label, read_square_table, why_not_numbers
+from megdask.study.names import label
+from megdask.study.tables import read_square_table, why_not_numbers
 
 
 def build_models(spec: RsaSpec, stimuli: Stimuli) -> np.ndarray:

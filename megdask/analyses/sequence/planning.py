@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from megdask.analyses.sequence.annotations import read_annotations
 from megdask.analyses.sequence.connectivity import connectivity_stages
-from megdask.analyses.sequence.sentences import choose_trials, read_annotations
+from megdask.analyses.sequence.sentences import choose_trials
 from megdask.analyses.sequence.stages import EXPECTED
 from megdask.analyses.sequence.supervised import supervised_stages
 from megdask.analyses.sequence.unsupervised import state_cells, unsupervised_stages

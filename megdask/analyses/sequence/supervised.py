@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from megdask.analyses.sequence.sentences import Annotations, pair_rank
+from megdask.analyses.sequence.annotations import Annotations, pair_rank
+from megdask.analyses.sequence.observations import Observations, standardise
 from megdask.analyses.sequence.stages import Arrays, cell_stage, chance_stage, null_variables, score_variables
-from megdask.analyses.sequence.words import Observations, Prepared, standardise
+from megdask.analyses.sequence.words import Prepared
 from megdask.numerics.sequence.scores import class_credit, mean_rank
 from megdask.numerics.sequence.supervised import decode_held_out
 from megdask.plan.stages import Cost, Region, Stage, Workspace, distinct

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from megdask.analyses.sequence.sentences import SENTENCE, name_sentences, of_sentences
+from megdask.analyses.sequence.annotations import of_sentences
+from megdask.analyses.sequence.sentences import SENTENCE, name_sentences
 from megdask.design.selection import select_trials, stimulus_column
 from megdask.errors import InputError
 from megdask.spec.analysis import AnalysisSpec

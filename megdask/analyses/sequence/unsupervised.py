@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from megdask.analyses.sequence.sentences import Annotations, pair_rank
+from megdask.analyses.sequence.annotations import Annotations, pair_rank
+from megdask.analyses.sequence.observations import Observations, standardise
 from megdask.analyses.sequence.stages import Arrays, cell_stage, chance_stage, null_variables, score_variables
-from megdask.analyses.sequence.words import Observations, Prepared, standardise
+from megdask.analyses.sequence.words import Prepared
 from megdask.features.reduce import content_key
 from megdask.numerics.sequence.scores import cluster_accuracy, cluster_sentences, mean_rank
 from megdask.numerics.sequence.unsupervised import (

@@ -1,6 +1,5 @@
 """From one subject's trials to the features of its words, as scratch files that analyses share."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,14 +13,13 @@ from megdask.errors import InputError, counted
 from megdask.features.reduce import Reduced, content_key, reduce_trials
 from megdask.features.windows import Windows, place_windows
 from megdask.numerics.sequence.cgp import fit_cgp
-from megdask.numerics.sequence.features import fit_scaling, unit_channels, xcorr
+from megdask.numerics.sequence.features import unit_channels, xcorr
 from megdask.numerics.slices import in_steps
-from megdask.plan.stages import Cost, Preparation, Workspace, distinct
+from megdask.plan.stages import Cost, Preparation, Workspace
 from megdask.spec.analysis import Window
 from megdask.spec.sequence import SequenceSpec
 from megdask.study.store import Study
 
-MAX_VALUES = 500_000_000
 _SENTENCES_PER_TASK = {"xcorr": 64, "cgp": 8}
 _SECONDS_PER_PRODUCT = {"xcorr": 5e-11, "cgp": 4e-9}
 
@@ -65,19 +63,6 @@ class Prepared:
 
     words: Words
     inputs: tuple[Preparation, ...]
-
-
-@dataclass(frozen=True)
-class Observations:
-    """Reads one subject's standardised words. There are at most `features`: constant ones are left out."""
-
-    key: str
-    words: int
-    features: int
-
-    def load(self, workspace: Workspace) -> np.ndarray:
-        """(sentence x word, feature), mapped so that a machine's workers share one copy."""
-        return np.asarray(np.memmap(workspace.path(self.key), np.float32, "c")).reshape(self.words, -1)
 
 
 def prepare_words(
@@ -159,42 +144,3 @@ def _write_connectivity(
             )
     with path.open("wb") as file:
         np.savez(file, **arrays)
-
-
-def standardise(
-    features: Sequence[str], train: Prepared, source: Prepared
-) -> tuple[Preparation, Observations]:
-    """Join the blocks of `source`, each on the scale that it has in `train`."""
-    features = sorted(features)
-    shapes = [train.words.shape(feature) for feature in features]
-    count, length = shapes[0][0] * shapes[0][1], sum(shape[2] * shape[3] for shape in shapes)
-    if count * length > MAX_VALUES:
-        raise InputError(
-            f"{count:,} words of {length:,} features exceed the limit of {MAX_VALUES:,} values per "
-            "subject. Choose fewer 'channels' or 'features', or average repetitions by naming 'stimulus'."
-        )
-    inputs = distinct((*train.inputs, *source.inputs))
-    key = content_key(
-        "words", features, [part.key for part in inputs], train.words.means.starts, train.words.means.width
-    )
-    write = partial(_write_observations, features, train.words, source.words)
-    cost = Cost(0.005 + 1e-8 * count * length, 6 * count * length)
-    preparation = Preparation("standardise", key, write, cost, 4 * count * length, inputs)
-    return preparation, Observations(key, count, length)
-
-
-def _write_observations(
-    features: Sequence[str], train: Words, source: Words, workspace: Workspace, path: Path
-) -> None:
-    def block(words: Words, feature: str) -> np.ndarray:
-        return words.load(workspace, feature).reshape(-1, *words.shape(feature)[2:])
-
-    scalings = [fit_scaling(block(train, feature), by_channel=feature == "raw") for feature in features]
-    if not any(len(scaling.kept) for scaling in scalings):
-        raise InputError(
-            "No feature differs between a subject's words. Choose other 'channels' or 'features'."
-        )
-    with path.open("wb") as file:
-        for word in zip(*(block(source, feature) for feature in features), strict=True):
-            for scaling, values in zip(scalings, word, strict=True):
-                file.write(scaling.apply(values).astype(np.float32).data)

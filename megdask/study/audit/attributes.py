@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from megdask.numerics.slices import end_to_end
-from megdask.study.tables import label, labels
+from megdask.study.names import label, labels
 
 MAX_LEVELS = 64
 MAX_NUMERIC_LEVELS = 16

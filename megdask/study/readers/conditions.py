@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from megdask.errors import InputError
+from megdask.study.names import has_tags, label
 from megdask.study.readers.events import CODE, KEYS, NAME
-from megdask.study.tables import has_tags, label
 
 EventId = Mapping[str, Sequence[str]] | None
 _BY_NAME, _BY_CODE, _BY_TAG, _UNMATCHED = range(4)

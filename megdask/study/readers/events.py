@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from megdask.errors import InputError, listing, unknown
+from megdask.study.names import find_column, first_column, labels
 from megdask.study.readers.notes import note
-from megdask.study.tables import Table, find_column, first_column, labels, read_table
+from megdask.study.tables import Table, read_table
 
 NAME, CODE, ONSET, DURATION = KEYS = ["event name", "event code", "event onset", "event duration"]
 """Names and codes are text, or missing. Onsets are seconds from the first sample."""

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from megdask.study.names import first_column, labels
 from megdask.study.readers.events import CODE, DURATION, JOIN, KEYS, NAME, NAME_COLUMNS, ONSET
 from megdask.study.readers.notes import note
-from megdask.study.tables import first_column, labels
 
 GAP = "BAD_ACQ_SKIP"
 """MNE's name for a span in which nothing was recorded."""

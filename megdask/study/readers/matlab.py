@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from megdask.study.tables import label
+from megdask.study.names import label
 
 
 def scalar(value: Any) -> Any:

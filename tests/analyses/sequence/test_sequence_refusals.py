@@ -77,7 +77,7 @@ def test_a_subject_without_a_sentence_is_named(tmp_path):
 
 
 def test_too_many_features_are_refused(study, monkeypatch):
-    monkeypatch.setattr("megdask.analyses.sequence.words.MAX_VALUES", 799)
+    monkeypatch.setattr("megdask.analyses.sequence.observations.MAX_VALUES", 799)
     with pytest.raises(md.InputError, match="40 words of 20 features exceed"):
         planned(study, **LEARNED)
 
