@@ -24,6 +24,6 @@ def source_courses(sources: Sources | Patches) -> Space:
         return Space(
             rows.ravel(), {centre: rows[members].ravel() for centre, members in sources.members.items()}
         )
-    rows = np.arange(sum(sources.sizes))
+    courses = np.arange(sum(sources.sizes))
     spans = zip(sources.regions, end_to_end(sources.sizes), strict=True)
-    return Space(rows, {region: rows[span] for region, span in spans})
+    return Space(courses, {region: courses[span] for region, span in spans})

@@ -120,7 +120,7 @@ class DecodeSpec(SignalKeys, CrossValidatedSpec):
     @property
     def test_side(self) -> Self | None:
         """The keys as they hold for the test side of a cross-decoding."""
-        return self.test and self.model_copy(update=self.test.model_dump())
+        return self.model_copy(update=self.test.model_dump()) if self.test else None
 
     @field_validator("target", mode="wrap")
     @classmethod
