@@ -77,6 +77,14 @@ def _check(result: xr.Dataset, keys: Mapping[str, Any]) -> None:
         )
     if keys.get("correction") in ("cluster", "tfce") and not neighbour_dims(result.dims):
         raise InputError("This result has no neighbouring cells for a cluster to join. Use 'max' or 'fdr'.")
+    if "subject_fold_score" in result and result.sizes.get("test_time") not in (
+        None,
+        result.sizes.get("time"),
+    ):
+        raise InputError(
+            "Subject folds are judged on the diagonal, which this selection lacks. Select the same windows "
+            "along 'time' and 'test_time'."
+        )
     for key in keys.keys() & result.sizes.keys():
         raise InputError(f"The result is swept over {key!r}. Select one of its values first.")
 

@@ -97,3 +97,13 @@ def test_what_cannot_be_retested_is_refused(study, result):
     ]:
         with pytest.raises(md.InputError, match=message):
             md.retest(given, **keys)
+
+
+def test_subject_folds_are_retested_only_on_a_diagonal(study):
+    keys = {"subjects": "concatenate", "instances": 1, "subject_folds": True, "generalize": True}
+    result = md.decode(study, **DECODE | keys, permutations=9, workers=1)
+    square = result.isel(time=[1, 2], test_time=[1, 2])
+    xr.testing.assert_allclose(md.retest(square).p, square.p)
+    for selection in ({"time": [1, 2]}, {"test_time": [1, 2]}, {"time": 1}):
+        with pytest.raises(md.InputError, match="on the diagonal"):
+            md.retest(result.isel(selection))
