@@ -22,6 +22,7 @@ from megdask.numerics.pace import paced
 from megdask.numerics.stacked.stack import is_tiny
 from megdask.numerics.training import Inner, Training, VectorTraining
 from megdask.numerics.truth import Truth
+from megdask.plan.cells import frequency_of
 from megdask.plan.stages import Region, Workspace
 from megdask.spec.model import ModelSpec
 
@@ -80,7 +81,7 @@ class Decoder:
         problem = self.problems[cell["subject"].start if "subject" in cell else 0]
         if self.pairs is not None and "pair" in cell:
             problem = problem.between(*self.pairs[cell["pair"].start])
-        return problem.at(self.places.at(cell), cell["frequency"].start if "frequency" in cell else None)
+        return problem.at(self.places.at(cell), frequency_of(cell))
 
     def training_features(self) -> Iterator[Features]:
         """Those of each subject and place, at one frequency."""

@@ -20,6 +20,11 @@ def each_cell(region: Region, dims: Iterable[str]) -> Iterator[dict[str, slice]]
         yield {**region, **{dim: slice(at, at + 1) for dim, at in zip(dims, positions, strict=True)}}
 
 
+def frequency_of(cell: Region) -> int | None:
+    """The position of a cell's frequency; None where there are none, or they are joined."""
+    return cell["frequency"].start if "frequency" in cell else None
+
+
 @dataclass(frozen=True)
 class CellByCell:
     """A stage's `compute`, made from that of one cell.

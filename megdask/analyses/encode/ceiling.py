@@ -20,7 +20,7 @@ from megdask.features.reader import Features
 from megdask.features.signals import SIGNALS
 from megdask.numerics.pooling import mean_matrix
 from megdask.plan.axes import sizes_of
-from megdask.plan.cells import CellByCell
+from megdask.plan.cells import CellByCell, frequency_of
 from megdask.plan.stages import Cost, Preparation, Region, Stage, Variable, Workspace
 from megdask.spec.encode import EncodeSpec
 
@@ -61,7 +61,7 @@ class Ceiling:
     def __call__(self, workspace: Workspace, cell: Region) -> dict[str, np.ndarray] | None:
         if (subject := self.subjects[cell["subject"].start]) is None:
             return None
-        features = subject.trials.at(None, cell["frequency"].start if "frequency" in cell else None)
+        features = subject.trials.at(None, frequency_of(cell))
         windows = features.load(workspace, cell["time"])
         shares = np.stack([reliability(trials, subject.stimuli, subject.noise_share) for trials in windows])
         ceilings = {"r2": subject.outputs.means(shares), "r": subject.outputs.means(np.sqrt(shares))}

@@ -17,6 +17,7 @@ from megdask.numerics.metrics import METRICS, Metric
 from megdask.numerics.multiridge import Grid, MultiRidge
 from megdask.numerics.pace import paced
 from megdask.numerics.truth import Truth
+from megdask.plan.cells import frequency_of
 from megdask.plan.stages import Arrays, Region, Workspace
 
 _R2 = [METRICS["r2"]]
@@ -50,7 +51,7 @@ class Encoder:
         self, function: Callable[["CellFits"], Arrays], workspace: Workspace, cell: Region
     ) -> Arrays | None:
         encoding = self.encodings[cell["subject"].start]
-        frequency = cell["frequency"].start if "frequency" in cell else None
+        frequency = frequency_of(cell)
         problem = encoding.problem.at(self.places.at(cell), frequency)
         if not problem.train.size:
             return None

@@ -18,6 +18,7 @@ from megdask.features.signals import SIGNALS
 from megdask.features.windows import Windows
 from megdask.numerics.covariances import TangentSpace
 from megdask.numerics.models.contract import Shape
+from megdask.plan.cells import frequency_of
 from megdask.plan.stages import Cost, Preparation, Region, Workspace
 from megdask.spec.rsa import RsaSpec
 from megdask.study.store import Subject
@@ -49,7 +50,7 @@ class Responses:
     lacking: frozenset[str | None]
 
     def loader(self, workspace: Workspace, cell: Region, place: str | None) -> Load:
-        frequency = cell["frequency"].start if "frequency" in cell else None
+        frequency = frequency_of(cell)
         reader = self.reader.at(frequency)
         if SIGNALS[reader.signal].matrices:
             return partial(_tangent_vectors, reader, workspace, place)

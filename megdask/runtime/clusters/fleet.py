@@ -13,7 +13,7 @@ from pathlib import Path
 
 from megdask.errors import InputError
 from megdask.runtime.clusters.faults import ENDED, ClusterError, NeverStarted, Outage
-from megdask.runtime.clusters.job import Job
+from megdask.runtime.clusters.job import WorkerJob
 from megdask.runtime.clusters.queue import PAUSES, TRIES, Queue
 from megdask.runtime.clusters.scheduler import Worker
 from megdask.runtime.clusters.systems import Condition
@@ -45,7 +45,7 @@ class Fleet:
     rounds: int = len(RESTART_PAUSES)
     clock: Callable[[], float] = time.monotonic
 
-    jobs: dict[str, Job] = field(default_factory=dict)
+    jobs: dict[str, WorkerJob] = field(default_factory=dict)
     workers: Mapping[str, Worker] = field(default_factory=dict)
     interrupted: Counter[str] = field(default_factory=Counter)
     submissions: int = 0
@@ -59,7 +59,7 @@ class Fleet:
     next_submission: float = 0.0
 
     @property
-    def active(self) -> dict[str, Job]:
+    def active(self) -> dict[str, WorkerJob]:
         return {name: job for name, job in self.jobs.items() if not job.cancelled}
 
     def tend(self, remaining: int, workers: Mapping[str, Worker], unreachable: Collection[str] = ()) -> None:
@@ -115,7 +115,7 @@ class Fleet:
         self.may_have_strays = False
         for stray in states.keys() - {job.id for job in self.jobs.values()}:
             if not states[stray].condition.is_gone:  # its submission only seemed to fail
-                self.jobs[f"stray {stray}"] = Job(stray, self.clock(), cancelled=True)
+                self.jobs[f"stray {stray}"] = WorkerJob(stray, self.clock(), cancelled=True)
         for job in self.jobs.values():
             job.see_state(states.get(job.id), self.clock())
         self._drop_lost()
@@ -134,20 +134,20 @@ class Fleet:
         if stillborn := [job for job in lost if job.last_had_workers is None]:
             self._report_start(stillborn[0])
 
-    def _cancel(self, jobs: list[Job], message: str, level: int = logging.INFO) -> None:
+    def _cancel(self, jobs: list[WorkerJob], message: str, level: int = logging.INFO) -> None:
         for job in jobs:
             log.log(level, message, f"{job.id} ({job.state.words})" if job.state else job.id)
             job.cancelled = True
             self._poll_soon()
         self._ask_to_end([job for job in jobs if job.condition not in (Condition.ENDED, Condition.FAILED)])
 
-    def _ask_to_end(self, jobs: list[Job]) -> None:
+    def _ask_to_end(self, jobs: list[WorkerJob]) -> None:
         try:
             self.queue.cancel([job.id for job in jobs])
         except ClusterError as error:  # the next poll shows whether that matters
             log.info("%s", error)
 
-    def _report_start(self, job: Job) -> None:
+    def _report_start(self, job: WorkerJob) -> None:
         """A fault of the config ends the run at once. A cancellation, a hold or a bad node may pass."""
         error = NeverStarted(job.id, job.state.words if job.state else "", self.logs)
         if job.condition in (Condition.HELD, Condition.STUCK):
@@ -171,7 +171,7 @@ class Fleet:
             self.submissions += 1
             name = f"job{self.submissions}"
             try:
-                self.jobs[name] = Job(self.submit(name), self.clock())
+                self.jobs[name] = WorkerJob(self.submit(name), self.clock())
             except ClusterError as error:
                 return self._submission_failed(error)
             self.failed_submissions = self.refusals = 0

@@ -16,7 +16,7 @@ START_SECONDS = 900.0  # a prologue may be slow, but not this slow
 
 
 @dataclass
-class Job:
+class WorkerJob:
     """Its times are on the fleet's clock. `state` is None while the queue does not list it."""
 
     id: str

@@ -21,7 +21,7 @@ UNANSWERED_SECONDS = 40.0
 
 
 @dataclass
-class Line:
+class Contact:
     """The calls on one job."""
 
     nanny: str
@@ -40,26 +40,32 @@ class RollCall:
 
     def __init__(self, client: Client, folder: Path) -> None:
         self._client, self._folder, self._clock = client, str(folder), AttendedClock()
-        self._lines: dict[str, Line] = {}
+        self._contacts: dict[str, Contact] = {}
 
     def unreachable(self, jobs: Collection[str], workers: Mapping[str, Worker]) -> set[str]:
         """Call about once a second, from a thread that itself needs the shared folder."""
         for worker in workers.values():
-            self._lines.setdefault(worker.job, Line(worker.nanny)).nanny = worker.nanny
-        # A line outlasts its job's workers, which the scheduler drops when their connections time out.
-        self._lines = {job: line for job, line in self._lines.items() if job in jobs}
-        now, pause = self._clock.tick(), max(CALL_SECONDS, len(self._lines) / CALLS_PER_SECOND)
-        for line in self._lines.values():
-            self._attend(line, now, pause)
-        return {job for job, line in self._lines.items() if now - line.answered > pause + UNANSWERED_SECONDS}
+            self._contacts.setdefault(worker.job, Contact(worker.nanny)).nanny = worker.nanny
+        # A contact outlasts its job's workers, which the scheduler drops when their connections time out.
+        self._contacts = {job: contact for job, contact in self._contacts.items() if job in jobs}
+        now, pause = self._clock.tick(), max(CALL_SECONDS, len(self._contacts) / CALLS_PER_SECOND)
+        for contact in self._contacts.values():
+            self._attend(contact, now, pause)
+        return {
+            job
+            for job, contact in self._contacts.items()
+            if now - contact.answered > pause + UNANSWERED_SECONDS
+        }
 
-    def _attend(self, line: Line, now: float, pause: float) -> None:
-        if line.call and line.call.done():
-            if not line.call.exception() and line.call.result():
-                line.answered = now
-            line.call, line.next_call = None, now + pause
-        elif not line.call and now >= line.next_call:
-            line.call = scheduler.ask_to_list(self._client, line.nanny, self._folder, UNANSWERED_SECONDS)
+    def _attend(self, contact: Contact, now: float, pause: float) -> None:
+        if contact.call and contact.call.done():
+            if not contact.call.exception() and contact.call.result():
+                contact.answered = now
+            contact.call, contact.next_call = None, now + pause
+        elif not contact.call and now >= contact.next_call:
+            contact.call = scheduler.ask_to_list(
+                self._client, contact.nanny, self._folder, UNANSWERED_SECONDS
+            )
 
 
 class Supervisor:
