@@ -150,7 +150,8 @@ def _segments(
 
     side = np.repeat([number for number, side in enumerate(chosen) for _ in side], lengths)
     trial = np.concatenate([part.trials.index for part in parts])
-    subject, subjects = pd.factorize(read("subject"), sort=True)
+    participants = np.array([name for side in chosen for name in side], object)
+    subject, subjects = pd.factorize(participants.repeat(lengths), sort=True)
     stimulus_numbers, stimuli = pd.factorize(read(stimulus), sort=True) if stimulus else (trial, None)
     fold_value, fold_values = pd.factorize(read(spec.cv.column), sort=True)
     label, profiles = np.concatenate([part.labels for part in parts]), None

@@ -1,6 +1,8 @@
 """Which trials an analysis uses."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ from megdask.design.matching import matcher
 from megdask.errors import InputError, unknown
 from megdask.spec.analysis import AnalysisSpec
 from megdask.spec.where import Where
-from megdask.study.names import find_column, label
+from megdask.study.names import check_unambiguous, find_column, label, with_subject
 from megdask.study.store import Study, Subject
 
 Tables = Mapping[str, pd.DataFrame]
@@ -21,6 +23,7 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
     found = name if name in table else find_column(table.columns, name)
     if found is None:
         raise InputError(f"Subject {table['subject'].iloc[0]!r}: {unknown('column', name, table.columns)}")
+    check_unambiguous(table, found)
     return table[found]
 
 
@@ -71,15 +74,16 @@ def select_trials(
     Subjects without such trials are left out. `notes` is told how many trials lack a value.
     """
     notes = [] if notes is None else notes
-    every = {subject.name: subject.trials.assign(subject=subject.name) for subject in subjects}
+    every = {subject.name: with_subject(subject.trials, subject.name) for subject in subjects}
     tables: Tables = every
     for name in sorted(where, key=lambda name: name != "subject"):
         condition = where[name]
         if isinstance(condition, Mapping) and {"min", "max"} & set(condition):
             tables = _with_value(tables, name, notes)
-        known = pd.concat([column(every[subject], name) for subject in tables]).dropna().drop_duplicates()
-        matches = matcher(name, condition, known, tagged=is_tagged(tables, name))
-        tables = _kept({subject: table[matches(column(table, name))] for subject, table in tables.items()})
+        read = itemgetter("subject") if name == "subject" else partial(column, name=name)
+        known = pd.concat([read(every[subject]) for subject in tables]).dropna().drop_duplicates()
+        matches = matcher(name, condition, known, tagged=name != "subject" and is_tagged(tables, name))
+        tables = _kept({subject: table[matches(read(table))] for subject, table in tables.items()})
         if not tables:
             raise InputError(f"where.{name} matches no trial among those chosen so far. Widen 'where'.")
     for name in required:

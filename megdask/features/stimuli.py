@@ -10,7 +10,7 @@ import pandas as pd
 from megdask.errors import InputError, listing, unknown
 from megdask.features.vectors import mean_vectors, read_vectors
 from megdask.study.cells import MAX_BYTES, WORKBOOKS
-from megdask.study.names import find_column, label
+from megdask.study.names import check_unambiguous, find_column, label
 from megdask.study.tables import Table, read_table
 
 _MOST_FEATURE_BYTES = 2**31
@@ -27,6 +27,7 @@ class Stimuli:
         """Each stimulus's value in a column. Only with `gaps` may it be missing."""
         if (found := find_column(self.table.columns, name)) is None:
             raise unknown("column of the trials or of 'stimuli'", name, self.table.columns)
+        check_unambiguous(self.table, found)
         values = self.table[found].groupby(level=0)
         varied = values.nunique(dropna=False)[self.labels] > 1
         if varied.any():

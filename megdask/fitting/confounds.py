@@ -15,6 +15,7 @@ from megdask.errors import InputError, counted, listing
 from megdask.numerics.confounds import ConfoundFit
 from megdask.numerics.pooling import mean_matrix
 from megdask.spec.analysis import AnalysisSpec
+from megdask.study.names import with_subject
 from megdask.study.store import Study
 
 _MOST_CATEGORIES = 500
@@ -34,7 +35,7 @@ class Confounds:
         for pooling in poolings:
             trials[pooling.subject].update(pooling.trials.tolist())
         tables = {
-            subject: study.subjects[subject].trials.assign(subject=subject).iloc[sorted(chosen)]
+            subject: with_subject(study.subjects[subject].trials, subject).iloc[sorted(chosen)]
             for subject, chosen in trials.items()
         }
         regressors = [_regressors(name, list(tables.values())) for name in names]

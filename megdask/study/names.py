@@ -7,6 +7,11 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import pandas as pd
 
+from megdask.errors import InputError
+
+SUBJECT_IN_TABLE = "subject_in_table"
+"""To an analysis `subject` is the participant. A column of that name, such as a sentence's, has this one."""
+
 
 def label(value: object) -> str:
     """A value as text, such that 1 and 1.0, or two encodings of an accent, are equal."""
@@ -36,3 +41,19 @@ def first_column(columns: Collection[str], names: Iterable[str]) -> str | None:
     spelt = {re.sub(r"[\s_-]", "", label(column).lower()): column for column in columns}
     found = (find_column(columns, name) or spelt.get(name.replace("_", "")) for name in names)
     return next(filter(None, found), None)
+
+
+def with_subject(trials: pd.DataFrame, subject: str) -> pd.DataFrame:
+    """One subject's trials as an analysis reads them: with the participant's name in `subject`."""
+    found = find_column(trials.columns, "subject")
+    if found and labels(trials[found]).nunique() > 1:
+        trials = trials.assign(**{SUBJECT_IN_TABLE: trials[found]})
+    return trials.assign(subject=subject)
+
+
+def check_unambiguous(trials: pd.DataFrame, column: str) -> None:
+    if column == "subject" and SUBJECT_IN_TABLE in trials:
+        raise InputError(
+            "To an analysis 'subject' is the participant, but the trials have another column of that name. "
+            f"Call that one {SUBJECT_IN_TABLE!r}."
+        )

@@ -38,6 +38,21 @@ def test_trials_without_a_value_are_counted(study, kind, keys):
     assert "Trials with an empty 'noun2' are left out: 32 of 64." in notes
 
 
+def test_a_sentences_subject_is_never_taken_for_the_participant(tmp_path):
+    trials = {"stimulus": list("abcdefgh") * 2, "subject": ["cat", "dog"] * 8, "verb": list("xxyy") * 4}
+    recording = md.from_array(np.random.default_rng(0).normal(size=(16, 4, 2)), trials, 10)
+    study = md.ingest({"01": recording}, tmp_path / "study.zarr")
+    for kind, keys in [
+        ("decode", {"target": "verb", "confounds": "subject"}),
+        ("encode", {"predictors": ["verb", "Subject"]}),
+        ("rsa", {"models": {"words": ["verb", "subject"]}}),
+    ]:
+        with pytest.raises(md.InputError, match="Call that one 'subject_in_table'"):
+            plan(study, kind, **keys)
+    labels = plan(study, "decode", target="subject_in_table", where={"subject": "01"}).labels
+    assert labels.label.values.tolist() == ["cat", "dog"] and labels.subject.values.tolist() == ["01"]
+
+
 def test_a_stride_in_milliseconds_is_refused(study):
     with pytest.raises(md.InputError, match=r"longer than the whole epoch.*20 ms is 0\.02"):
         plan(study, "decode", target="verb", window={"width": 0.1, "stride": 20})

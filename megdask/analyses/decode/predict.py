@@ -9,6 +9,7 @@ from megdask.design.selection import numbers
 from megdask.errors import InputError, listing, unknown
 from megdask.features.reduce import excerpts
 from megdask.study.given import as_study
+from megdask.study.names import with_subject
 from megdask.study.store import Subject
 
 
@@ -109,7 +110,7 @@ def _starts(subject: Subject, centres: np.ndarray, width: int, align: str | None
     """(trial, window): the first sample."""
     zeros = np.full(len(subject.trials), -subject.times[0] * subject.sfreq)
     if align:
-        zeros = np.rint(zeros + numbers(subject.trials.assign(subject=subject.name), align) * subject.sfreq)
+        zeros = np.rint(zeros + numbers(with_subject(subject.trials, subject.name), align) * subject.sfreq)
     starts = np.rint(zeros[:, None] + centres * subject.sfreq - (width - 1) / 2).astype(int)
     if starts.min() < 0 or starts.max() + width > len(subject.times):
         raise InputError(
