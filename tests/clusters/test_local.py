@@ -95,6 +95,12 @@ def test_workers_use_one_thread_whatever_the_driver_has(cluster):
     assert cluster.client.submit(threads).result() == {1}
 
 
+def test_workers_and_nannies_isolate_their_connections(cluster):
+    for nanny in (False, True):
+        classes = cluster.client.run(lambda: ssl.SSLContext.sslsocket_class.__name__, nanny=nanny)
+        assert set(classes.values()) == {"IsolatedSocket"}
+
+
 def test_a_failing_tasks_words_stay_off_the_dashboard(cluster, tmp_path):
     def fail(workspace, region):
         raise ValueError(subject)

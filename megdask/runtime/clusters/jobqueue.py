@@ -20,7 +20,7 @@ from dask.utils import parse_bytes
 from megdask.errors import InputError, unknown
 from megdask.runtime.clusters.faults import ENDED, ClusterError, Outage
 from megdask.runtime.clusters.queue import Queue, persist
-from megdask.runtime.clusters.scheduler import LOGIN_HOST, WORKER_ENVIRONMENT, worker_arguments
+from megdask.runtime.clusters.scheduler import LOGIN_HOST, WORKER_ENVIRONMENT, WORKER_MODULE, worker_arguments
 from megdask.spec.base import NULLS
 from megdask.spec.cluster import BatchSpec, seconds
 
@@ -131,6 +131,8 @@ class Jobs:
     def worker(self, name: str, address: str, keys: Path) -> str:
         """The script of a worker job. Its workers are called `name`, `name-0`, `name-1` and so on."""
         ours = worker_arguments(keys) + (["--lifetime", f"{self.lifetime:.0f}s"] if self.lifetime else [])
+        if self.processes > 1:  # dask-jobqueue adds this only to Dask's own command
+            ours += ["--nworkers", str(self.processes)]
         scratch = self.setting("local_directory")
         job = self._job(
             [],
@@ -138,6 +140,7 @@ class Jobs:
             name=name,
             processes=self.processes,
             python=self.python,
+            worker_command=WORKER_MODULE,
             local_directory=scratch and _on_node(scratch),
             worker_extra_args=[*(self.setting("worker_extra_args") or []), shlex.join(ours)],
         )

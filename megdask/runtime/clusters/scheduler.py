@@ -21,11 +21,13 @@ from distributed.protocol.pickle import dumps
 from distributed.scheduler import WorkerState
 
 from megdask.runtime.clusters.keys import CERTIFICATE, KEY, new_keys
+from megdask.tls import isolate_connections
 
 log = logging.getLogger(__name__)
 
 LOGIN_HOST = "MEGDASK_LOGIN_HOST"
 """Variable in which a submitted driver learns the machine that its user logs in to."""
+WORKER_MODULE = "megdask.dask_worker"
 WORKER_TTL = "30 minutes"
 """A user's estimator may hold the GIL, and so silence its worker, for longer than Dask's 5 minutes."""
 REPORT_SECONDS = 20
@@ -54,6 +56,7 @@ WORKER_ENVIRONMENT = {
 @contextmanager
 def private_scheduler(keys: Path, dashboard_port: int, listen: Mapping[str, Any]) -> Iterator[Client]:
     """A client of a new scheduler that admits only holders of the key in the new folder `keys`."""
+    isolate_connections()
     security = new_keys(keys)
     options = {"port": 0, "worker_ttl": WORKER_TTL, **listen}
     options |= {"protocol": "tls", "security": security}

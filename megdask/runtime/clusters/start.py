@@ -21,6 +21,7 @@ from megdask.runtime.clusters.janitor import janitor, key_folder, same_imports
 from megdask.runtime.clusters.jobqueue import Jobs
 from megdask.runtime.clusters.supervision import Supervisor
 from megdask.spec.cluster import BatchSpec, ClusterSpec, ExistingSpec, LocalSpec
+from megdask.tls import isolate_connections
 
 CONNECT_SECONDS = 120
 STOP_SECONDS = 15
@@ -60,7 +61,7 @@ def local_workers(config: LocalSpec) -> int:
 def local(config: LocalSpec, folder: Path) -> Iterator[Cluster]:
     """Worker processes on this machine. They are not the driver's clones, so a script needs no main guard."""
     keys, log, count = key_folder(folder), folder / "workers.log", local_workers(config)
-    command = [sys.executable, "-m", "distributed.cli.dask_worker", *scheduler.worker_arguments(keys)]
+    command = [sys.executable, "-m", scheduler.WORKER_MODULE, *scheduler.worker_arguments(keys)]
     command += ["--host", "127.0.0.1", "--nworkers", str(count), "--nthreads", "1"]
     command += ["--death-timeout", str(CONNECT_SECONDS), "--memory-limit", config.memory or "0"]
 
@@ -131,6 +132,7 @@ def existing(config: ExistingSpec) -> Iterator[Cluster]:
         tls_client_cert=str(config.tls.cert),
         tls_client_key=config.tls.key and str(config.tls.key),
     )
+    isolate_connections()
     try:
         client = Client(config.address, scheduler_file=file, security=security, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
