@@ -191,5 +191,7 @@ def test_sketched_hessians_reach_newtons_answer_or_say_so(features, rank, floor,
     exact = MODELS["svm" if hinge else "logistic"].decide(tall, positive.astype(np.int16), 2, penalties)[
         :, :, 0
     ]
-    assert (unsolved | (np.abs(found - exact).max(1) < 1e-3 * np.ptp(exact, axis=1))).all()
+    # Where random labels leave nothing to learn, a thousandth of the range lies below float32's rounding.
+    tolerance = np.maximum(1e-3 * np.ptp(exact, axis=1), 1e-6)
+    assert (unsolved | (np.abs(found - exact).max(1) < tolerance)).all()
     assert floor < 0.3 or exponent > 0 or not unsolved[0]

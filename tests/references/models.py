@@ -14,7 +14,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.utils.fixes import parse_version
 
-L1 = {"l1_ratio": 1} if parse_version(sklearn.__version__).release >= (1, 8) else {"penalty": "l1"}
+RELEASE = parse_version(sklearn.__version__).release
+L1 = {"l1_ratio": 1} if RELEASE >= (1, 8) else {"penalty": "l1"}
+
+
+def logistic_penalty(C):
+    """The keyword of `LogisticRegression`, which scikit-learn 1.10 renamed and inverted."""
+    return {"alpha": 1 / C} if RELEASE >= (1, 10) else {"C": C}
 
 
 def reference_estimator(name, value, classes, converged=True):

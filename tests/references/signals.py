@@ -9,6 +9,8 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from tests.references.models import logistic_penalty
+
 
 def epochs_of(data, sfreq):
     return mne.EpochsArray(data.astype(float), mne.create_info(data.shape[1], sfreq, "eeg"), verbose="error")
@@ -67,7 +69,7 @@ class WithinRank(TransformerMixin, BaseEstimator):
 def logistic(C=1.0):
     """The default model, without its scaling."""
     return OneVsRestClassifier(
-        LogisticRegression(C=C, class_weight="balanced", solver="newton-cg", tol=1e-10)
+        LogisticRegression(**logistic_penalty(C), class_weight="balanced", solver="newton-cg", tol=1e-10)
     )
 
 

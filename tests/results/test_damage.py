@@ -57,11 +57,8 @@ def read_study(path):
     handles._operator_rows.cache_clear()
     handles._stored_checksum.cache_clear()
     subject = md.open_study(path).subjects["01"]
-    tables = [
-        subject.trials,
-        subject.channels,
-        pd.DataFrame(subject.sources.operator(subject.sources.regions[0])),
-    ]
+    operators = [pd.DataFrame(subject.sources.operator(region)) for region in subject.sources.regions]
+    tables = [subject.trials, subject.channels, *operators]
     return [subject.recording.read().tobytes(), subject.recording_fingerprint, *(t.to_csv() for t in tables)]
 
 

@@ -69,7 +69,7 @@ def test_paired_subjects_are_resampled_together():
     heights = np.array([np.roll(RAMP, shift) for shift in range(-6, 7)])
     early, late = (result(np.roll(heights, by, 1)).assign_coords(subject=range(13)) for by in (0, 2))
     found = md.latency(late.isel(subject=slice(None, None, -1)), against=early)
-    np.testing.assert_allclose(found.to_array(), 0.02)
+    np.testing.assert_allclose(found.to_dataarray(), 0.02)
     apart = md.latency(late.assign_coords(subject=range(13, 26)), against=early)
     assert apart.onset_low < 0 < apart.onset_high
     with pytest.raises(md.InputError, match="Only one side has the subjects '0'"):

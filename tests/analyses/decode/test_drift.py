@@ -154,7 +154,7 @@ def test_there_is_no_group_test_where_shared_stimuli_cannot_move_together(tmp_pa
     result = decoded(study, **keys)
     assert result.attrs["shared_stimuli"] and not result.attrs["shared_permutations"]
     assert any(cause in note for note in result.attrs["notes"]) and result["p"].notnull().all()
-    assert result[["group_p", "group_p_max", "wilcoxon_p"]].to_array().isnull().all()
+    assert result[["group_p", "group_p_max", "wilcoxon_p"]].to_dataarray().isnull().all()
     assert (
         not result["group_significant"].any() and decoded(study, **keys, stimulus=None)["group_p"].notnull()
     )

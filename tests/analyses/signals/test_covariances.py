@@ -23,6 +23,7 @@ from tests.analyses.decode.designs import decoded, plan_of, problems_of, repeate
 from tests.analyses.signals.recordings import SFREQ, TYPES, assert_decides_as, hard_study, ingested, rhythmic
 from tests.in_memory import evaluate
 from tests.references import decoding
+from tests.references.models import logistic_penalty
 from tests.references.signals import WithinRank, band_passed, held_out, logistic, then_logistic
 
 BETA = (15, 25)
@@ -176,7 +177,7 @@ def test_flat_trials_and_fewer_samples_than_channels_give_numbers(tmp_path, sign
 )
 def test_pipelines_get_unscaled_epochs(hard, first):
     study, good = hard[2]
-    pipeline = make_pipeline(*first, LogisticRegression(C=0.001, solver="newton-cholesky"))
+    pipeline = make_pipeline(*first, LogisticRegression(**logistic_penalty(0.001), solver="newton-cholesky"))
     window = {"width": 0.2, "stride": 0.5, "average": False}
     result = decoded(study, model=pipeline, window=window, cv=3, where={"subject": "a"}).isel(time=1)
     expected = held_out(pipeline, good["a"][0][..., 50:70], good["a"][1], result["fold"].values[0])
