@@ -61,7 +61,8 @@ class Recording:
             raise damaged_study(file)
         if self.checksums and _stored_checksum(file, file.stat().st_ctime_ns) != self.checksums[index]:
             raise damaged_study(file)
-        return np.asarray(np.memmap(file, SAMPLE, "c", shape=self.chunks))
+        # NumPy would resolve a `Path`, which asks the file system about each of its folders.
+        return np.asarray(np.memmap(str(file), SAMPLE, "c", shape=self.chunks))
 
 
 def chunk_checksum(chunk: np.ndarray) -> int:

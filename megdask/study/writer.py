@@ -1,6 +1,5 @@
 """Write a study, one subject and one chunk at a time, so that a failure leaves what was there."""
 
-import math
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -14,15 +13,15 @@ import pandas as pd
 from megdask.errors import InputError
 from megdask.study import origins, zarr_io
 from megdask.study.changes import exclusive, recover, staging, swap
+from megdask.study.chunks import chunk_shape, write_chunks
 from megdask.study.cortex import CORTEX_DIMS, Cortex
 from megdask.study.epoched import Epoched
-from megdask.study.handles import SAMPLE, chunk_checksum, chunk_file
+from megdask.study.handles import SAMPLE
 from megdask.study.names import label
 from megdask.study.scan import Scan
 from megdask.study.sensors import amended
 from megdask.study.store import Study, Subject, digest, open_study
 
-CHUNK_BYTES = 4 * 2**20
 _RESERVED = (
     *("data", "trial", "channel", "time", "location", "sources", "source", "sensor", "operator"),
     *("channel_type", "channel_location", "trial_digest"),
@@ -55,7 +54,8 @@ def write_study(
     with staging(root) as folder:
         for name, epoched in subjects:
             staged[name] = folder / f"subject{len(staged)}"
-            write_subject(staged[name], name, epoched)
+            # A simulation is made in order to be analysed at once.
+            write_subject(staged[name], name, epoched, keep_cached=simulation is not None)
             stimulus = stimulus or ("stimulus" if "stimulus" in epoched.trials else None)
             del epoched  # or its samples would stay in memory while the next subject is read
         with exclusive(root):
@@ -78,13 +78,13 @@ def _enrol(root: Path, staged: Mapping[str, Path], present: Mapping[str, Subject
     zarr_io.consolidate(root)
 
 
-def write_subject(path: Path, name: str, epoched: Epoched) -> None:
+def write_subject(path: Path, name: str, epoched: Epoched, keep_cached: bool) -> None:
     shape = len(epoched.trials), len(epoched.sensors.names), len(epoched.times)
     if 0 in shape:
         raise InputError(f"Subject {name!r} has no trials or no samples. Check its events and rejection.")
-    chunks = _chunks(shape)
+    chunks = chunk_shape(shape)
     scan = Scan(name, epoched.sensors)
-    checksums = _write_samples(path, scan, epoched, chunks)
+    checksums = write_chunks(path, scan, epoched, chunks, keep_cached)
     retyped = scan.retyped()
     sensors = amended(epoched.sensors, retyped, ())
     notes = {
@@ -159,11 +159,6 @@ def _link_or_copy(source: str, copy: str) -> None:
     shutil.copy2(source, copy)
 
 
-def _chunks(shape: tuple[int, int, int]) -> tuple[int, int, int]:
-    most = max(1, CHUNK_BYTES // (shape[1] * shape[2] * SAMPLE.itemsize))
-    return math.ceil(shape[0] / math.ceil(shape[0] / most)), shape[1], shape[2]
-
-
 def _storable(column: pd.Series) -> np.ndarray:
     """Truth values, integers, floats, or text in which "" is a missing value."""
     column = column.astype(object).infer_objects() if column.dtype.kind == "O" else column
@@ -174,21 +169,6 @@ def _storable(column: pd.Series) -> np.ndarray:
         return column.to_numpy(float, na_value=np.nan)
     texts = column.astype(object).map(lambda cell: cell if isinstance(cell, str) else label(cell))
     return texts.where(column.notna(), "").to_numpy(object)
-
-
-def _write_samples(path: Path, scan: Scan, epoched: Epoched, chunks: tuple[int, int, int]) -> list[int]:
-    """Write the chunks, show each to the scan, and return their checksums."""
-    checksums = []
-    count, chunk = len(epoched.trials), np.empty(chunks, SAMPLE)
-    for index, start in enumerate(range(0, count, chunks[0])):
-        block = chunk[: min(chunks[0], count - start)]
-        with np.errstate(over="ignore"):
-            block[:] = epoched.read(slice(start, start + len(block)))
-        scan.add(block)
-        chunk_file(path, index).parent.mkdir(parents=True)
-        chunk_file(path, index).write_bytes(chunk.data)
-        checksums.append(chunk_checksum(chunk))
-    return checksums
 
 
 def write_sources(

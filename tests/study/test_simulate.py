@@ -4,7 +4,7 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 
 import megdask as md
-from megdask.study import writer
+from megdask.study import chunks
 from megdask.study.simulate import planted_networks
 from megdask.study.simulation.helmet import neuromag
 from megdask.study.simulation.signals import CGP_COEFFICIENTS
@@ -107,7 +107,7 @@ def test_rejection_can_depend_on_a_condition(simulate):
 
 def test_the_seed_alone_decides_the_data(simulate, monkeypatch):
     first = simulate().fingerprint
-    monkeypatch.setattr(writer, "CHUNK_BYTES", 1)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 1)
     assert simulate().fingerprint == first != simulate(seed=1).fingerprint
 
 

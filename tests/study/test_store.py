@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import megdask as md
-from megdask.study import writer
+from megdask.study import chunks
 
 DATA = np.random.default_rng(0).normal(size=(11, 3, 7)).astype(np.float32)
 
@@ -22,7 +22,7 @@ def recording(data=DATA, trials=None, **keys):
 @pytest.fixture(scope="module")
 def chunked(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(writer, "CHUNK_BYTES", 4 * DATA[0].nbytes)
+        patch.setattr(chunks, "CHUNK_BYTES", 4 * DATA[0].nbytes)
         return md.ingest(recording(), tmp_path_factory.mktemp("chunked") / "study.zarr")
 
 
@@ -32,6 +32,20 @@ def test_any_block_reads_as_written(chunked, trials, times):
     assert handle.chunks == (4, 3, 7)
     handle.read(trials, times)[:] = 0
     np.testing.assert_array_equal(handle.read(trials, times), DATA[trials, :, times])
+
+
+@pytest.mark.parametrize("refused", [False, True])
+def test_a_recording_that_goes_straight_to_disk_is_the_same(chunked, path, monkeypatch, refused):
+    def refuse(*_):
+        raise OSError("Invalid argument")
+
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 4 * DATA[0].nbytes)
+    monkeypatch.setattr(chunks, "CACHED_BYTES", 0)
+    if refused:
+        monkeypatch.setattr(chunks, "_open_directly", refuse)
+    handle = md.ingest(recording(), path).subjects["01"].recording
+    np.testing.assert_array_equal(handle.read(), DATA)
+    assert handle.checksums == chunked.subjects["01"].recording.checksums
 
 
 def test_plain_xarray_opens_a_study_without_warnings(chunked):
