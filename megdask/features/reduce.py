@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from megdask.features.windows import Windows
 from megdask.numerics.pace import paced
-from megdask.numerics.pooling import add_moments, add_samples, window_means
+from megdask.numerics.pooling import add_moments, add_samples, moment_variances, window_means
 from megdask.plan.stages import Cost, Preparation, Workspace
 from megdask.study.store import Subject
 
@@ -117,8 +116,8 @@ def reduce_trials(
         seconds=4e-9 * len(trials) * subject.recording.shape[1] * span + 1e-9 * size,
         memory=2 * min(_SUM_BYTES, 8 * reduced.rows * reduced.channels * span),
     )
-    write = partial(_write, subject.recording, trials, rows, channels, stored, measure_until)
-    return Preparation("reduce", key, write, cost, size), reduced
+    reduction = Reduction(subject.recording, trials, rows, channels, stored, measure_until)
+    return Preparation("reduce", key, reduction.write, cost, size), reduced
 
 
 def excerpts(
@@ -141,36 +140,49 @@ def excerpts(
             yield int(i), values if every else values[channels]
 
 
-def _write(
-    recording: Any,
-    trials: np.ndarray,
-    rows: np.ndarray,
-    channels: np.ndarray,
-    windows: Windows,
-    measure_until: int | None,
-    _: Workspace,
-    path: Path,
-) -> None:
-    counts = np.bincount(rows)
-    reach = max(1, int(_SUM_BYTES / (8 * len(counts) * len(channels))) - windows.width)
-    passes = (windows.starts - windows.starts[0]) // reach
-    parts = np.split(windows.starts, np.flatnonzero(np.diff(passes)) + 1)
-    ends = [*(starts[0] for starts in parts[1:]), measure_until]
-    moments = np.zeros((len(channels), 4))
-    with path.open("wb") as file:
-        for starts, end in paced(zip(parts, ends, strict=True), len(parts)):
-            length = int(starts[-1] - starts[0]) + windows.width
-            measured = int(end - starts[0]) if measure_until else 0
-            found = excerpts(recording, trials, windows.origins + starts[0], max(length, measured), channels)
-            if measured:
-                found = _measuring(found, measured, moments)
-            means = np.empty((len(starts), len(counts), len(channels)), np.float32)
-            for row, sums in _row_sums(found, rows, (len(channels), length)):
-                window_means(sums, counts[row], starts - starts[0], windows.width, means, row)
-            file.write(means.data)
-        if measure_until:
-            count, _origin, total, squares = moments.T
-            file.write((squares / count - (total / count) ** 2).data)
+@dataclass(frozen=True)
+class Reduction:
+    """The means of one subject's windows. The attributes are as in `reduce_trials`."""
+
+    recording: Any
+    trials: np.ndarray
+    rows: np.ndarray
+    channels: np.ndarray
+    windows: Windows
+    measure_until: int | None
+
+    def write(self, _: Workspace, path: Path) -> None:
+        every, row_count = self.windows.starts, self.rows.max() + 1
+        reach = max(1, int(_SUM_BYTES / (8 * row_count * len(self.channels))) - self.windows.width)
+        parts = np.split(every, np.flatnonzero(np.diff((every - every[0]) // reach)) + 1)
+        ends = [*(starts[0] for starts in parts[1:]), self.measure_until]
+        moments = np.zeros((len(self.channels), 4))
+        with path.open("wb") as file:
+            for starts, end in paced(zip(parts, ends, strict=True), len(parts)):
+                file.write(self._means(starts, starts[0], end, moments).data)
+            if self.measure_until:
+                file.write(moment_variances(moments).data)
+
+    def compute(self, windows: slice) -> tuple[np.ndarray, np.ndarray | None]:
+        """What `Reduced` would read: some windows' (window, row, 1, channel) means, and any variances."""
+        every, moments = self.windows.starts, np.zeros((len(self.channels), 4))
+        means = self._means(every[windows], every[0], self.measure_until, moments)
+        return means[:, :, None], moment_variances(moments) if self.measure_until else None
+
+    def _means(self, starts: np.ndarray, first: int, end: int | None, moments: np.ndarray) -> np.ndarray:
+        """(window, row, channel). If asked to measure, it adds the samples `first:end` to `moments`."""
+        counts, width = np.bincount(self.rows), self.windows.width
+        skipped, length = int(starts[0] - first), int(starts[-1] - starts[0]) + width
+        measured = int(end - first) if self.measure_until and end else 0
+        origins, needed = self.windows.origins + first, max(skipped + length, measured)
+        found = excerpts(self.recording, self.trials, origins, needed, self.channels)
+        if measured:
+            found = _measuring(found, measured, moments)
+        found = ((i, values[:, skipped : skipped + length]) for i, values in found)
+        means = np.empty((len(starts), len(counts), len(self.channels)), np.float32)
+        for row, sums in _row_sums(found, self.rows, (len(self.channels), length)):
+            window_means(sums, counts[row], starts - starts[0], width, means, row)
+        return means
 
 
 def _measuring(found: Excerpts, length: int, moments: np.ndarray) -> Excerpts:

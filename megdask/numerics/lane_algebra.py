@@ -35,16 +35,16 @@ def row_products(matrix: Lanes, weights: Lanes, out: Lanes) -> None:
         for left in range(0, min(top + 1, columns), 4):
             a = b = c = d = (full(0), full(0), full(0), full(0))
             for k in range(matrix.shape[1]):
-                down, across, weight = _four(matrix, top, k), _four(matrix, left, k), weights[k]
-                a, b = _plus(a, weight * down[0], across), _plus(b, weight * down[1], across)
-                c, d = _plus(c, weight * down[2], across), _plus(d, weight * down[3], across)
+                down, across, weight = four_rows(matrix, top, k), four_rows(matrix, left, k), weights[k]
+                a, b = plus_multiple(a, weight * down[0], across), plus_multiple(b, weight * down[1], across)
+                c, d = plus_multiple(c, weight * down[2], across), plus_multiple(d, weight * down[3], across)
             for i, sums in enumerate((a, b, c, d)):
                 for j in range(min(4, columns - left) if top + i < rows else 0):
                     out[top + i, left + j] = sums[j]
 
 
 @inline
-def _four(matrix: Lanes, top: int, k: int) -> tuple:
+def four_rows(matrix: Lanes, top: int, k: int) -> tuple:
     last = len(matrix) - 1
     return (
         matrix[min(top, last), k],
@@ -55,7 +55,7 @@ def _four(matrix: Lanes, top: int, k: int) -> tuple:
 
 
 @inline
-def _plus(sums: tuple, factor: Lanes, four: tuple) -> tuple:
+def plus_multiple(sums: tuple, factor: Lanes, four: tuple) -> tuple:
     return (
         sums[0] + factor * four[0],
         sums[1] + factor * four[1],
@@ -71,8 +71,8 @@ def shared_product(matrix: np.ndarray, x: Lanes, out: Lanes) -> None:
         upper = lower = (full(0), full(0), full(0), full(0))
         for k in range(len(x)):
             upper, lower = (
-                _plus(upper, x[k], _four(matrix, top, k)),
-                _plus(lower, x[k], _four(matrix, top + 4, k)),
+                plus_multiple(upper, x[k], four_rows(matrix, top, k)),
+                plus_multiple(lower, x[k], four_rows(matrix, top + 4, k)),
             )
         for i, total in enumerate(upper + lower):
             if top + i < len(matrix):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from megdask.numerics.jit import kernel
+from megdask.numerics.transposing import transposed
 
 
 def mean_matrix(groups: np.ndarray, members: np.ndarray, dtype: type = np.float32) -> Any:
@@ -23,17 +24,20 @@ def window_means(
     Adding in float64 keeps a flat channel exactly flat, whatever the count.
     """
     running, scale = np.zeros(len(sums)), 1.0 / (count * width)
-    begin = end = 0
+    by_sample, begin, end = transposed(sums), 0, 0
     for window, start in enumerate(starts):
         if start >= end:
             running[:] = 0
             begin = end = start
-        for sample in range(begin, start):
-            for channel in range(len(sums)):
-                running[channel] -= sums[channel, sample]
-        for sample in range(end, start + width):
-            for channel in range(len(sums)):
-                running[channel] += sums[channel, sample]
+        # As many samples enter as leave, but for a window that starts afresh.
+        leaving = by_sample[begin:start]
+        for place, sample in enumerate(range(end, start + width)):
+            if place < len(leaving):
+                for channel in range(len(sums)):
+                    running[channel] += np.float64(by_sample[sample, channel]) - leaving[place, channel]
+            else:
+                for channel in range(len(sums)):
+                    running[channel] += by_sample[sample, channel]
         begin, end, mean = start, start + width, means[window, row]
         for channel in range(len(sums)):
             mean[channel] = running[channel] * scale
@@ -66,6 +70,11 @@ def add_moments(values: np.ndarray, length: int, moments: np.ndarray) -> None:
         moments[channel, 0] += len(samples)
         moments[channel, 2] += total
         moments[channel, 3] += squares
+
+
+def moment_variances(moments: np.ndarray) -> np.ndarray:
+    count, _origin, total, squares = moments.T
+    return squares / count - (total / count) ** 2
 
 
 def group_means(values: np.ndarray, members: np.ndarray | None) -> np.ndarray:

@@ -59,7 +59,7 @@ def test_half_rdms_in_tesla_with_an_offset(seed, distance, most, unequal, offset
     halves = Halves(slots, splits, distance)
     total = np.zeros((10, 2 * len(splits)), halves.dtype)
     halves.add_rdms(trials, total)
-    whole = subset_rdms(trials, slots, (slots >= 0)[:, None], distance)[0]
+    whole = subset_rdms(trials[None], slots, (slots >= 0)[:, None], distance)[0, 0]
     for found, kept in zip([*total.T, whole], [*splits, *~splits, np.ones(most, bool)], strict=True):
         chosen = kept[folds]
         expected = slow.rdm(trials[chosen].astype(float), stimuli[chosen], distance, folds[chosen])
@@ -132,10 +132,10 @@ def test_moments_survive_an_offset():
     assert_allclose(squares / count - (total / count) ** 2, values[..., :7].astype(float).var((0, 2)))
 
 
-@given(seeds, st.integers(1, 6))
-def test_running_window_means_with_overlaps_gaps_and_repeats(seed, width):
+@given(seeds, st.integers(1, 6), st.sampled_from([3, 16, 37]), st.sampled_from(["f4", "f8"]))
+def test_running_window_means_with_overlaps_gaps_and_repeats(seed, width, channels, dtype):
     rng = np.random.default_rng(seed)
-    sums, starts = rng.normal(size=(3, 40)), np.sort(rng.integers(34, size=9))
-    means = np.zeros((9, 2, 3), np.float32)
+    sums, starts = rng.normal(size=(channels, 45)).astype(dtype)[:, 2:42], np.sort(rng.integers(34, size=9))
+    means = np.zeros((9, 2, channels), np.float32)
     window_means(sums, 2, starts, width, means, 1)
-    assert_allclose(means[:, 1], [sums[:, at : at + width].mean(1) / 2 for at in starts], rtol=1e-6)
+    assert_allclose(means[:, 1], [sums[:, at : at + width].mean(1, float) / 2 for at in starts], rtol=1e-6)

@@ -33,6 +33,7 @@ class Existing:
     dims: tuple[str, ...]
     distance: str
     inputs: tuple[Preparation, ...] = ()
+    task_seconds: float = 0.0
 
     def rdms(self, workspace: Workspace, cell: Region) -> np.ndarray:
         rdms = self.values[*(cell[dim] for dim in self.dims)]

@@ -107,7 +107,8 @@ class _Fit:
         window, windows = self.reader.source.cost(self._halves), math.prod(block.values())
         ranked = 3 * subjects if self._separate or len(self.contrasts) else 1
         comparing = ranked * pairs * (RANKING_SECONDS + self.comparison.product_seconds * models)
-        seconds = 0.02 + RANKING_SECONDS * models * pairs + windows * (window.seconds + comparing)
+        fixed = 0.02 + self.reader.source.task_seconds + RANKING_SECONDS * models * pairs
+        seconds = fixed + windows * (window.seconds + comparing)
         computed = block["time"] * (2 * subjects + 4 + ranked)
         kept = windows * (subjects * ("rdm" in self.reader.stored) + ("mean_rdm" in self.reader.stored))
         return Cost(seconds, window.memory + 8 * pairs * (computed + 3 * kept + 3 * models))

@@ -7,8 +7,9 @@ import numpy as np
 
 from megdask.analyses.rsa import repetitions
 from megdask.analyses.rsa.coordinates import label_rdms
+from megdask.analyses.rsa.preparing import Chosen, prepare_responses
 from megdask.analyses.rsa.recordings import Recordings
-from megdask.analyses.rsa.responses import Chosen, Responses, prepare_responses
+from megdask.analyses.rsa.responses import Responses
 from megdask.analyses.rsa.stages import comparison_plan
 from megdask.analyses.rsa.stimuli import find_stimuli
 from megdask.design.selection import Tables, first_repetitions, onsets_from, select_trials, stimulus_column

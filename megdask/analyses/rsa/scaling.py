@@ -43,7 +43,10 @@ class ByType(Unscaled):
     types: np.ndarray
 
     def projection(self, workspace: Workspace, place: str | None) -> Projection:
-        variances = np.bincount(self.types, self.reduced.variances(workspace)) / np.bincount(self.types)
+        return self.given(self.reduced.variances(workspace), place)
+
+    def given(self, channel_variances: np.ndarray, place: str | None) -> Projection:
+        variances = np.bincount(self.types, channel_variances) / np.bincount(self.types)
         gains = self.space.features(reciprocal(np.sqrt(variances))[self.types].astype(np.float32), place)
         return lambda values: self.space.features(values, place) * gains
 

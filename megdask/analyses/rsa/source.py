@@ -19,6 +19,10 @@ class Source(Protocol):
     @property
     def inputs(self) -> tuple[Preparation, ...]: ...
 
+    @property
+    def task_seconds(self) -> float:
+        """What a task pays for all subjects, however few its windows."""
+
     def rdms(self, workspace: Workspace, cell: Region) -> np.ndarray:
         """(subject, time, pair); NaN for a subject that has no RDM there."""
 
@@ -105,4 +109,4 @@ class RdmReader:
         window, windows = self.source.cost(halves=False), math.prod(block[dim] for dim in self.group_dims)
         held = 8 * block["pair"] * (rdms + block["subject"] * block["time"])
         seconds += window.seconds * windows * block["subject"] / self.sizes["subject"]
-        return Cost(0.02 + seconds, max(memory, window.memory) + held)
+        return Cost(0.02 + self.source.task_seconds + seconds, max(memory, window.memory) + held)

@@ -6,6 +6,7 @@ import numpy as np
 
 from megdask.numerics.pace import paced
 from megdask.numerics.rsa.compare import centred_ranks, encode, similarity
+from megdask.numerics.slices import in_steps
 
 RANKED = 2**21
 """About this many half-data distances are ranked at once."""
@@ -20,9 +21,9 @@ def split_half_ceiling(
     """
     whole, step = encode(whole[None], method), 1 + RANKED // (2 * len(whole))
     by_split = [
-        _compare_halves(batch[:, start : start + step], whole, models, method)
+        _compare_halves(batch[:, some], whole, models, method)
         for batch in batches
-        for start in paced(range(0, batch.shape[1], step))
+        for some in paced(in_steps(batch.shape[1], step))
     ]
     means = np.concatenate(by_split).mean(0)
     return means[0], means[1], means[2:]
@@ -45,7 +46,7 @@ def subject_ceiling(rdms: np.ndarray, method: str) -> tuple[float, float]:
     standard = encode(rdms, method) if method == "pearson" else centred_ranks(rdms)
     pool = standard.sum(0, keepdims=True)
     everyone, step, bounds = encode(pool, method), 1 + RANKED // pool.size, []
-    for some in (slice(start, start + step) for start in range(0, len(rdms), step)):
+    for some in in_steps(len(rdms), step):
         subjects, others = encode(rdms[some], method), encode(pool - standard[some], method)
         lower = similarity(subjects[:, None], others[:, None], method)[:, 0]
         bounds.append(np.hstack([lower, similarity(subjects, everyone, method)]))

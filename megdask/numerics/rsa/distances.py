@@ -8,42 +8,50 @@ from megdask.numerics.jit import kernel
 
 
 def subset_rdms(trials: np.ndarray, slots: np.ndarray, members: np.ndarray, distance: str) -> np.ndarray:
-    """One RDM for each subset of the trials, as (subset, pair).
+    """One RDM for each window and subset of the trials, as (window, subset, pair).
 
-    `slots` (stimulus, repetition) holds rows of `trials` (trial, feature), and `members` (stimulus, subset,
-    repetition) marks those of each subset.
+    `slots` (stimulus, repetition) holds rows of `trials` (window, trial, feature), and `members` (stimulus,
+    subset, repetition) marks those of each subset.
     """
     if distance == "crossnobis":
-        return np.concatenate([_crossnobis(trials, slots, subset) for subset in members.swapaxes(0, 1)])
+        subsets = members.swapaxes(0, 1)
+        return np.array([[_crossnobis(window, slots, subset) for subset in subsets] for window in trials])
     means = _means(trials, slots, members)
     if distance in ("euclidean", "sqeuclidean"):
         # Centring changes no distance, and keeps a shared offset from cancelling digits.
         squared = squared_distances(_gram(means - means.mean(1, keepdims=True))).clip(0)
-        return np.sqrt(squared) if distance == "euclidean" else squared
-    _normalise(means, distance == "correlation")
-    return squared_distances(_gram(means)) / 2  # 1 - cos = |a - b|^2 / 2 at length 1
+        rdms = np.sqrt(squared) if distance == "euclidean" else squared
+    else:
+        _normalise(means, distance == "correlation")
+        rdms = squared_distances(_gram(means)) / 2  # 1 - cos = |a - b|^2 / 2 at length 1
+    return rdms.reshape(len(trials), members.shape[1], -1)
 
 
 @kernel
 def _means(trials: np.ndarray, slots: np.ndarray, members: np.ndarray) -> np.ndarray:
-    stimuli, subsets, _ = members.shape
-    means = np.zeros((subsets, stimuli, trials.shape[1]))
-    for stimulus in range(stimuli):
-        for subset in range(subsets):
-            rows, mean = slots[stimulus][members[stimulus, subset]], means[subset, stimulus]
-            for row in rows:
-                for feature in range(len(mean)):
-                    mean[feature] += trials[row, feature]
+    """(window and subset, stimulus, feature)"""
+    stimuli, subsets, repetitions = members.shape
+    means = np.zeros((len(trials) * subsets, stimuli, trials.shape[2]))
+    for index in range(len(means)):
+        window, subset = trials[index // subsets], index % subsets
+        for stimulus in range(stimuli):
+            mean, count = means[index, stimulus], 0
+            for repetition in range(repetitions):
+                if members[stimulus, subset, repetition]:
+                    trial, count = window[slots[stimulus, repetition]], count + 1
+                    for feature in range(len(mean)):
+                        mean[feature] += trial[feature]
             for feature in range(len(mean)):
-                mean[feature] /= len(rows)
+                mean[feature] /= count
     return means
 
 
 @kernel
 def _normalise(means: np.ndarray, demean: bool) -> None:
     """Scale each mean to length 1. A flat one has no direction, and stays 0."""
-    for mean in means.reshape(-1, means.shape[2]):
-        level = squares = 0.0
+    rows = means.reshape(-1, means.shape[2])
+    for row in range(len(rows)):
+        mean, level, squares = rows[row], 0.0, 0.0  # indexed, and not iterated over, a row stays contiguous
         for feature in range(len(mean) if demean else 0):
             level += mean[feature]
         level /= len(mean)
@@ -61,7 +69,7 @@ def _crossnobis(trials: np.ndarray, slots: np.ndarray, members: np.ndarray) -> n
     chosen = trials[slots[:, used]] * present[..., None]
     products = _gram(chosen.sum(1)) - _gram(chosen.reshape(len(chosen), -1))
     products /= _gram(present.sum(1, keepdims=True)) - _gram(present)
-    return squared_distances(products[None]) / trials.shape[-1]
+    return squared_distances(products[None])[0] / trials.shape[-1]
 
 
 def _gram(rows: np.ndarray) -> np.ndarray:

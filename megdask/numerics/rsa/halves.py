@@ -1,12 +1,14 @@
-"""The RDMs of every half of the repetitions, from one trial-by-trial Gram matrix."""
+"""The RDMs of every half of the repetitions, from one set of products between the stimuli's trials."""
 
 import itertools
 import math
 
 import numpy as np
 
-from megdask.numerics.jit import kernel
+from megdask.numerics.jit import inline, kernel
 from megdask.numerics.rsa.distances import subset_rdms
+from megdask.numerics.rsa.products import padded_rows, term_products, term_weights, tile_places
+from megdask.numerics.slices import in_steps
 
 _GRAM_REPETITIONS, _GRAM_TRIALS = 24, 8192
 _GRAM_DISTANCES = 2**24  # of all halves together
@@ -23,7 +25,7 @@ def suits_gram(stimuli: int, repetitions: int, splits: int) -> bool:
 def split_batches(stimuli: int, repetitions: int, splits: int) -> list[slice]:
     """The splits whose RDMs are in memory together. One Gram matrix serves all of them."""
     step = splits if suits_gram(stimuli, repetitions, splits) else 1 + _AVERAGED_DISTANCES // stimuli**2
-    return [slice(start, min(start + step, splits)) for start in range(0, splits, step)]
+    return in_steps(splits, step)
 
 
 def draw_splits(most: int, fewest: int, need: int, limit: int, rng: np.random.Generator) -> np.ndarray:
@@ -66,9 +68,8 @@ class Halves:
         self.counts: np.ndarray = (slots >= 0) @ self.halves
         self.from_gram = suits_gram(len(slots), slots.shape[1], len(splits))
         if self.from_gram:
-            first, second = np.triu_indices(len(self.halves))
-            self.together = self.halves[first] * self.halves[second]
-            self.together[first == second] *= 0 if distance == "crossnobis" else 0.5
+            self.weights = term_weights(self.halves, same_repetition=distance != "crossnobis")
+            self.places, self.shares = tile_places(len(slots)), 1 / self.counts
 
     def add_rdms(self, trials: np.ndarray, total: np.ndarray) -> None:
         """Add the RDMs of `trials` (trial, feature) to `total` (pair, half)."""
@@ -77,46 +78,59 @@ class Halves:
     def _add_from_means(self, trials: np.ndarray, total: np.ndarray) -> None:
         members = (self.slots >= 0)[:, None] & (self.halves.T > 0)
         step = min(1 + _AVERAGED_DISTANCES // len(self.slots) ** 2, _AVERAGED_HALVES)
-        for some in (slice(start, start + step) for start in range(0, total.shape[1], step)):
-            total[:, some] += subset_rdms(trials, self.slots, members[:, some].copy(), self.distance).T
+        for some in in_steps(total.shape[1], step):
+            (rdms,) = subset_rdms(trials[None], self.slots, members[:, some].copy(), self.distance)
+            total[:, some] += rdms.T
 
     def _add_from_gram(self, trials: np.ndarray, total: np.ndarray) -> None:
-        rows = np.empty((self.slots.size, trials.shape[1]), self.dtype)
-        origin = _arrange(
-            trials, self.slots, self.distance == "correlation", self.distance != "crossnobis", rows
-        )
-        # The product of two stimuli's sums over a half is linear in their block of the Gram matrix.
-        sums = _fold_blocks(rows @ rows.T, *self.slots.shape) @ self.together
-        within, between = sums[: len(self.slots)], sums[len(self.slots) :]
+        (stimuli, repetitions), features = self.slots.shape, trials.shape[1]
+        rows = padded_rows(repetitions, stimuli, features, np.dtype(self.dtype))
+        demean, centre = self.distance == "correlation", self.distance != "crossnobis"
+        along, offset = _arrange(trials, self.slots, demean, centre, rows)
+        sums = term_products(rows, self.places).T @ self.weights
+        within, between = sums[:stimuli], sums[stimuli:]
         if self.distance == "crossnobis":
-            _add_crossnobis(within, between, self.counts, trials.shape[1], total)
-        elif self.distance == "euclidean":
-            _add_euclidean(within / self.counts**2, between, 1 / self.counts, total)
+            _add_crossnobis(within, between, self.counts, features, total)
+            return
+        squares = within * self.shares * self.shares
+        if self.distance == "euclidean":
+            _add_euclidean(squares, between, self.shares, total)
         else:
-            along = (rows @ origin).reshape(self.slots.shape) @ self.halves / self.counts
-            _add_cosine(
-                within / self.counts**2, between, 1 / self.counts, along, float(origin @ origin), total
-            )
+            _add_cosine(squares, between, self.shares, along @ self.halves * self.shares, offset, total)
 
 
 @kernel
 def _arrange(
     trials: np.ndarray, slots: np.ndarray, demean: bool, centre: bool, rows: np.ndarray
-) -> np.ndarray:
-    """Copy the trials to their slots, less an origin among them: float32 then keeps their differences."""
+) -> tuple[np.ndarray, float]:
+    """Copy the trials to their rows, less an origin among them: float32 then keeps their differences.
+
+    Gives the origin's product with each (stimulus, repetition), and with itself.
+    """
     origin, share = np.zeros(trials.shape[1], rows.dtype), np.float32(1 / len(slots))
     for first in slots[: len(slots) if centre else 0, 0]:
         level = _level(trials[first], demean)
         for feature in range(len(origin)):
             origin[feature] += share * (trials[first, feature] - level)
-    for row, trial in enumerate(slots.ravel()):
+    along = np.zeros(slots.shape, rows.dtype)
+    for (stimulus, repetition), trial in np.ndenumerate(slots):
+        row = rows[repetition, stimulus]
         if trial < 0:
-            rows[row] = 0
+            row[:] = 0
             continue
         level = _level(trials[trial], demean)
         for feature in range(len(origin)):
-            rows[row, feature] = np.float64(trials[trial, feature]) - origin[feature] - level
-    return origin
+            row[feature] = np.float64(trials[trial, feature]) - origin[feature] - level
+        along[stimulus, repetition] = _dot(origin, row)
+    return along, float(_dot(origin, origin))
+
+
+@inline
+def _dot(one: np.ndarray, other: np.ndarray) -> float:
+    total = one.dtype.type(0)
+    for feature in range(len(one)):
+        total += one[feature] * other[feature]
+    return total
 
 
 @kernel
@@ -125,23 +139,6 @@ def _level(trial: np.ndarray, demean: bool) -> np.float32:
     for feature in range(len(trial) if demean else 0):
         total += trial[feature]
     return total / np.float32(len(trial))
-
-
-@kernel
-def _fold_blocks(gram: np.ndarray, stimuli: int, repetitions: int) -> np.ndarray:
-    """The upper triangle of B + B.T for each block B: each stimulus with itself, then each pair."""
-    first, second = np.triu_indices(repetitions)
-    forth = (first * len(gram) + second).astype(np.uint64)
-    back = (second * len(gram) + first).astype(np.uint64)
-    folded = np.empty((stimuli * (stimuli + 1) // 2, len(forth)), gram.dtype)
-    flat, pair = gram.ravel(), stimuli
-    for a in range(stimuli):
-        for b in range(a, stimuli):
-            block, row = flat[(a * len(gram) + b) * repetitions :], folded[a if a == b else pair]
-            for term in range(len(row)):
-                row[term] = block[forth[term]] + block[back[term]]
-            pair += a != b
-    return folded
 
 
 @kernel

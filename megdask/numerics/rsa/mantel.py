@@ -5,6 +5,7 @@ import numpy as np
 from megdask.numerics.jit import kernel
 from megdask.numerics.rsa.compare import encode, similarity
 from megdask.numerics.rsa.distances import square_form
+from megdask.numerics.slices import in_steps
 
 BATCH = 2**22
 """About this many numbers are held for each batch of permutations."""
@@ -24,8 +25,7 @@ def mantel_null(rdms: np.ndarray, models: np.ndarray, permutations: np.ndarray, 
 
 def batches(permutations: int, numbers: int) -> list[slice]:
     """Ranges of permutations, each of which takes so many numbers."""
-    step = min(1 + BATCH // numbers, _MOST_AT_ONCE)
-    return [slice(start, start + step) for start in range(0, permutations, step)]
+    return in_steps(permutations, min(1 + BATCH // numbers, _MOST_AT_ONCE))
 
 
 @kernel

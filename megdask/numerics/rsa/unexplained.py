@@ -22,6 +22,7 @@ from megdask.numerics.rsa.geometry import (
     without_main_effects,
 )
 from megdask.numerics.rsa.partial import NOTHING, unit_residuals
+from megdask.numerics.slices import in_steps
 
 BATCH = 2**20
 """About this many numbers are in the weighted curves of one batch of RDMs."""
@@ -68,7 +69,7 @@ def _whitened_batches(rdms: np.ndarray, models: np.ndarray) -> Iterator[tuple[in
         if (curves := other_curves(models, geometries, index)) is None:
             continue
         step = 1 + BATCH // (2 * len(model) * (len(curves) + 2))
-        for batch in (slice(start, start + step) for start in range(0, len(rdms), step)):
+        for batch in in_steps(len(rdms), step):
             yield index, batch, _whiten(unit(rdms[batch]), unit(model), curves)
 
 

@@ -72,6 +72,17 @@ def test_the_scale_is_the_same_in_several_passes(even, monkeypatch):
     assert_rdms(rsa(even[0], **WINDOWS, distance="euclidean").rdm[:, 1], expected)
 
 
+@pytest.mark.parametrize("keys", [{}, {"scale": "none"}, {"rois": {"few": list("BCDE")}}, {"block": 2}])
+def test_passes_over_the_recordings_give_what_a_stored_reduction_does(uneven, monkeypatch, keys):
+    keys = keys | {"times": [0.1, 0.7], "window": {"width": 0.2, "stride": 0.1}, "distance": "euclidean"}
+    monkeypatch.setattr("megdask.analyses.rsa.passes.READS_PER_WRITE", 0)
+    stored = rsa(uneven[0], **keys)
+    monkeypatch.setattr("megdask.analyses.rsa.passes.READS_PER_WRITE", np.inf)
+    monkeypatch.setattr("megdask.analyses.rsa.recordings.PASS_NUMBERS", 2500)
+    monkeypatch.setattr(reduce.Reduction, "write", None)
+    xr.testing.assert_allclose(rsa(uneven[0], **keys), stored, rtol=1e-6, atol=0)
+
+
 def test_an_roi_is_scaled_with_all_channels(even):
     result = rsa(even[0], **WINDOWS, rois={"few": list("BCDE"), "mag": "mag"}, distance="euclidean")
     expected = [slow.rdm(data[:, 1:5], stimuli, "euclidean") for data, stimuli in second_window(even[1])]
