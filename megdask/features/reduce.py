@@ -157,19 +157,25 @@ class Reduction:
         parts = np.split(every, np.flatnonzero(np.diff((every - every[0]) // reach)) + 1)
         ends = [*(starts[0] for starts in parts[1:]), self.measure_until]
         moments = np.zeros((len(self.channels), 4))
+        room = np.empty(max(map(len, parts)) * row_count * len(self.channels), np.float32)
         with path.open("wb") as file:
             for starts, end in paced(zip(parts, ends, strict=True), len(parts)):
-                file.write(self._means(starts, starts[0], end, moments).data)
+                file.write(self._means(starts, starts[0], end, moments, room).data)
             if self.measure_until:
                 file.write(moment_variances(moments).data)
 
-    def compute(self, windows: slice) -> tuple[np.ndarray, np.ndarray | None]:
-        """What `Reduced` would read: some windows' (window, row, 1, channel) means, and any variances."""
+    def compute(self, windows: slice, room: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """What `Reduced` would read: some windows' (window, row, 1, channel) means, and any variances.
+
+        The means are written into `room`, which is flat, since the system must clear all fresh memory.
+        """
         every, moments = self.windows.starts, np.zeros((len(self.channels), 4))
-        means = self._means(every[windows], every[0], self.measure_until, moments)
+        means = self._means(every[windows], every[0], self.measure_until, moments, room)
         return means[:, :, None], moment_variances(moments) if self.measure_until else None
 
-    def _means(self, starts: np.ndarray, first: int, end: int | None, moments: np.ndarray) -> np.ndarray:
+    def _means(
+        self, starts: np.ndarray, first: int, end: int | None, moments: np.ndarray, room: np.ndarray
+    ) -> np.ndarray:
         """(window, row, channel). If asked to measure, it adds the samples `first:end` to `moments`."""
         counts, width = np.bincount(self.rows), self.windows.width
         skipped, length = int(starts[0] - first), int(starts[-1] - starts[0]) + width
@@ -179,7 +185,7 @@ class Reduction:
         if measured:
             found = _measuring(found, measured, moments)
         found = ((i, values[:, skipped : skipped + length]) for i, values in found)
-        means = np.empty((len(starts), len(counts), len(self.channels)), np.float32)
+        means = np.ndarray((len(starts), len(counts), len(self.channels)), np.float32, room)
         for row, sums in _row_sums(found, self.rows, (len(self.channels), length)):
             window_means(sums, counts[row], starts - starts[0], width, means, row)
         return means

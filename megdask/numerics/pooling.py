@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 
 from megdask.numerics.jit import kernel
+from megdask.numerics.prefetching import prefetch
 from megdask.numerics.transposing import transposed
+
+_AHEAD = 3  # windows: a row's means lie far apart
 
 
 def mean_matrix(groups: np.ndarray, members: np.ndarray, dtype: type = np.float32) -> Any:
@@ -25,7 +28,9 @@ def window_means(
     """
     running, scale = np.zeros(len(sums)), 1.0 / (count * width)
     by_sample, begin, end = transposed(sums), 0, 0
+    of_row = means[:, row]
     for window, start in enumerate(starts):
+        prefetch(of_row, window + _AHEAD)
         if start >= end:
             running[:] = 0
             begin = end = start

@@ -81,9 +81,11 @@ class Recordings:
 
     def _loaders(self, workspace: Workspace, cell: Region) -> dict[int, Load]:
         """Of the cell's subjects who have features there."""
-        place = self.places.at(cell)
+        place, windows = self.places.at(cell), cell["time"].stop - cell["time"].start
+        values = max(subject.values if subject.unstored else 0 for subject in self.subjects)
+        room = np.empty(min(windows * values, PASS_NUMBERS + values), np.float32)
         return {
-            subject: self.subjects[subject].loader(workspace, cell, place)
+            subject: self.subjects[subject].loader(workspace, cell, place, room)
             for subject in range(cell["subject"].start, cell["subject"].stop)
             if place not in self.subjects[subject].lacking
         }

@@ -47,9 +47,10 @@ class Responses:
     lacking: frozenset[str | None]
     unstored: Reduction | None = None
 
-    def loader(self, workspace: Workspace, cell: Region, place: str | None) -> Load:
+    def loader(self, workspace: Workspace, cell: Region, place: str | None, room: np.ndarray) -> Load:
+        """An unstored reduction takes `room`, so its pieces last until the next load of any subject."""
         if self.unstored:
-            return partial(self._from_recording, self.unstored, workspace, place)
+            return partial(self._from_recording, self.unstored, room, workspace, place)
         frequency = frequency_of(cell)
         reader = self.reader.at(frequency)
         if SIGNALS[reader.signal].matrices:
@@ -58,9 +59,9 @@ class Responses:
         return lambda windows: self._pieces(reader.reduced.load(workspace, windows), project)
 
     def _from_recording(
-        self, reduction: Reduction, workspace: Workspace, place: str | None, windows: slice
+        self, reduction: Reduction, room: np.ndarray, workspace: Workspace, place: str | None, windows: slice
     ) -> Iterator[np.ndarray]:
-        (scale,), (means, variances) = self.scalings, reduction.compute(windows)
+        (scale,), (means, variances) = self.scalings, reduction.compute(windows, room)
         if isinstance(scale, scaling.ByType) and variances is not None:
             return self._pieces(means, scale.given(variances, place))
         return self._pieces(means, scale.projection(workspace, place))
