@@ -82,15 +82,23 @@ def measured(function, warm_up=None):
     return ours, result
 
 
-def timed(function, repeats=1):
+def timed(function, repeats=1, clock=time.perf_counter):
     """A peer's side: the best time of some calls, and the last result."""
     os.sync()  # neither side pays for writing the simulated data to disk
     best = float("inf")
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         result = function()
-        best = min(best, time.perf_counter() - start)
+        best = min(best, clock() - start)
     return best, result
+
+
+def busy(function, repeats=1):
+    """The best processor time of a sample of MNE's fits.
+
+    Each of its calls also sleeps up to 33 ms for its progress bar, which must not be multiplied up.
+    """
+    return timed(function, repeats, time.process_time)[0]
 
 
 def _measured(function, args):

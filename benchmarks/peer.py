@@ -7,7 +7,6 @@ in memory, while megdask reads a stored study.
 import shutil
 import tempfile
 import warnings
-from functools import partial
 from pathlib import Path
 
 import mne
@@ -20,12 +19,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import megdask as md
-from benchmarks.harness import measured, ratio, timed
+from benchmarks.harness import busy, measured, ratio, timed
 from benchmarks.reference import design_of, window_error
 from megdask.spec.model import PARAMETERS
 from tests.references.models import reference_estimator
 
 mne.set_log_level("error")
+SAMPLE_SECONDS = 0.3
 SOLVERS = {
     "logistic": [{"solver": solver} for solver in ("lbfgs", "liblinear", "newton-cg", "newton-cholesky")],
     "svm": [{"dual": False}, {"dual": True}],
@@ -63,22 +63,29 @@ def estimators_for(name, penalty, classes, features):
 
 
 def fit_seconds(estimators, data, y, permuted, scoring="accuracy", generalize=False):
-    """Seconds per window and fold of the fastest estimator, under the true labels or permuted ones."""
-    windows = 6 if data[..., 0].size < 1e5 and y.max() < 8 else 2
-    places = np.linspace(0, data.shape[2] - 1, windows).astype(int)
+    """Seconds per window and fold of the fastest estimator, under the true labels or permuted ones.
+
+    Each is tried on two windows. The fastest then takes enough of them to outweigh the cost of a call.
+    """
     train, test = next(StratifiedKFold(5).split(y, y))
     labels = np.random.default_rng(0).permutation(y) if permuted else y
-    chosen = data[:, :, places].astype(float)
-    tested = data[test].astype(float) if generalize else chosen[test]
+    all_windows = data[test].astype(float) if generalize else None
 
-    def fit(estimator):
+    def seconds(estimator, windows, repeats=1):
+        chosen = data[:, :, np.linspace(0, data.shape[2] - 1, windows).astype(int)].astype(float)
         kind = GeneralizingEstimator if generalize else SlidingEstimator
         sliding = kind(make_pipeline(StandardScaler(), estimator), scoring=scoring)
-        sliding.fit(chosen[train], labels[train]).score(tested, labels[test])
+        fitted, tested = chosen[train], all_windows if generalize else chosen[test]
+        return busy(lambda: sliding.fit(fitted, labels[train]).score(tested, labels[test]), repeats) / windows
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return min(steady(partial(fit, estimator))[0] for estimator in estimators) / windows
+        tried = [seconds(estimator, 2) for estimator in estimators]
+        if min(tried) > SAMPLE_SECONDS:
+            return min(tried)
+        windows = 2 * int(np.clip(SAMPLE_SECONDS / min(tried) // 2, 1, max(data.shape[2] // 2, 1)))
+        rivals = [each for each, first in zip(estimators, tried, strict=True) if first < 1.5 * min(tried)]
+        return min(seconds(estimator, windows, 3) for estimator in rivals)
 
 
 def steady(function):

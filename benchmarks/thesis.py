@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 import megdask as md
 from benchmarks.effects import full_effects
-from benchmarks.harness import Row, measured, peak_gib, ratio, timed
+from benchmarks.harness import Row, busy, measured, peak_gib, ratio
 from benchmarks.peer import decoding
 from benchmarks.reference import design_of, fit_split, null_error
 from tests.references import decoding as slow
@@ -82,7 +82,7 @@ def thesis_peer_seconds(train, test, verbs, penalties):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return min(
-            timed(lambda solver=solver: fit(solver), 3)[0] for solver in ("lbfgs", "newton-cg", "liblinear")
+            busy(lambda solver=solver: fit(solver), 3) for solver in ("lbfgs", "newton-cg", "liblinear")
         ) / len(windows)
 
 

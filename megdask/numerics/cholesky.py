@@ -1,10 +1,15 @@
-"""Cholesky's factor and its solves, for kernels."""
+"""Cholesky's factor and its solves, for kernels.
+
+A factor's rows are padded with zeros, so that they are whole strips: runs of values that fill the SIMD lanes.
+"""
 
 import numpy as np
 
 from megdask.numerics.jit import inline, kernel, part
+from megdask.numerics.lanes import Lanes, aligned_zeros, as_lanes, lane_count, total
 
-_SMALL = 2**22  # bytes; up to here, LAPACK's packing and numba's copies cost more than they save
+_SMALL = 2**24  # bytes; beyond them a matrix leaves the cache, and LAPACK's blocks pay
+_ROWS = 8  # that are worked on at once, with a strip of each in a register
 
 
 @kernel
@@ -23,70 +28,121 @@ def solve_rows(upper: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 @part
 def upper_factor(system: np.ndarray) -> np.ndarray:
-    """U with U.T U = `system`, which may be overwritten."""
+    """U with U.T U = `system`, and padding to its right."""
+    return shifted_factor(system, np.zeros(len(system)))
+
+
+@part
+def shifted_factor(system: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """`upper_factor` of the system with `shift` added to its diagonal."""
     if system.size * system.itemsize > _SMALL:
-        return np.ascontiguousarray(np.linalg.cholesky(system).T)
-    size = len(system)
-    for top in range(0, size, 4):
-        done = top if top + 4 <= size else 0
-        for above in range(0, done, 4):
-            _eliminate(system, above, top)
-        for i in range(top, min(top + 4, size)):
-            row = _tail(system[i], i)
-            for k in range(done, i):
-                subtract(row, system[k, i], _tail(system[k], i))
-            if not system[i, i] > 0:
+        shifted = system.copy()
+        for i in range(len(system)):
+            shifted[i, i] += shift[i]
+        return _padded(np.ascontiguousarray(np.linalg.cholesky(shifted).T))[: len(system)]
+    size, upper, width = len(system), _padded(system), lane_count(system)
+    for i in range(size):
+        upper[i, i] += shift[i]
+    strips, last = _strips(upper), -(-size // width)
+    for top in range(0, size, _ROWS):
+        first = top // width
+        for strip in range(first, last):
+            _eliminate(upper, strips, top, strip)
+        for i in range(top, min(top + _ROWS, size)):
+            for k in range(top, i):
+                multiple = upper[k, i]
+                for strip in range(first, last):
+                    strips[i, strip] -= multiple * strips[k, strip]
+            if not upper[i, i] > 0:
                 raise np.linalg.LinAlgError("The matrix is not positive definite.")
-            root = np.sqrt(system[i, i])
-            for j in range(len(row)):
-                row[j] /= root
-            for j in range(i):
-                system[i, j] = 0
-    return system
+            inverse = 1 / np.sqrt(upper[i, i])
+            for strip in range(first, last):
+                strips[i, strip] *= inverse
+            for j in range(first * width, i):
+                upper[i, j] = 0
+    return upper[:size]
+
+
+@part
+def _padded(matrix: np.ndarray) -> np.ndarray:
+    """The upper triangle. With an odd number of strips in a row, a column's do not collide in the cache."""
+    size, width = len(matrix), lane_count(matrix)
+    rows, columns = size + -size % _ROWS, (-(-size // width) | 1) * width
+    padded = aligned_zeros(rows * columns, matrix.dtype).reshape(rows, columns)
+    for i in range(size):
+        source, target = matrix[i, i & -width :], padded[i, i & -width :]
+        for j in range(len(source)):
+            target[j] = source[j]
+    return padded
 
 
 @inline
-def _tail(row: np.ndarray, diagonal: int) -> np.ndarray:
-    """From a multiple of 16, through the zeros before the diagonal, so that loops vectorise."""
-    return row[diagonal & -16 :]
+def _strips(padded: np.ndarray) -> Lanes:
+    return as_lanes(padded.reshape(len(padded), -1, lane_count(padded)))
 
 
 @inline
-def _eliminate(upper: np.ndarray, above: int, top: int) -> None:
-    """Take four finished rows out of four later ones, with the 16 multipliers in registers."""
-    start = top & -16
-    p, q, r, s = (
-        upper[above, start:],
-        upper[above + 1, start:],
-        upper[above + 2, start:],
-        upper[above + 3, start:],
-    )
-    a, b, c, d = upper[top, start:], upper[top + 1, start:], upper[top + 2, start:], upper[top + 3, start:]
-    at = top - start
-    pa, qa, ra, sa = p[at], q[at], r[at], s[at]
-    pb, qb, rb, sb = p[at + 1], q[at + 1], r[at + 1], s[at + 1]
-    pc, qc, rc, sc = p[at + 2], q[at + 2], r[at + 2], s[at + 2]
-    pd, qd, rd, sd = p[at + 3], q[at + 3], r[at + 3], s[at + 3]
-    for j in range(len(a)):
-        w, x, y, z = p[j], q[j], r[j], s[j]
-        a[j] = a[j] - pa * w - qa * x - ra * y - sa * z
-        b[j] = b[j] - pb * w - qb * x - rb * y - sb * z
-        c[j] = c[j] - pc * w - qc * x - rc * y - sc * z
-        d[j] = d[j] - pd * w - qd * x - rd * y - sd * z
+def _eliminate(upper: np.ndarray, strips: Lanes, top: int, strip: int) -> None:
+    """Take all finished rows out of one strip of the next eight."""
+    rows = strips[top : top + _ROWS, strip]
+    a, b, c, d, e, f, g, h = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7]
+    multiples = upper[:top, top:]
+    for k in range(len(multiples)):
+        x, by = strips[k, strip], multiples[k]
+        a, b, c, d = a - by[0] * x, b - by[1] * x, c - by[2] * x, d - by[3] * x
+        e, f, g, h = e - by[4] * x, f - by[5] * x, g - by[6] * x, h - by[7] * x
+    rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7] = a, b, c, d, e, f, g, h
 
 
 @part
 def solve(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Solve U.T U x = right."""
-    x, size = right.copy(), len(right)
+    """Solve U.T U x = right, in the precision of U and in units of the largest value."""
+    size, unit = len(right), 1e-300
     for i in range(size):
-        value = x[i] / upper[i, i]
-        subtract(_tail(x, i), value, _tail(upper[i], i))
-        x[i] = value
-    for i in range(size - 1, -1, -1):
-        value, x[i] = x[i], 0.0
-        x[i] = (value - dot(_tail(upper[i], i), _tail(x, i))) / upper[i, i]
-    return x
+        unit = max(unit, abs(right[i]))
+    room = aligned_zeros(3 * upper.shape[1], upper.dtype).reshape(3, -1)
+    x, half, inverses, x_strips = room[0], room[1], room[2], _strips(room)[0]
+    for i in range(size):
+        x[i], inverses[i] = right[i] / unit, 1 / upper[i, i]
+    _forward(upper, inverses, x, x_strips, half)
+    _backward(upper, inverses, half, x, x_strips)
+    solution = np.empty_like(right)
+    for i in range(size):
+        solution[i] = x[i] * unit
+    return solution
+
+
+@inline
+def _forward(
+    upper: np.ndarray, inverses: np.ndarray, right: np.ndarray, right_strips: Lanes, out: np.ndarray
+) -> None:
+    """U.T out = right, which is used up. `inverses` are those of the diagonal."""
+    strips, width = _strips(upper), lane_count(upper)
+    last = -(-len(upper) // width)
+    for i in range(len(upper)):
+        out[i] = value = right[i] * inverses[i]
+        for strip in range(i // width, last):
+            right_strips[strip] -= value * strips[i, strip]
+
+
+@inline
+def _backward(
+    upper: np.ndarray, inverses: np.ndarray, right: np.ndarray, out: np.ndarray, out_strips: Lanes
+) -> None:
+    """U out = right, which is used up. A strip's rows first lose the later strips, and so need not wait."""
+    strips, width = _strips(upper), lane_count(upper)
+    last = -(-len(upper) // width)
+    for strip in range(last - 1, -1, -1):
+        top, bottom = strip * width, min((strip + 1) * width, len(upper))
+        for i in range(top, bottom if strip + 1 < last else top):
+            known = strips[i, strip + 1] * out_strips[strip + 1]
+            for later in range(strip + 2, last):
+                known += strips[i, later] * out_strips[later]
+            right[i] -= total(known)
+        for i in range(bottom - 1, top - 1, -1):
+            out[i] = value = right[i] * inverses[i]
+            for k in range(top, i):
+                right[k] -= value * upper[k, i]
 
 
 @part

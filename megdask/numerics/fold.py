@@ -1,11 +1,12 @@
 """One window's training and test samples, with the products that all labellings share."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from megdask.numerics import scaling
 from megdask.numerics.jit import kernel
+from megdask.numerics.lazy import lazy
 from megdask.numerics.spectrum import centred, extreme_eigenvalues
 
 _RANK = 1e-13  # eigenvalues below this share of the largest are rounding
@@ -37,17 +38,17 @@ class Fold:
         """Whether the Gram matrix is the smaller way to see the data."""
         return self.shape[0] <= self.shape[1]
 
-    @cached_property
+    @lazy
     def gram(self) -> np.ndarray:
         """train @ train.T"""
         return self.train @ self.train.T
 
-    @cached_property
+    @lazy
     def cross(self) -> np.ndarray:
         """test @ train.T"""
         return self.apply(self.train.T)
 
-    @cached_property
+    @lazy
     def single_cross(self) -> np.ndarray:
         """`cross`, with float32's errors where that is quicker. Only a well-conditioned fit can bear them."""
         return self.cross
@@ -59,7 +60,7 @@ class Fold:
         # Z-scored samples sum to 0. A penalised intercept would magnify what rounding leaves of that sum.
         return self.single_cross - self.single_cross.mean(1, keepdims=True)
 
-    @cached_property
+    @lazy
     def trace(self) -> float:
         """The sum of squares of `train`."""
         return float(np.vdot(self.train, self.train))
@@ -69,7 +70,7 @@ class Fold:
         """Whether `gram` costs next to nothing."""
         return "gram" in vars(self)
 
-    @cached_property
+    @lazy
     def eigenvalues(self) -> tuple[float, float]:
         """About the least and the greatest of the centred `gram`, apart from the 0 that centring leaves."""
         return extreme_eigenvalues(np.ascontiguousarray(self.gram))
@@ -78,18 +79,21 @@ class Fold:
     def has_dependent_samples(self) -> bool:
         return self.eigenvalues[0] < _DEPENDENT * self.gram.diagonal().mean()
 
-    def is_well_conditioned(self, weight: float) -> bool:
-        """Whether iterating on 1 + weight * gram costs less than factoring it."""
-        if min(self.shape) < 400 or self.has_gram:
-            return False
-        probe = self.train[0]
-        for _ in range(2):
-            probe = self.train.T @ (self.train @ probe) / (np.linalg.norm(probe) + 1e-300)
-        return 1 + weight * np.linalg.norm(probe) < (min(self.shape) / 250) ** 2
-
     def inner(self, train: np.ndarray, test: np.ndarray) -> "Fold":
         """A split of the training samples, on the same scaling."""
         return InnerFold(self, train, test)
+
+    def single(self, ones: bool = False) -> np.ndarray:
+        """`train` in float32, and if asked `with_ones`."""
+        return np.ascontiguousarray(with_ones(self.train) if ones else self.train, np.float32)
+
+    def weights(self, duals: np.ndarray) -> np.ndarray:
+        """train.T @ duals, for a few columns."""
+        return self.train.T @ duals
+
+    def fitted(self, weights: np.ndarray) -> np.ndarray:
+        """train @ weights, for a few columns."""
+        return self.train @ weights
 
     def apply(self, weights: np.ndarray) -> np.ndarray:
         """test @ weights"""
@@ -148,11 +152,11 @@ class TestRows:
     def __init__(self, raw: np.ndarray) -> None:
         self.raw = raw
 
-    @cached_property
+    @lazy
     def double(self) -> np.ndarray:
         return self.raw.astype(np.float64)
 
-    @cached_property
+    @lazy
     def differences(self) -> np.ndarray:
         """From the first row, so that an offset costs float32 no precision."""
         return self.raw - self.raw[0]
@@ -162,12 +166,27 @@ class ScaledFold(Fold):
     """A fold of raw samples. The test rows may be all windows', so the scaling moves to the weights."""
 
     def __init__(self, samples: np.ndarray, train: np.ndarray, test: TestRows, exact: bool) -> None:
-        self.train = np.empty((len(train), samples.shape[1]))  # NumPy asks for huge pages, and numba does not
-        self.mean, self.scale = _standardise(samples, train, self.train)
+        self.mean, self.scale = scaling.moments(samples, train)
+        self._raw = samples, train, self.mean, self.scale
         self._test, self.exact = test, exact
-        self.shape, self.rows = self.train.shape, len(test.raw)
+        self.shape, self.rows = (len(train), samples.shape[1]), len(test.raw)
+        self.trace = float(len(train) * np.count_nonzero(self.scale))
 
-    @cached_property
+    @lazy
+    def train(self) -> np.ndarray:  # type: ignore[override]
+        # NumPy asks for huge pages, and numba does not.
+        return scaling.fill_scores(*self._raw, np.empty(self.shape))
+
+    def single(self, ones: bool = False) -> np.ndarray:
+        return scaling.fill_scores(*self._raw, np.empty((self.shape[0], self.shape[1] + ones), np.float32))
+
+    def weights(self, duals: np.ndarray) -> np.ndarray:
+        return scaling.weighted_sums(*self._raw, duals)
+
+    def fitted(self, weights: np.ndarray) -> np.ndarray:
+        return scaling.products(*self._raw, weights)
+
+    @lazy
     def test(self) -> np.ndarray:  # type: ignore[override]
         return (self._test.double - self.mean) * self.scale
 
@@ -177,7 +196,7 @@ class ScaledFold(Fold):
         scaled = weights * self.scale[:, None]
         return self._test.double @ scaled - self.mean @ scaled
 
-    @cached_property
+    @lazy
     def single_cross(self) -> np.ndarray:
         if self.rows <= self.shape[0]:
             return self.cross
@@ -188,7 +207,7 @@ class ScaledFold(Fold):
 class _Derived(Fold):
     """A fold whose products come from another's, and so cost less than its samples."""
 
-    @cached_property
+    @lazy
     def trace(self) -> float:
         return float(np.trace(self.gram)) if self.wide else super().trace
 
@@ -215,19 +234,19 @@ class InnerFold(_Derived):
         self._outer, self._train, self._test, self.exact = outer, train, test, outer.exact
         self.shape, self.rows = (len(train), outer.shape[1]), len(test)
 
-    @cached_property
+    @lazy
     def train(self) -> np.ndarray:  # type: ignore[override]
         return self._outer.train[self._train]
 
-    @cached_property
+    @lazy
     def test(self) -> np.ndarray:  # type: ignore[override]
         return self._outer.train[self._test]
 
-    @cached_property
+    @lazy
     def gram(self) -> np.ndarray:
         return self._outer.gram.take(self._train, 0).take(self._train, 1)
 
-    @cached_property
+    @lazy
     def cross(self) -> np.ndarray:
         return self._outer.gram.take(self._test, 0).take(self._train, 1)
 
@@ -240,19 +259,19 @@ class FoldWithout(_Derived):
         self._part = Fold(whole.train[:, features], whole.test[:, features])
         self.shape, self.rows = (whole.shape[0], whole.shape[1] - self._part.shape[1]), whole.rows
 
-    @cached_property
+    @lazy
     def train(self) -> np.ndarray:  # type: ignore[override]
         return np.delete(self._whole.train, self._features, axis=1)
 
-    @cached_property
+    @lazy
     def test(self) -> np.ndarray:  # type: ignore[override]
         return np.delete(self._whole.test, self._features, axis=1)
 
-    @cached_property
+    @lazy
     def gram(self) -> np.ndarray:
         return self._whole.gram - self._part.gram
 
-    @cached_property
+    @lazy
     def cross(self) -> np.ndarray:
         return self._whole.cross - self._part.cross
 
@@ -264,24 +283,3 @@ def _scaled_single(values: np.ndarray, scale: np.ndarray) -> np.ndarray:
         for j in range(len(scale)):
             scaled[i, j] = values[i, j] * scale[j]
     return scaled
-
-
-@kernel
-def _standardise(samples: np.ndarray, rows: np.ndarray, scored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Fill `scored` with the rows' z-scores. Return their mean, and 1 / their deviation (0 if constant)."""
-    count, features = len(rows), samples.shape[1]
-    # Sums of differences from one sample: an offset costs no precision, and a constant gives exactly 0.
-    first, mean, scale = samples[rows[0]].astype(np.float64), np.zeros(features), np.zeros(features)
-    for row in rows:
-        for j in range(features):
-            difference = samples[row, j] - first[j]
-            mean[j] += difference
-            scale[j] += difference * difference
-    for j in range(features):
-        variance = scale[j] / count - (mean[j] / count) ** 2
-        mean[j] = first[j] + mean[j] / count
-        scale[j] = 1 / np.sqrt(variance) if variance > (1e-15 * mean[j]) ** 2 else 0.0
-    for i, row in enumerate(rows):
-        for j in range(features):
-            scored[i, j] = (samples[row, j] - mean[j]) * scale[j]
-    return mean, scale

@@ -1,11 +1,12 @@
 """A number type for kernels: 16 float32 values that every operator treats lane by lane.
 
 The compiler vectorises a loop over lanes only if its sums stay in memory; these stay in registers. A plain
-number counts for all lanes. A comparison gives 1 or 0 in each lane, so `*` means "and".
+number counts for all lanes. A comparison gives 1 or 0 in each lane, so `*` means "and". The same bytes can
+hold 8 float64 values, which take only arithmetic and `total`.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,38 +29,61 @@ _FUSED = ("contract",)  # a product and a sum may become one instruction
 
 
 class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Lanes")
+    def __init__(self, dtype: Any, vector: Any) -> None:
+        self.dtype, self.vector = dtype, vector
+        super().__init__(f"Lanes({dtype})")
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes_type: Any) -> None:
-        super().__init__(manager, lanes_type, _VECTOR)
+        super().__init__(manager, lanes_type, lanes_type.vector)
 
 
-_LANES = _LanesType()
+_LANES = _LanesType(types.float32, _VECTOR)
+_DOUBLE_LANES = _LanesType(types.float64, ir.VectorType(ir.DoubleType(), WIDTH // 2))
 
 
-def _lanewise(generate: Callable[..., Any], result: Any = _LANES) -> Any:
-    """A function for kernels, from `generate(builder, *vectors)`."""
+def _lanewise(generate: Callable[..., Any], result: Callable[[Any], Any] = lambda lanes: lanes) -> Any:
+    """A function for kernels, from `generate(builder, *vectors)`. `result` gives its type from theirs."""
 
-    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def vector(value: Any, given: Any) -> Any:
-            if given == _LANES:
-                return value
-            number = context.cast(builder, value, given, types.float32)
-            first = builder.insert_element(_ZEROS, number, ir.IntType(32)(0))
-            return builder.shuffle_vector(first, first, ir.Constant(_INTEGERS, None))
+    def typed(*given: Any) -> Any:
+        lanes = _DOUBLE_LANES if _DOUBLE_LANES in given else _LANES
 
-        return generate(builder, *map(vector, arguments, signature.args))
+        def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            def vector(value: Any, kind: Any) -> Any:
+                return (
+                    value
+                    if kind == lanes
+                    else _in_all(builder, context.cast(builder, value, kind, lanes.dtype), lanes)
+                )
+
+            return generate(builder, *map(vector, arguments, given))
+
+        return result(lanes)(*given), codegen
 
     by_arity = {
-        2: lambda _, a: (result(a), codegen),
-        3: lambda _, a, b: (result(a, b), codegen),
-        4: lambda _, a, b, c: (result(a, b, c), codegen),
+        2: lambda _, a: typed(a),
+        3: lambda _, a, b: typed(a, b),
+        4: lambda _, a, b, c: typed(a, b, c),
     }
     return intrinsic(by_arity[generate.__code__.co_argcount])
+
+
+def _in_all(builder: Any, number: Any, lanes: _LanesType) -> Any:
+    first = builder.insert_element(ir.Constant(lanes.vector, None), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _indices([0] * lanes.vector.count))
+
+
+def _indices(values: Sequence[int]) -> Any:
+    return ir.Constant(ir.VectorType(ir.IntType(32), len(values)), list(values))
+
+
+def _total(builder: Any, vector: Any) -> Any:
+    while half := vector.type.count // 2:
+        halves = range(half), range(half, 2 * half)
+        vector = builder.fadd(*(builder.shuffle_vector(vector, vector, _indices(each)) for each in halves))
+    return builder.extract_element(vector, ir.IntType(32)(0))
 
 
 def _call(builder: Any, name: str, vector: Any) -> Any:
@@ -95,7 +119,8 @@ absolute = _lanewise(lambda builder, x: _call(builder, "fabs", x))
 where = _lanewise(lambda builder, mask, yes, no: builder.select(_is_set(builder, mask), yes, no))
 maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-any_lane = _lanewise(_any_set, types.boolean)
+any_lane = _lanewise(_any_set, lambda _: types.boolean)
+total = _lanewise(_total, lambda lanes: lanes.dtype)
 _floor = _lanewise(lambda builder, x: _call(builder, "floor", x))
 _rounded_log2 = _lanewise(_octaves)
 _two_to_the = _lanewise(_power_of_two)
@@ -103,8 +128,11 @@ _two_to_the = _lanewise(_power_of_two)
 
 def _define(generate: Callable[..., Any], *operators: Any) -> None:
     function = _lanewise(generate)
+
     for each in operators:
-        overload(each)(lambda a, b: (lambda a, b: function(a, b)) if _LANES in (a, b) else None)
+        overload(each)(
+            lambda a, b: (lambda a, b: function(a, b)) if _LanesType in map(type, (a, b)) else None
+        )
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
@@ -124,9 +152,10 @@ _define(_comparison("!="), operator.ne)
 
 
 def _view(_: Any, values: Any) -> Any:
-    """A view of a contiguous float32 (..., WIDTH) array, without the last axis."""
-    assert values.dtype == types.float32 and values.layout == "C"
-    view_type = types.Array(_LANES, values.ndim - 1, "C", aligned=False)
+    """A view of a contiguous (..., lane) array, without the last axis."""
+    assert values.layout == "C"
+    lanes = {types.float32: _LANES, types.float64: _DOUBLE_LANES}[values.dtype]
+    view_type = types.Array(lanes, values.ndim - 1, "C", aligned=False)
 
     def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         source = context.make_array(values)(context, builder, arguments[0])
@@ -144,12 +173,23 @@ as_lanes: Any = intrinsic(_view)
 
 
 @part
+def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
+    """They start a cache line, so that no lanes straddle two."""
+    room = np.zeros(size + WIDTH, dtype)
+    start = -np.int64(room.ctypes.data) % _BYTES // room.itemsize
+    return room[start : start + size]
+
+
+@inline
+def lane_count(values: np.ndarray) -> int:
+    """How many of these values the lanes hold."""
+    return _BYTES // values.itemsize
+
+
+@part
 def aligned(rows: int, columns: int) -> np.ndarray:
-    """Zeros (row, column, WIDTH) in which no lanes straddle two cache lines."""
-    size = rows * columns * WIDTH
-    room = np.zeros(size + WIDTH, np.float32)
-    start = -np.int64(room.ctypes.data) % _BYTES // 4
-    return room[start : start + size].reshape(rows, columns, WIDTH)
+    """float32 zeros (row, column, WIDTH)."""
+    return aligned_zeros(rows * columns * WIDTH, np.float32).reshape(rows, columns, WIDTH)
 
 
 @part

@@ -1,11 +1,12 @@
 """A table of predictors whose rows are named by samples, so that repeated stimuli cost nothing but a sum."""
 
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse import csr_array
+
+from megdask.numerics.lazy import lazy
 
 _RANK = 1e-12  # squares below this share of the largest are rounding
 _ROWS = 1024  # of the table in float64 at once
@@ -40,7 +41,7 @@ class Sums:
     def __init__(self, samples: Counted, targets: np.ndarray) -> None:
         self._samples, self._targets = samples, targets
 
-    @cached_property
+    @lazy
     def _by_row(self) -> np.ndarray:
         return self._samples.summing @ self._targets
 

@@ -1,11 +1,11 @@
 """Linear maps of a z-scored fold: whitening, and principal components."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from megdask.numerics.fold import Fold
+from megdask.numerics.lazy import lazy
 
 _RANK = 1e-11  # variances below this share of the largest are rounding
 
@@ -24,7 +24,7 @@ class _Projected(Fold):
     def _backward(self, weights: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    @cached_property
+    @lazy
     def test(self) -> np.ndarray:  # type: ignore[override]
         return self._forward(self._scaled.test)
 

@@ -19,7 +19,7 @@ def extreme_eigenvalues(gram: np.ndarray) -> tuple[float, float]:
 @kernel
 def _extremes(gram: np.ndarray) -> tuple[float, float]:
     system = regular(gram)
-    factor = upper_factor(system.copy())
+    factor = upper_factor(system)
     low, high = np.cos(np.arange(len(gram)) ** 2), np.cos(np.arange(len(gram)) ** 2)  # like no eigenvector
     for _ in range(_TURNS):
         low, high = (
@@ -63,7 +63,7 @@ def row_means(matrix: np.ndarray) -> np.ndarray:
 
 @part
 def inverse(system: np.ndarray) -> np.ndarray:
-    """Of a positive definite matrix, which may be overwritten: W'W, where W inverts its lower factor."""
+    """Of a positive definite matrix: W'W, where W inverts its lower factor."""
     upper, rows = upper_factor(system), np.eye(len(system))
     for i in range(len(rows)):
         row = rows[i, : min((i | 15) + 1, len(rows))]  # through some zeros, so that loops vectorise

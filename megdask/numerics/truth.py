@@ -1,12 +1,12 @@
 """The held-out labels that decisions are scored against."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from megdask.numerics.classes import class_totals
+from megdask.numerics.lazy import lazy
 from megdask.numerics.models.contract import one_vs_rest
 
 
@@ -56,38 +56,38 @@ class Truth:
         alone = self.pooled(self.labels, self.weights, self.classes, self.contrast)
         return replace(self, weights=alone.weights, class_weights=alone.class_weights, whole=None)
 
-    @cached_property
+    @lazy
     def by_part(self) -> Self:
         """The truth of numbers in which each part of each labelling's vectors is a labelling."""
         return replace(self, labels=targets_of(self.labels, self.vectors), vectors=None, whole=None)
 
-    @cached_property
+    @lazy
     def stimulus_count(self) -> int:
         return len(self.labels if self.stimuli is None else np.unique(self.stimuli))
 
-    @cached_property
+    @lazy
     def mean(self) -> np.ndarray:
         """Of each labelling's numbers."""
         return self.weights @ self.labels / self.weights.sum()
 
-    @cached_property
+    @lazy
     def variance(self) -> np.ndarray:
         """NaN where they are constant, as in a fold of one stimulus."""
         variance = self.weights @ (self.labels - self.mean) ** 2 / self.weights.sum()
         return np.where((self.labels != self.labels[0]).any(axis=0), variance, np.nan)
 
-    @cached_property
+    @lazy
     def plain(self) -> np.ndarray:
         """(row, labelling) weights."""
         return np.repeat(self.weights[:, None].astype(np.float32), self.labels.shape[1], axis=1)
 
-    @cached_property
+    @lazy
     def balanced(self) -> np.ndarray:
         """(row, labelling) weights under which each class counts equally."""
         class_weight = np.take_along_axis(self.class_weights, self.labels, axis=0)
         return (self.weights[:, None] / class_weight / (self.class_weights > 0).sum(0)).astype(np.float32)
 
-    @cached_property
+    @lazy
     def auc_shares(self) -> np.ndarray:
         """AUC = 1/2 + sum_ij positive_i w_j sign(d_i - d_j) / (2 W+ W-), averaged over the outputs."""
         positive = one_vs_rest(self.labels, self.classes) * self.weights[:, None, None]

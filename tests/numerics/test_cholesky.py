@@ -10,13 +10,13 @@ from megdask.numerics.cholesky import solve, upper_factor
 
 @numba.njit
 def factor_and_solve(system, right):
-    upper = upper_factor(system.copy())
-    return upper, solve(upper, right)
+    upper = upper_factor(system)
+    return upper[:, : len(system)], solve(upper, right)
 
 
 @settings(deadline=None, derandomize=True)
 @given(st.integers(1, 90), st.sampled_from([np.float32, np.float64]))
-@example(730, np.float64)
+@example(1450, np.float64)
 def test_factor_and_solution_equal_scipys(size, dtype):
     rng = np.random.default_rng(size)
     root, right = rng.normal(size=(size, 2 * size)), rng.normal(size=size)

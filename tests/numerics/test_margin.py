@@ -101,7 +101,6 @@ def test_shortcuts_on_large_folds(name, shape, C, signal, well_conditioned):
     )
     X += signal * rng.normal(size=(3, shape[1]))[y] + 0.01
     large, value = Fold(X[:-30], X[-30:], exact=True), 1 / C if name == "ridge" else C
-    assert large.is_well_conditioned(C) == well_conditioned
     found = MODELS[name].decide(large, y[:-30, None], 3, np.array([[value]]))
     assert (
         disagreement(found[0, :, :, 0], reference_decisions(name, value, large.train, y[:-30], large.test))

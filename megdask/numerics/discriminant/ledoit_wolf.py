@@ -20,7 +20,7 @@ class LedoitWolf:
     def __init__(self, fold: Fold, classes: int) -> None:
         self.fold, self.classes = fold, classes
         scores, _, squares, _ = (part[..., :-1] for part in Fold(fold.train, fold.train[:0]).basis(True))
-        self.train = np.ascontiguousarray(fold.train, np.float32)
+        self.train = fold.single()
         self.axes = (fold.train.T @ scores / squares).astype(np.float32)
         self.squares = squares.astype(np.float32)
 

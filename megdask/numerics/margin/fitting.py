@@ -8,8 +8,9 @@ import numpy as np
 
 from megdask.numerics.fold import Fold, with_ones
 from megdask.numerics.lanes import WIDTH
-from megdask.numerics.margin import sketched
+from megdask.numerics.margin import quasi_newton, sketched
 from megdask.numerics.margin.batched import solve_together
+from megdask.numerics.margin.losses import HINGE, LOGISTIC
 from megdask.numerics.margin.newton import solve_exactly
 from megdask.numerics.margin.optimality import is_optimal
 from megdask.numerics.margin.splitting import Splitting
@@ -20,6 +21,7 @@ _SINGULAR = 1e13  # beyond this C times the trace, the penalty is lost in the da
 _SINGLE = 4e6  # the same for float32 products
 _STIFFEST = 1e9  # and for float32 gradients
 _STIFFEST_HINGE = 2e4  # the same, for each sample
+_FEW_SAMPLES = 128  # whose products are not worth a check
 _FAINTEST = 1e-3  # C times the root of the trace
 _HARD_MARGIN = 1e9  # the SVM is within 1 / C of its limit, and beyond this C its slack would be rounding
 
@@ -99,51 +101,52 @@ def _by_gradients(
 
 def _exactly(fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: bool) -> np.ndarray:
     stiffness = penalties.max() * fold.trace
+    quickly = len(penalties) == 1 and stiffness <= _SINGULAR
+    if quickly and (decisions := _in_single(fold, positive, penalties, hinge)) is not None:
+        return decisions[None]
     # On a singular Gram matrix, rounding can throw large duals so far that all further steps look small.
     if stiffness > _SINGULAR or (stiffness > _SINGLE and fold.wide and fold.has_dependent_samples):
         train, test, _, penalised = fold.basis(not hinge)
         return test @ _by_newton(np.ascontiguousarray(train), penalised, positive, penalties, hinge)
-    well_conditioned = positive.shape[1] <= 4 and fold.is_well_conditioned(
-        penalties.max() * (2 if hinge else 0.25)
-    )
-    if dual := fold.wide and not well_conditioned:
-        solutions = _duals(fold, positive, penalties, hinge)
+    if fold.wide:
+        solutions = _by_newton(fold.gram + 1 if hinge else fold.gram, np.empty(0), positive, penalties, hinge)
     else:
         penalised = np.append(np.ones(fold.shape[1]), hinge)
-        solutions = _by_newton(with_ones(fold.train), penalised, positive, penalties, hinge, well_conditioned)
+        solutions = _by_newton(with_ones(fold.train), penalised, positive, penalties, hinge)
     flat = solutions.transpose(1, 0, 2).reshape(solutions.shape[1], -1)
-    if dual:
+    if fold.wide:
         decisions = fold.combine(flat[:-1]) + (flat[:-1].sum(0) if hinge else flat[-1])
     else:
         decisions = fold.apply(flat[:-1]) + flat[-1]
     return np.ascontiguousarray(decisions.reshape(fold.rows, len(penalties), -1).transpose(1, 0, 2))
 
 
-def _duals(fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: bool) -> np.ndarray:
+def _in_single(fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: bool) -> np.ndarray | None:
     """A large problem spends most of its time on products, so it first tries them in float32."""
-    large = fold.shape[0] > 128 and not fold.has_gram
-    if large and len(penalties) == 1 and penalties.max() * fold.trace < _SINGLE and not hinge:
-        train = fold.train.astype(np.float32)
-        with suppress(np.linalg.LinAlgError):
-            solutions, converged = solve_exactly(
-                train @ train.T, np.empty(0), positive, penalties, hinge, False
-            )
-            if converged.all() and is_optimal(fold.train, positive, penalties[0], solutions[0]):
-                return solutions
-    gram = fold.gram + 1 if hinge else fold.gram
-    return _by_newton(gram, np.empty(0), positive, penalties, hinge)
+    if quasi_newton.suits(fold, positive.shape[1]) and positive.any(0).all() and not positive.all(0).any():
+        members = np.where(positive, positive.sum(0), (~positive).sum(0))
+        costs = penalties * len(positive) / (2 * members)
+        decisions = quasi_newton.solve(fold, 2.0 * positive - 1, costs, HINGE if hinge else LOGISTIC)
+        if decisions is not None:
+            return decisions
+    if hinge or not fold.wide or fold.shape[0] <= _FEW_SAMPLES or fold.has_gram:
+        return None
+    train = fold.single()
+    with suppress(np.linalg.LinAlgError):
+        (solutions,), converged = solve_exactly(train @ train.T, np.empty(0), positive, penalties, hinge)
+        duals, intercepts = solutions[:-1], solutions[-1]
+        weights = fold.weights(duals)
+        fitted = fold.fitted(weights) + intercepts
+        if converged.all() and is_optimal(duals, fitted, positive, penalties[0], fold.shape[1]):
+            return fold.apply(weights) + intercepts
+    return None
 
 
 def _by_newton(
-    matrix: np.ndarray,
-    penalised: np.ndarray,
-    positive: np.ndarray,
-    penalties: np.ndarray,
-    hinge: bool,
-    well_conditioned: bool = False,
+    matrix: np.ndarray, penalised: np.ndarray, positive: np.ndarray, penalties: np.ndarray, hinge: bool
 ) -> np.ndarray:
     """The last resort, so a problem that it leaves is an error."""
-    solutions, converged = solve_exactly(matrix, penalised, positive, penalties, hinge, well_conditioned)
+    solutions, converged = solve_exactly(matrix, penalised, positive, penalties, hinge)
     if not converged.all():
         raise not_converged("svm" if hinge else "logistic", penalties[~converged].min())
     return solutions

@@ -1,4 +1,4 @@
-"""What the solvers share: the losses in float32, a sample of the Hessian, and the line search."""
+"""What the solvers share: the losses in either precision, a sample of the Hessian, and the line search."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from megdask.numerics.jit import inline, part
 
+LOGISTIC, HINGE, SQUARED = range(3)
 _REFINEMENTS = 5
 _F = np.float32
 _ZERO, _ONE, _TWO = _F(0), _F(1), _F(2)
@@ -45,6 +46,27 @@ def _exp(x: Any) -> np.float32:
         _ONE + r * (_F(1 / 2) + r * (_F(1 / 6) + r * (_F(1 / 24) + r * (_F(1 / 120) + r * _F(1 / 720)))))
     )
     return series * np.int32((np.int32(n) + np.int32(127)) << np.int32(23)).view(np.float32)
+
+
+@inline
+def double_derivatives(margin: float, hinge: bool) -> tuple[float, float]:
+    """The loss's downward slope and its curvature, in float64 and however far out in the tail."""
+    if hinge:
+        return 2 * max(1 - margin, 0.0), 2.0 * (margin < 1)
+    tail = _decay(abs(margin))
+    share = 1 / (1 + tail)
+    return (tail if margin > 0 else 1.0) * share, tail * share * share
+
+
+@inline
+def _decay(x: float) -> float:
+    """exp(-x) in float64, in the manner of `_exp`."""
+    x = min(x, 700.0) * -np.log2(np.e)
+    n = np.floor(x + 0.5)
+    r, series = (x - n) * np.log(2), 1.0
+    for order in range(12, 0, -1):
+        series = 1 + r * series / order
+    return series * np.int64((np.int64(np.int32(n)) + 1023) << 52).view(np.float64)
 
 
 @part

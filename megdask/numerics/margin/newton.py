@@ -2,16 +2,20 @@
 
 import numpy as np
 
-from megdask.numerics.cholesky import dot, solve, upper_factor
+from megdask.numerics.cholesky import dot, shifted_factor, solve
 from megdask.numerics.jit import kernel, part
-from megdask.numerics.margin.losses import draw_by_curvature, next_step
+from megdask.numerics.margin.losses import double_derivatives, draw_by_curvature, next_step
 
-_DOUBLE, _SINGLE = 3e-7, 2e-5  # tolerances by precision, as shares of the range of the training decisions
+_DOUBLE, _SINGLE = 3e-7, 1e-4  # tolerances by precision, as shares of the range of the training decisions
 _STALE = 8.0  # the Hessian is factored again once a decision has moved this far,
 _AGE = 0.2  # counting this much for each step
 _MOST_STEPS = 240
-_SHORTCUTS = 40  # steps for which a factor may be left out, or made from a sample of the rows
+_SHORTCUTS = 40  # steps for which a factor may be made from a sample of the rows
 _ROWS = 8  # in that sample, per coefficient
+_FEW = 3  # samples with curvature for each that changed it, from which an update beats a new Hessian
+_UPDATABLE = (
+    1e11  # the Hessian's trace; beyond it, the rounding that an update leaves could rival the penalty
+)
 
 
 @kernel
@@ -21,13 +25,11 @@ def solve_exactly(
     positive: np.ndarray,
     penalties: np.ndarray,
     hinge: bool,
-    well_conditioned: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """(step, coefficient, problem) solutions along each problem's path of C, and which of them converged.
 
     `matrix` is the design, with `penalised` 1 or 0 for each column. If `penalised` is empty it is the Gram
-    matrix, and the coefficients are duals followed by the intercept. All vectors are float64. A
-    `well_conditioned` design is first tried without a factor.
+    matrix, and the coefficients are duals followed by the intercept. All vectors are float64.
     """
     samples, problems = positive.shape
     size = len(penalised) if len(penalised) else samples + 1
@@ -44,8 +46,13 @@ def solve_exactly(
             for i in range(samples):
                 share = count if positive[i, problem] else count - samples
                 signed[i] = penalties[step, problem] * samples / (2 * share)
-            if not _minimise(matrix, penalised, signed, hinge, well_conditioned, x, f):
-                converged[step, problem] = _minimise_by_stages(matrix, penalised, signed, hinge, x, f)
+            if hinge and step == 0:
+                solved = _minimise_by_stages(matrix, penalised, signed, hinge, x, f, 1.0, 30.0)
+            else:
+                solved = _minimise(matrix, penalised, signed, hinge, x, f)
+            converged[step, problem] = solved or _minimise_by_stages(
+                matrix, penalised, signed, hinge, x, f, 0.1, 10.0
+            )
             for j in range(size):
                 solutions[step, j, problem] = x[j]
     return solutions, converged
@@ -53,12 +60,19 @@ def solve_exactly(
 
 @part
 def _minimise_by_stages(
-    matrix: np.ndarray, penalised: np.ndarray, signed: np.ndarray, hinge: bool, x: np.ndarray, f: np.ndarray
+    matrix: np.ndarray,
+    penalised: np.ndarray,
+    signed: np.ndarray,
+    hinge: bool,
+    x: np.ndarray,
+    f: np.ndarray,
+    least: float,
+    growth: float,
 ) -> bool:
-    """Start again, and raise C tenfold at a time: far from the optimum, Newton's steps are short."""
+    """Start from 0 and a C of about `least`, and raise it: far from the optimum, Newton's steps are short."""
     x[:], f[:], converged = 0, 0, False
-    for stage in range(max(int(np.log10(abs(signed[0]))), 0) + 1, -1, -1):
-        converged = _minimise(matrix, penalised, signed / 10.0**stage, hinge, np.bool_(False), x, f)
+    for stage in range(max(round(np.log(np.abs(signed).min() / least) / np.log(growth)), 0), -1, -1):
+        converged = _minimise(matrix, penalised, signed / growth**stage, hinge, x, f)
     return converged
 
 
@@ -68,7 +82,6 @@ def _minimise(
     penalised: np.ndarray,
     signed: np.ndarray,
     hinge: bool,
-    well_conditioned: bool,
     x: np.ndarray,
     f: np.ndarray,
 ) -> bool:
@@ -79,23 +92,22 @@ def _minimise(
     direction, change, pushed = np.zeros(size), np.zeros(samples), np.zeros(size)
     newton, new_change, new_pushed = np.zeros(size), np.zeros(samples), np.zeros(size)
     _move(f, change, 0.0, signed, hinge, pull, curvature)
-    moved, factor, ones = np.inf, np.empty((0, 0), matrix.dtype), np.ones(0 if dual else samples)
+    moved, ones = np.inf, np.ones(0)
+    hessian = factor = np.empty((0, 0), matrix.dtype)
     tolerance = _DOUBLE if matrix.itemsize == 8 else _SINGLE
     for turn in range(_MOST_STEPS):
-        bare = well_conditioned and turn < _SHORTCUTS
-        fresh = turn == 0 if bare else moved > _STALE or hinge or (well_conditioned and turn == _SHORTCUTS)
-        if bare:
-            moved = 0.0
+        fresh = moved > _STALE or hinge
+        if fresh and dual:
+            moved, factor = 0.0, _dual_factor(matrix, curvature, factored, not (hinge or x.any()))
+            ones = ones if hinge else solve(factor, np.ones(samples))
         elif fresh:
             rows = samples if hinge or turn >= _SHORTCUTS else _ROWS * size
-            moved, factor = 0.0, _factor(matrix, penalised, curvature, rows, factored)
-            ones = solve(factor, np.ones(samples)) if dual and not hinge else ones
+            hessian = _renew_hessian(hessian, matrix, curvature, rows, factored)
+            moved, factor = 0.0, _primal_factor(hessian, penalised)
         if dual:
             _dual_step(matrix, factor, ones, factored, pull, x, newton, new_pushed, new_change)
         else:
-            _primal_step(
-                matrix, factor, penalised, dot(curvature, ones), pull, x, newton, new_pushed, new_change
-            )
+            _primal_step(matrix, factor, penalised, pull, x, newton, new_pushed, new_change)
         overlap = dot(newton, pushed) + _weighted(new_change, change, curvature)
         last = dot(direction, pushed) + _weighted(change, change, curvature)
         new = dot(newton, new_pushed) + _weighted(new_change, new_change, curvature)
@@ -113,7 +125,7 @@ def _minimise(
             largest, extent = max(largest, abs(change[i])), max(extent, abs(f[i] - f[0]))
         # The curvature may have fallen by exp(moved) since it was factored, and the step with it.
         done = largest * max(step, 1) <= tolerance * extent * min(30 * np.exp(-moved), 1)
-        if hinge and not bare:
+        if hinge:
             # It is quadratic while the same samples stay within the margin, so a full step ends it.
             done = abs(step - 1) < 1e-4
             for i in range(samples):
@@ -140,7 +152,7 @@ def _dual_step(
 
     Steering the duals' own sum back to 0 instead would magnify its rounding at every step longer than 2.
     """
-    samples = len(pull)
+    samples, single = len(pull), gram.itemsize == 4
     for i in range(samples):
         change[i] = (pull[i] - x[i]) / curvature[i]
     duals = solve(factor, change)
@@ -151,8 +163,9 @@ def _dual_step(
     for i in range(len(ones)):
         duals[i] -= step[samples] * ones[i]
     for i in range(samples):
-        step[i], pushed[i] = duals[i], dot(gram[i], duals)
-        change[i] = pushed[i] + step[samples]
+        # The equation itself gives K d. Its rounding may do only in float32, whose answers are checked.
+        pushed[i] = change[i] - step[samples] - duals[i] / curvature[i] if single else dot(gram[i], duals)
+        step[i], change[i] = duals[i], pushed[i] + step[samples]
 
 
 @part
@@ -160,24 +173,20 @@ def _primal_step(
     design: np.ndarray,
     factor: np.ndarray,
     penalised: np.ndarray,
-    total: float,
     pull: np.ndarray,
     x: np.ndarray,
     step: np.ndarray,
     pushed: np.ndarray,
     change: np.ndarray,
 ) -> None:
-    """Without a factor this is the gradient, but for a free intercept, whose curvature is `total`."""
     for j in range(len(x)):
         step[j] = -penalised[j] * x[j]
     for i in range(len(pull)):
         force = pull[i]
         for j in range(len(x)):
             step[j] += force * design[i, j]
-    solution = solve(factor, step) if len(factor) else step
+    solution = solve(factor, step)
     for j in range(len(x)):
-        if not (len(factor) or penalised[j]):
-            solution[j] /= total
         step[j], pushed[j] = solution[j], penalised[j] * solution[j]
     for i in range(len(pull)):
         change[i] = dot(design[i], step)
@@ -205,12 +214,7 @@ def _move(
     slope = bend = 0.0
     for i in range(len(f)):
         f[i] += step * change[i]
-        margin = f[i] if signed[i] > 0 else -f[i]
-        if hinge:
-            first, second = 2 * max(1 - margin, 0.0), 2.0 * (margin < 1)
-        else:
-            tail = np.exp(-abs(margin))
-            first, second = (tail if margin > 0 else 1.0) / (1 + tail), tail / (1 + tail) ** 2
+        first, second = double_derivatives(f[i] if signed[i] > 0 else -f[i], hinge)
         pull[i], curvature[i] = signed[i] * first, abs(signed[i]) * second
         slope -= pull[i] * change[i]
         bend += curvature[i] * change[i] ** 2
@@ -242,20 +246,40 @@ def _search(
 
 
 @part
-def _factor(
-    matrix: np.ndarray, penalised: np.ndarray, curvature: np.ndarray, rows: int, used: np.ndarray
+def _dual_factor(gram: np.ndarray, curvature: np.ndarray, used: np.ndarray, foresee: bool) -> np.ndarray:
+    """The upper Cholesky factor of K + 1 / W. `used` gets the curvatures that it stands for.
+
+    At the start it may `foresee` that samples which can be fitted well will lose most of theirs.
+    """
+    for j in range(len(gram)):
+        fall = min(1 + curvature[j] * gram[j, j] / 25, 4.0) if foresee else 1.0
+        used[j] = max(curvature[j] / fall, 1e-10 / (1 + gram[j, j]))
+    return shifted_factor(gram, 1 / used)
+
+
+@part
+def _primal_factor(hessian: np.ndarray, penalised: np.ndarray) -> np.ndarray:
+    """From the loss's Hessian, damped beyond its rounding."""
+    return shifted_factor(hessian, penalised + 1e-12 * np.diag(hessian) + 1e-100)
+
+
+@part
+def _renew_hessian(
+    hessian: np.ndarray, design: np.ndarray, curvature: np.ndarray, rows: int, used: np.ndarray
 ) -> np.ndarray:
-    """The upper Cholesky factor of the Newton system. `used` gets the curvatures that it stands for."""
-    if len(penalised):
-        for i in range(len(used)):
-            used[i] = curvature[i]
-        drawn = draw_by_curvature(matrix, curvature, rows)
-        system = np.dot(drawn.T, drawn)
-        for j in range(len(system)):
-            system[j, j] = system[j, j] * (1 + 1e-12) + penalised[j] + 1e-100
+    """The loss's Hessian from about `rows` samples, where `hessian` is that of the curvatures `used`.
+
+    Under the hinge, only the few samples that have crossed the margin change it.
+    """
+    changed = np.flatnonzero(curvature != used)
+    few = len(hessian) and _FEW * len(changed) < np.count_nonzero(curvature)
+    if few and rows >= len(design) and np.trace(hessian) < _UPDATABLE:
+        crossed, weighted = design[changed], design[changed]
+        for k, i in enumerate(changed):
+            weighted[k] *= curvature[i] - used[i]
+        hessian += np.dot(weighted.T, crossed)
     else:
-        system = matrix.copy()
-        for j in range(len(system)):
-            used[j] = max(curvature[j], 1e-10 / (1 + matrix[j, j]))
-            system[j, j] += 1 / used[j]
-    return upper_factor(system)
+        drawn = draw_by_curvature(design, curvature, rows)
+        hessian = np.dot(drawn.T, drawn)
+    used[:] = curvature
+    return hessian

@@ -7,24 +7,19 @@ from megdask.numerics.jit import kernel
 _SLACK = 1e-4  # of the range of the decisions
 
 
-def is_optimal(train: np.ndarray, positive: np.ndarray, penalties: np.ndarray, solutions: np.ndarray) -> bool:
-    """Whether each (sample, problem) dual is what a decision very near its own calls for."""
-    duals = solutions[:-1]
-    return _matches(duals, train @ (train.T @ duals) + solutions[-1], positive, penalties, train.shape[1])
-
-
 @kernel
-def _matches(
+def is_optimal(
     duals: np.ndarray, decisions: np.ndarray, positive: np.ndarray, penalties: np.ndarray, features: int
 ) -> bool:
+    """Whether each (sample, problem) dual is what a decision very near its own calls for."""
     samples = len(duals)
     for k in range(duals.shape[1]):
         count, slack = positive[:, k].sum(), _SLACK * (decisions[:, k].max() - decisions[:, k].min())
-        excess = 0.0
+        excess, leeway = 0.0, np.exp(slack)
         for i in range(samples):
             sign, members = (1, count) if positive[i, k] else (-1, samples - count)
             cost, odds = penalties[k] * samples / (2 * members), np.exp(sign * decisions[i, k])
-            least, most = cost / (1 + odds * np.exp(slack)), cost / (1 + odds / np.exp(slack))
+            least, most = cost / (1 + odds * leeway), cost / (1 + odds / leeway)
             excess += max(least - sign * duals[i, k], sign * duals[i, k] - most, 0.0)
         # A dual moves a decision by at most its change times a sample's squared length.
         if not excess * features <= slack:

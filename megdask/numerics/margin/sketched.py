@@ -65,8 +65,7 @@ class _Batch:
 class Sketched:
     def __init__(self, fold: Fold, hinge: bool) -> None:
         self._fold, self._hinge, (samples, features) = fold, hinge, fold.shape
-        self._design = np.empty((samples, features + 1), _F)
-        self._design[:, :-1], self._design[:, -1] = fold.train, 1
+        self._design = fold.single(ones=True)
         self._penalised = np.append(np.ones(features, _F), _F(hinge))
         self._rows = max(2 * features, 6 * samples // features)  # a factor then costs a few iterations
 

@@ -9,10 +9,11 @@ from megdask.numerics.cholesky import factorise, solve_rows
 from megdask.numerics.classes import MANY_CLASSES, class_moments, class_rows
 from megdask.numerics.fold import Fold, with_ones
 from megdask.numerics.gradients import Operator, conjugate_gradients
+from megdask.numerics.margin import quasi_newton
+from megdask.numerics.margin.losses import SQUARED
 from megdask.numerics.models.contract import Shape, one_vs_rest
 from megdask.numerics.spectrum import centred
 
-_LARGE = 300  # samples and features
 _DAMPING = 1e-4  # of the mean eigenvalue: above the rounding of float32 products
 _FAINTEST = 1e-11  # of the trace; a smaller penalty is lost in the rounding of the products
 
@@ -56,8 +57,8 @@ def _by_class_means(fold: Fold, labels: np.ndarray, classes: int, penalties: np.
 
 
 def _solve(system: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Overwrites the positive definite `system`. Its factor's transpose has the order that LAPACK wants."""
-    return cho_solve((factorise(system).T, True), right, check_finite=False)
+    """`system` is positive definite. Its factor's transpose has the order that LAPACK wants."""
+    return cho_solve((factorise(system)[:, : len(system)].T, True), right, check_finite=False)
 
 
 def _mean_and_scatter(train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -71,10 +72,12 @@ def _deviations(fold: Fold, penalty: float, targets: np.ndarray) -> np.ndarray:
     if penalty < _FAINTEST * fold.trace:
         train, test, squares, _ = fold.basis(free_intercept=True)
         return test[:, :-1] / (squares[:-1] + penalty) @ (train[:, :-1].T @ targets)
-    if fold.exact and targets.shape[1] <= 4 and min(fold.shape) >= _LARGE and not fold.has_gram:
-        weights, solved = _iterate(fold, penalty, (targets - targets.mean(0)).T)
-        if solved:
-            return fold.apply(weights) - fold.train.mean(0) @ weights
+    if quasi_newton.suits(fold, targets.shape[1]):
+        deviations = targets - targets.mean(0)
+        unit = np.abs(deviations).max(0) + np.finfo(float).tiny
+        for solve in (_descend, _iterate):
+            if (fitted := solve(fold, penalty, deviations / unit)) is not None:
+                return fitted * unit
     if fold.wide:
         system, means = centred(fold.gram), fold.gram.mean(0)
         system.flat[:: len(system) + 1] += penalty
@@ -94,28 +97,35 @@ def _deviations(fold: Fold, penalty: float, targets: np.ndarray) -> np.ndarray:
     return (fold.test - mean).astype(np.float32) @ weights
 
 
-def _iterate(fold: Fold, penalty: float, targets: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Weights by conjugate gradients. Where those need a factor at all, one from float32 products will do."""
-    train, plain = fold.train, fold.is_well_conditioned(1 / penalty)
-    dual = fold.wide and not plain
+def _descend(fold: Fold, penalty: float, targets: np.ndarray) -> np.ndarray | None:
+    return quasi_newton.solve(fold, targets, np.full(targets.shape, 0.5 / penalty), SQUARED)
+
+
+def _iterate(fold: Fold, penalty: float, targets: np.ndarray) -> np.ndarray | None:
+    """`_deviations` of centred targets by conjugate gradients, with a factor from float32 products."""
+    train = fold.train
 
     def centre(rows: np.ndarray) -> np.ndarray:
         return rows - rows.mean(1, keepdims=True)
 
     def multiply(x: np.ndarray) -> np.ndarray:
-        return penalty * x + (centre(centre(x) @ train @ train.T) if dual else centre(x @ train.T) @ train)
+        return penalty * x + (
+            centre(centre(x) @ train @ train.T) if fold.wide else centre(x @ train.T) @ train
+        )
 
     try:
-        precondition = np.copy if plain else _rough_inverse(train if dual else train.T, penalty)
+        precondition = _rough_inverse(fold.single() if fold.wide else fold.single().T, penalty)
     except np.linalg.LinAlgError:
-        return train, False
-    x, _, solved = conjugate_gradients(multiply, precondition, targets if dual else targets @ train, 1e-6)
-    return (centre(x) @ train if dual else x).T, bool(solved.all())
+        return None
+    x, _, solved = conjugate_gradients(
+        multiply, precondition, targets.T if fold.wide else targets.T @ train, 1e-6
+    )
+    weights = (centre(x) @ train if fold.wide else x).T
+    return fold.apply(weights) - train.mean(0) @ weights if solved.all() else None
 
 
 def _rough_inverse(rows: np.ndarray, penalty: float) -> Operator:
-    single = rows.astype(np.float32)
-    system = single @ single.T
+    system = rows @ rows.T
     system.flat[:: len(system) + 1] += max(penalty, _DAMPING * system.diagonal().mean())
     return partial(solve_rows, factorise(system))
 

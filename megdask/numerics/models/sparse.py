@@ -15,6 +15,7 @@ from megdask.numerics.cholesky import dot, subtract, upper_factor
 from megdask.numerics.classes import batches
 from megdask.numerics.fold import Fold, with_ones
 from megdask.numerics.jit import kernel
+from megdask.numerics.margin.losses import double_derivatives
 from megdask.numerics.models.contract import Shape, count_outputs, not_converged, one_vs_rest
 
 MAX_ITERATIONS = 2000  # for one value of C
@@ -76,8 +77,8 @@ def _minimise(
     margins, slope, curvature = y * (w @ features), np.empty(len(y)), np.empty(len(y))
     for _ in range(MAX_ITERATIONS):
         for i in range(len(y)):
-            first, second = _derivatives(margins[i], hinge)
-            slope[i], curvature[i] = cost[i] * first * y[i], cost[i] * second
+            first, second = double_derivatives(margins[i], hinge)
+            slope[i], curvature[i] = -cost[i] * first * y[i], cost[i] * second
         if np.abs(slope).sum() > 1e10:
             return True  # The penalty is lost in rounding: earlier stages have reached the unpenalised fit.
         gradient = features @ slope
@@ -103,15 +104,6 @@ def _minimise(
         if moved <= tolerance * size or length == 0:
             return True
     return False
-
-
-@kernel
-def _derivatives(margin: float, hinge: bool) -> tuple[float, float]:
-    """The loss's first and second derivative."""
-    if hinge:
-        return (2 * (margin - 1), 2.0) if margin < 1 else (0.0, 0.0)
-    odds = np.exp(-abs(margin))
-    return -(odds if margin > 0 else 1.0) / (1 + odds), odds / (1 + odds) ** 2
 
 
 @kernel
@@ -204,8 +196,8 @@ def _search(margins: np.ndarray, change: np.ndarray, cost: np.ndarray, hinge: bo
     for _ in range(60):
         slope, curvature = penalty, 0.0
         for i in range(len(margins)):
-            first, second = _derivatives(margins[i] + length * change[i], hinge)
-            slope += cost[i] * first * change[i]
+            first, second = double_derivatives(margins[i] + length * change[i], hinge)
+            slope -= cost[i] * first * change[i]
             curvature += cost[i] * second * change[i] ** 2
         if abs(slope) <= 1e-2 * length * curvature or (slope < 0 and length == 1):
             return length

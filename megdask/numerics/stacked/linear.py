@@ -25,9 +25,9 @@ from megdask.numerics.lanes import (
     where,
     zeros,
 )
+from megdask.numerics.margin.losses import HINGE, LOGISTIC, SQUARED
 from megdask.numerics.stacked.stack import Stack, has_new_members, ones, read_samples
 
-LOGISTIC, HINGE, SQUARED = range(3)
 _TOLERANCE = 5e-5  # of the range of the training decisions, and of the length of the weights
 _MOST_STEPS, _MOST_TRIALS = 40, 12
 _STALEST = 0.3

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from megdask.numerics.lanes import WIDTH, batched, unbatched
+from megdask.numerics.margin.losses import HINGE, LOGISTIC, SQUARED
 from megdask.numerics.models.contract import Shape
 from megdask.numerics.stacked import discriminant, linear
 from megdask.numerics.stacked.stack import Stack
@@ -41,14 +42,14 @@ def _lane_order(members: int, labellings: int) -> tuple[np.ndarray | None, np.nd
     return order, order // labellings
 
 
-logistic = partial(_run, partial(linear.fit, loss=linear.LOGISTIC))
-svm = partial(_run, partial(linear.fit, loss=linear.HINGE))
+logistic = partial(_run, partial(linear.fit, loss=LOGISTIC))
+svm = partial(_run, partial(linear.fit, loss=HINGE))
 lda = partial(_run, discriminant.fit)
 
 
 def ridge(stack: Stack, labels: np.ndarray, classes: int, penalties: np.ndarray) -> Solved:
     """A target is standardised first, so that its offset and unit cost float32 no precision."""
-    kernel = partial(linear.fit, loss=linear.SQUARED)
+    kernel = partial(linear.fit, loss=SQUARED)
     if classes:
         return _run(kernel, stack, labels, classes, penalties)
     mean, unit = labels.mean(0), labels.std(0) + np.finfo(float).tiny
