@@ -10,7 +10,7 @@ from megdask.numerics.lazy import lazy
 from megdask.numerics.spectrum import centred, extreme_eigenvalues
 
 _RANK = 1e-13  # eigenvalues below this share of the largest are rounding
-_MANY_COLUMNS = 200
+_FEW_COLUMNS, _MANY_COLUMNS = 2, 200
 _REGULAR, _DEPENDENT = 0.02, 1e-6  # of the mean eigenvalue
 
 
@@ -191,6 +191,8 @@ class ScaledFold(Fold):
         return (self._test.double - self.mean) * self.scale
 
     def apply(self, weights: np.ndarray) -> np.ndarray:
+        if weights.shape[1] <= _FEW_COLUMNS:
+            return scaling.products(self._test.raw, np.arange(self.rows), self.mean, self.scale, weights)
         if self.rows <= weights.shape[1]:
             return self.test @ weights
         scaled = weights * self.scale[:, None]

@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from megdask.numerics.jit import kernel
+from megdask.numerics.jit import inline, kernel
+
+
+@inline
+def _four(samples: np.ndarray, rows: np.ndarray, top: int) -> tuple[np.ndarray, ...]:
+    """Rows go four at a time, so that their sums go to memory less often. The first fills up the last four."""
+    q = rows[top + 1] if top + 1 < len(rows) else rows[0]
+    r = rows[top + 2] if top + 2 < len(rows) else rows[0]
+    s = rows[top + 3] if top + 3 < len(rows) else rows[0]
+    return samples[rows[top]], samples[q], samples[r], samples[s]
 
 
 @kernel
@@ -11,11 +20,12 @@ def moments(samples: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarr
     count, features = len(rows), samples.shape[1]
     # Sums of differences from one sample: an offset costs no precision, and a constant gives exactly 0.
     first, mean, scale = samples[rows[0]].astype(np.float64), np.zeros(features), np.zeros(features)
-    for row in rows:
+    for top in range(0, count, 4):
+        p, q, r, s = _four(samples, rows, top)
         for j in range(features):
-            difference = samples[row, j] - first[j]
-            mean[j] += difference
-            scale[j] += difference * difference
+            a, b, c, d = p[j] - first[j], q[j] - first[j], r[j] - first[j], s[j] - first[j]
+            mean[j] += a + b + c + d
+            scale[j] += a * a + b * b + c * c + d * d
     for j in range(features):
         variance = scale[j] / count - (mean[j] / count) ** 2
         mean[j] = first[j] + mean[j] / count

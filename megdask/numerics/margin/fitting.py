@@ -129,7 +129,8 @@ def _in_single(fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: b
         decisions = quasi_newton.solve(fold, 2.0 * positive - 1, costs, HINGE if hinge else LOGISTIC)
         if decisions is not None:
             return decisions
-    if hinge or not fold.wide or fold.shape[0] <= _FEW_SAMPLES or fold.has_gram:
+    stiff = penalties.max() * fold.trace > 10 * _SINGLE
+    if hinge or stiff or not fold.wide or fold.shape[0] <= _FEW_SAMPLES or fold.has_gram:
         return None
     train = fold.single()
     with suppress(np.linalg.LinAlgError):

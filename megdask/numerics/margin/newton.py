@@ -6,9 +6,10 @@ from megdask.numerics.cholesky import dot, shifted_factor, solve
 from megdask.numerics.jit import kernel, part
 from megdask.numerics.margin.losses import double_derivatives, draw_by_curvature, next_step
 
-_DOUBLE, _SINGLE = 3e-7, 1e-4  # tolerances by precision, as shares of the range of the training decisions
+_DOUBLE, _SINGLE = 3e-7, 3e-5  # tolerances by precision, as shares of the range of the training decisions
 _STALE = 8.0  # the Hessian is factored again once a decision has moved this far,
 _AGE = 0.2  # counting this much for each step
+_TAME = 30  # a right side, in units of the decisions
 _MOST_STEPS = 240
 _SHORTCUTS = 40  # steps for which a factor may be made from a sample of the rows
 _ROWS = 8  # in that sample, per coefficient
@@ -163,8 +164,11 @@ def _dual_step(
     for i in range(len(ones)):
         duals[i] -= step[samples] * ones[i]
     for i in range(samples):
-        # The equation itself gives K d. Its rounding may do only in float32, whose answers are checked.
-        pushed[i] = change[i] - step[samples] - duals[i] / curvature[i] if single else dot(gram[i], duals)
+        # The equation itself gives K d, with the rounding of its right side. Answers in float32 are checked.
+        if single and abs(change[i]) < _TAME:
+            pushed[i] = change[i] - step[samples] - duals[i] / curvature[i]
+        else:
+            pushed[i] = dot(gram[i], duals)
         step[i], change[i] = duals[i], pushed[i] + step[samples]
 
 
