@@ -1,12 +1,13 @@
 """Cholesky's factor and its solves, for kernels.
 
 A factor's rows are padded with zeros, so that they are whole strips: runs of values that fill the SIMD lanes.
+Within the strip that holds a row's diagonal, the values before it mirror those above it.
 """
 
 import numpy as np
 
 from megdask.numerics.jit import inline, kernel, part
-from megdask.numerics.lanes import Lanes, aligned_zeros, as_lanes, lane_count, total
+from megdask.numerics.lanes import Lanes, aligned_zeros, as_lanes, lane, lane_count, total
 
 _SMALL = 2**24  # bytes; beyond them a matrix leaves the cache, and LAPACK's blocks pay
 _ROWS = 8  # that are worked on at once, with a strip of each in a register
@@ -39,7 +40,8 @@ def shifted_factor(system: np.ndarray, shift: np.ndarray) -> np.ndarray:
         shifted = system.copy()
         for i in range(len(system)):
             shifted[i, i] += shift[i]
-        return _padded(np.ascontiguousarray(np.linalg.cholesky(shifted).T))[: len(system)]
+        lower = np.linalg.cholesky(shifted)
+        return _padded(np.ascontiguousarray(lower.T + np.tril(lower, -1)))[: len(system)]
     size, upper, width = len(system), _padded(system), lane_count(system)
     for i in range(size):
         upper[i, i] += shift[i]
@@ -59,7 +61,7 @@ def shifted_factor(system: np.ndarray, shift: np.ndarray) -> np.ndarray:
             for strip in range(first, last):
                 strips[i, strip] *= inverse
             for j in range(first * width, i):
-                upper[i, j] = 0
+                upper[i, j] = upper[j, i]
     return upper[:size]
 
 
@@ -101,48 +103,63 @@ def solve(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
     for i in range(size):
         unit = max(unit, abs(right[i]))
     room = aligned_zeros(3 * upper.shape[1], upper.dtype).reshape(3, -1)
-    x, half, inverses, x_strips = room[0], room[1], room[2], _strips(room)[0]
+    x, half, inverses = room[0], room[1], room[2]
     for i in range(size):
         x[i], inverses[i] = right[i] / unit, 1 / upper[i, i]
-    _forward(upper, inverses, x, x_strips, half)
-    _backward(upper, inverses, half, x, x_strips)
+    _forward(upper, inverses, _strips(room)[0], half)
+    _backward(upper, inverses, half, _strips(room)[1], x, _strips(room)[0])
     solution = np.empty_like(right)
     for i in range(size):
         solution[i] = x[i] * unit
     return solution
 
 
-@inline
-def _forward(
-    upper: np.ndarray, inverses: np.ndarray, right: np.ndarray, right_strips: Lanes, out: np.ndarray
-) -> None:
-    """U.T out = right, which is used up. `inverses` are those of the diagonal."""
+@part
+def _forward(upper: np.ndarray, inverses: np.ndarray, right: Lanes, out: np.ndarray) -> None:
+    """U.T out = right. `inverses` are those of the diagonal."""
     strips, width = _strips(upper), lane_count(upper)
-    last = -(-len(upper) // width)
-    for i in range(len(upper)):
-        out[i] = value = right[i] * inverses[i]
-        for strip in range(i // width, last):
-            right_strips[strip] -= value * strips[i, strip]
+    for top in range(0, len(upper), width):
+        column = strips[:, top // width]
+        a = right[top // width]
+        b = c = d = a - a
+        for k in range(0, top, 4):
+            a, b = a - out[k] * column[k], b - out[k + 1] * column[k + 1]
+            c, d = c - out[k + 2] * column[k + 2], d - out[k + 3] * column[k + 3]
+        rest = a + b + c + d
+        for place in range(width):
+            i = top + place
+            if i < len(upper):
+                value = lane(rest, place)
+                out[i], rest = value * inverses[i], rest - value * (inverses[i] * column[i])
 
 
-@inline
+@part
 def _backward(
-    upper: np.ndarray, inverses: np.ndarray, right: np.ndarray, out: np.ndarray, out_strips: Lanes
+    upper: np.ndarray,
+    inverses: np.ndarray,
+    right: np.ndarray,
+    right_strips: Lanes,
+    out: np.ndarray,
+    out_strips: Lanes,
 ) -> None:
-    """U out = right, which is used up. A strip's rows first lose the later strips, and so need not wait."""
+    """U out = right, which is used up."""
     strips, width = _strips(upper), lane_count(upper)
     last = -(-len(upper) // width)
     for strip in range(last - 1, -1, -1):
-        top, bottom = strip * width, min((strip + 1) * width, len(upper))
-        for i in range(top, bottom if strip + 1 < last else top):
-            known = strips[i, strip + 1] * out_strips[strip + 1]
-            for later in range(strip + 2, last):
-                known += strips[i, later] * out_strips[later]
-            right[i] -= total(known)
-        for i in range(bottom - 1, top - 1, -1):
-            out[i] = value = right[i] * inverses[i]
-            for k in range(top, i):
-                right[k] -= value * upper[k, i]
+        top = strip * width
+        for i in range(top, top + width if strip + 1 < last else top, 2):
+            one, other = strips[i, strip + 1 : last], strips[i + 1, strip + 1 : last]
+            known = out_strips[strip + 1 : last]
+            a, b = one[0] * known[0], other[0] * known[0]
+            for later in range(1, len(known)):
+                a, b = a + one[later] * known[later], b + other[later] * known[later]
+            right[i], right[i + 1] = right[i] - total(a), right[i + 1] - total(b)
+        rest = right_strips[strip]
+        for place in range(width - 1, -1, -1):
+            i = top + place
+            if i < len(upper):
+                value = lane(rest, place)
+                out[i], rest = value * inverses[i], rest - value * (inverses[i] * strips[i, strip])
 
 
 @part

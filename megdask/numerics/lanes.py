@@ -2,7 +2,7 @@
 
 The compiler vectorises a loop over lanes only if its sums stay in memory; these stay in registers. A plain
 number counts for all lanes. A comparison gives 1 or 0 in each lane, so `*` means "and". The same bytes can
-hold 8 float64 values, which take only arithmetic and `total`.
+hold 8 float64 values, which take only arithmetic, `lane` and `total`.
 """
 
 import operator
@@ -169,7 +169,19 @@ def _view(_: Any, values: Any) -> Any:
     return view_type(values), codegen
 
 
+def _count(_: Any, values: Any) -> Any:
+    """How many of an array's values the lanes hold. The compiler sees a constant."""
+    count = 8 * _BYTES // values.dtype.bitwidth
+    return types.intp(values), lambda context, *_: context.get_constant(types.intp, count)
+
+
+def _pick(_: Any, lanes: Any, index: Any) -> Any:
+    return lanes.dtype(lanes, index), lambda _, builder, __, arguments: builder.extract_element(*arguments)
+
+
 as_lanes: Any = intrinsic(_view)
+lane_count: Any = intrinsic(_count)
+lane: Any = intrinsic(_pick)
 
 
 @part
@@ -178,12 +190,6 @@ def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
     room = np.zeros(size + WIDTH, dtype)
     start = -np.int64(room.ctypes.data) % _BYTES // room.itemsize
     return room[start : start + size]
-
-
-@inline
-def lane_count(values: np.ndarray) -> int:
-    """How many of these values the lanes hold."""
-    return _BYTES // values.itemsize
 
 
 @part

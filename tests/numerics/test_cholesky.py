@@ -11,7 +11,7 @@ from megdask.numerics.cholesky import solve, upper_factor
 @numba.njit
 def factor_and_solve(system, right):
     upper = upper_factor(system)
-    return upper[:, : len(system)], solve(upper, right)
+    return np.triu(upper[:, : len(system)]), solve(upper, right)
 
 
 @settings(deadline=None, derandomize=True)

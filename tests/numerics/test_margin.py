@@ -9,6 +9,8 @@ from scipy.stats import zscore
 from megdask.errors import InputError
 from megdask.numerics import fold
 from megdask.numerics.fold import Fold
+from megdask.numerics.margin import quasi_newton
+from megdask.numerics.margin.losses import HINGE, LOGISTIC, SQUARED
 from megdask.numerics.margin.sketched import Sketched
 from megdask.numerics.margin.splitting import Splitting
 from megdask.numerics.models.table import MODELS
@@ -83,17 +85,18 @@ def test_a_labelling_does_not_depend_on_those_beside_it():
 
 @pytest.mark.parametrize("name", ["logistic", "svm", "ridge"])
 @pytest.mark.parametrize(
-    "shape, C, signal, well_conditioned",
+    "shape, C, signal",
     [
-        ((600, 450), 1e-5, 0.1, True),
-        ((450, 600), 1e-5, 1, True),
-        ((900, 12), 10, 2, False),
-        ((1800, 150), 0.01, 0.1, False),
-        ((1800, 150), 0.01, 2, False),
-        ((330, 400), 0.001, 0.1, False),
+        ((600, 450), 1e-5, 0.1),
+        ((450, 600), 1e-5, 1),
+        ((900, 12), 10, 2),
+        ((1800, 150), 0.01, 0.1),
+        ((1800, 150), 0.01, 2),
+        ((330, 400), 0.001, 0.1),
+        ((420, 380), 0.01, 0.1),
     ],
 )
-def test_shortcuts_on_large_folds(name, shape, C, signal, well_conditioned):
+def test_shortcuts_on_large_folds(name, shape, C, signal):
     """Without a factor, or with one from a sample of the rows or from float32 products."""
     rng, y = np.random.default_rng(2), np.arange(shape[0] + 30) % 3
     X = rng.standard_t(3, (len(y), 40)) @ rng.normal(size=(40, shape[1])) / 6 + rng.normal(
@@ -106,6 +109,37 @@ def test_shortcuts_on_large_folds(name, shape, C, signal, well_conditioned):
         disagreement(found[0, :, :, 0], reference_decisions(name, value, large.train, y[:-30], large.test))
         < 1e-4
     )
+
+
+@settings(max_examples=40)
+@given(
+    shape=st.sampled_from([(360, 700), (400, 400), (800, 360)]),
+    rank=st.sampled_from([1, 60, 300]),
+    floor=st.sampled_from([0, 0.01, 0.3]),
+    exponent=st.integers(-7, 5),
+    loss=st.sampled_from([LOGISTIC, HINGE, SQUARED]),
+    seed=st.integers(0, 1000),
+)
+@example(shape=(400, 400), rank=60, floor=0.3, exponent=2, loss=LOGISTIC, seed=0)
+def test_quasi_newton_reaches_the_factored_answer_or_declines(shape, rank, floor, exponent, loss, seed):
+    """On a falling spectrum with heavy tails, for random labels, a rare class and classes that separate."""
+    rng, (samples, features), C = np.random.default_rng(seed), shape, 10.0**exponent
+    mixing = rng.normal(size=(rank, features)) / np.arange(1, rank + 1)[:, None] ** 0.5
+    X = rng.standard_t(4, (samples + 40, rank)) @ mixing + floor * rng.normal(size=(samples + 40, features))
+    large, noise = (
+        fold.ScaledFold(X + 50, np.arange(samples), fold.TestRows(X[-40:] + 50), True),
+        rng.normal(size=samples),
+    )
+    positive = np.column_stack([noise > 0, noise > 1.5, X[:samples, 0] > 0])[:, [seed % 3]]
+    members = np.where(positive, positive.sum(), (~positive).sum())
+    costs = np.full(positive.shape, C) * (1 if loss == SQUARED else samples / 2 / members)
+    found = quasi_newton.solve(large, 2.0 * positive - 1, costs, loss)
+    assert found is not None or floor < 0.3 or not -5 <= exponent <= (1 if loss == LOGISTIC else -4)
+    if found is not None:
+        assert large.gram.size  # with which a fold is factored
+        name, penalty = {LOGISTIC: ("logistic", C), HINGE: ("svm", C), SQUARED: ("ridge", 0.5 / C)}[loss]
+        exact = MODELS[name].decide(large, positive.astype(np.int16), 2, np.array([[penalty]]))[0, :, 0]
+        assert np.abs(found - exact).max() < 1e-3 * np.ptp(exact)
 
 
 @pytest.mark.parametrize("name", ["logistic", "svm"])
@@ -190,7 +224,5 @@ def test_sketched_hessians_reach_newtons_answer_or_say_so(features, rank, floor,
     exact = MODELS["svm" if hinge else "logistic"].decide(tall, positive.astype(np.int16), 2, penalties)[
         :, :, 0
     ]
-    # Where random labels leave nothing to learn, a thousandth of the range lies below float32's rounding.
-    tolerance = np.maximum(1e-3 * np.ptp(exact, axis=1), 1e-6)
-    assert (unsolved | (np.abs(found - exact).max(1) < tolerance)).all()
+    assert (unsolved | (np.abs(found - exact).max(1) < 1e-3 * np.ptp(exact, axis=1))).all()
     assert floor < 0.3 or exponent > 0 or not unsolved[0]

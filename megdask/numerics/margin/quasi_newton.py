@@ -15,7 +15,7 @@ from megdask.numerics.jit import inline, kernel, part
 from megdask.numerics.margin.leading import Leading, factor_along, leading_axes, precondition, rough_spectrum
 from megdask.numerics.margin.losses import HINGE, LOGISTIC, SQUARED, derivatives, next_step
 
-_TOLERANCE = 5e-4  # of the weights' length
+_TOLERANCE, _TIGHTEST = 5e-4, 5e-5  # of the weights' length; the bound is tight where the curvature is near 1
 _LARGE = 350  # samples and features
 _MOST_PROBLEMS = 8
 _PLAIN = 200  # the condition number up to which iterating costs less than finding the leading axes
@@ -91,7 +91,7 @@ def _minimise(problem: _Problem, leading: Leading, w: np.ndarray, steps: int) ->
         gradient = after
         # A free intercept has only the samples' curvature.
         shift = gradient[-1] / (1.0 if problem.loss == HINGE else min(curvature.sum(), 1.0))
-        goal = _TOLERANCE**2 * np.dot(w[:-1], w[:-1])
+        goal = min(_TOLERANCE, _TIGHTEST * level) ** 2 * np.dot(w[:-1], w[:-1])
         if np.dot(gradient[:-1], gradient[:-1]) + shift**2 <= goal:
             return True
     return False

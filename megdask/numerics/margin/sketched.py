@@ -24,6 +24,7 @@ _MOST_STEPS, _STEPS_PER_FACTOR = 80, 4
 _ROOM = 2**22  # values of one array for a batch of problems
 _LARGE = 2**18  # values of a design
 _STIFFEST = 1e12  # C times the trace
+_FAINTEST = 3e-3  # the decisions' range; in less, the rounding of the intercept would show
 _DAMPING = 1e-6  # of the Hessian's trace
 _F = np.float32
 
@@ -98,7 +99,8 @@ class Sketched:
             finished, kinked = nearly & (batch.moved <= _TOLERANCE), self._kinked(batch)
             for k in np.flatnonzero(finished | kinked).tolist():
                 number = batch.numbers[k]
-                w[number], unsolved[number] = batch.w[k], kinked[k] or factors.pop(number).stiffened
+                doubtful = kinked[k] or factors.pop(number).stiffened or np.ptp(batch.f[k]) < _FAINTEST
+                w[number], unsolved[number] = batch.w[k], doubtful
             batch = batch.subset(~(finished | kinked)) if (finished | kinked).any() else batch
         return unsolved
 
