@@ -5,12 +5,18 @@ Within the strip that holds a row's diagonal, the values before it mirror those 
 """
 
 import numpy as np
+from scipy.linalg import cho_solve
 
 from megdask.numerics.jit import inline, kernel, part
 from megdask.numerics.lanes import Lanes, aligned_zeros, as_lanes, lane, lane_count, total
 
 _SMALL = 2**24  # bytes; beyond them a matrix leaves the cache, and LAPACK's blocks pay
 _ROWS = 8  # that are worked on at once, with a strip of each in a register
+
+
+def solve_system(system: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The solution for each column of `right`. The factor's transpose has the order that LAPACK wants."""
+    return cho_solve((factorise(system)[:, : len(system)].T, True), right, check_finite=False)
 
 
 @kernel

@@ -87,6 +87,10 @@ class Fold:
         """`train` in float32, and if asked `with_ones`."""
         return np.ascontiguousarray(with_ones(self.train) if ones else self.train, np.float32)
 
+    def single_test(self, ones: bool = False) -> np.ndarray:
+        """The same of `test`."""
+        return np.ascontiguousarray(with_ones(self.test) if ones else self.test, np.float32)
+
     def weights(self, duals: np.ndarray) -> np.ndarray:
         """train.T @ duals, for a few columns."""
         return self.train.T @ duals
@@ -103,7 +107,7 @@ class Fold:
         """`apply` in float32, which is twice as quick for many columns."""
         if weights.shape[1] < _MANY_COLUMNS:
             return self.apply(weights).astype(np.float32)
-        return self.test.astype(np.float32) @ weights.astype(np.float32)
+        return self.single_test() @ weights.astype(np.float32)
 
     def combine(self, duals: np.ndarray) -> np.ndarray:
         """cross @ duals, in the cheaper order."""
@@ -179,6 +183,10 @@ class ScaledFold(Fold):
 
     def single(self, ones: bool = False) -> np.ndarray:
         return scaling.fill_scores(*self._raw, np.empty((self.shape[0], self.shape[1] + ones), np.float32))
+
+    def single_test(self, ones: bool = False) -> np.ndarray:
+        scores = np.empty((self.rows, self.shape[1] + ones), np.float32)
+        return scaling.fill_scores(self._test.raw, np.arange(self.rows), self.mean, self.scale, scores)
 
     def weights(self, duals: np.ndarray) -> np.ndarray:
         return scaling.weighted_sums(*self._raw, duals)

@@ -61,7 +61,7 @@ def row_means(matrix: np.ndarray) -> np.ndarray:
     return means
 
 
-@part
+@kernel
 def inverse(system: np.ndarray) -> np.ndarray:
     """Of a positive definite matrix: W'W, where W inverts its lower factor."""
     upper, rows = upper_factor(system), np.eye(len(system))

@@ -182,6 +182,15 @@ def test_a_fit_that_does_not_converge_is_an_error(monkeypatch, name, solver, out
         MODELS[name].decide(Fold(np.eye(4), np.eye(4), True), np.eye(4, 1, dtype=int), 2, np.array([[5.0]]))
 
 
+@pytest.mark.parametrize("floor", [0, 1e-3, 0.03, 1])
+def test_ridge_of_many_classes_on_nearly_dependent_features(floor):
+    rng, y = np.random.default_rng(5), np.arange(3000, dtype=np.int16) % 30
+    X = (rng.normal(size=(3000, 20)) + 0.1 * rng.normal(size=(30, 20))[y]) @ rng.normal(size=(20, 90))
+    X = zscore(X + floor * rng.normal(size=X.shape))
+    found = MODELS["ridge"].decide(Fold(X, X[:50]), y[:, None], 30, np.full((1, 1), 1e-3))[0, :, :, 0]
+    assert disagreement(found, reference_decisions("ridge", 1e-3, X, y, X[:50])) < 1e-4
+
+
 @pytest.mark.parametrize(("name", "penalty"), [("logistic", 1), ("svm", 0.01), ("ridge", 1), ("lda", np.nan)])
 def test_many_classes(name, penalty, monkeypatch):
     """Under permutations too, and where a class is absent."""

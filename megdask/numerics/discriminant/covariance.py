@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from megdask.numerics.cholesky import solve_system
 from megdask.numerics.classes import MANY_CLASSES, class_moments, class_rows
 from megdask.numerics.discriminant.shrinkage import estimate_shrinkage
 from megdask.numerics.fold import Fold
+
+_DEFINITE = 1e12  # a system's trace, up to which its rounding leaves it positive definite
 
 
 class Covariance(NamedTuple):
@@ -64,8 +67,9 @@ def solve_directly(fold: Fold, labels: np.ndarray, classes: int, shrinkage: floa
     targets = targets / np.sqrt(diagonal)
     system = root @ root.T if fold.wide else root.T @ root
     system.flat[:: len(system) + 1] += 1
+    solve = solve_system if np.trace(system) < _DEFINITE else np.linalg.solve
     if fold.wide:
-        weights = targets - np.linalg.solve(system, root @ targets.T).T @ root
+        weights = targets - solve(system, root @ targets.T).T @ root
     else:
-        weights = np.linalg.solve(system, targets.T).T
+        weights = solve(system, targets.T).T
     return covariance.decisions(fold, (weights / np.sqrt(diagonal))[:, None])[..., 0]

@@ -48,12 +48,14 @@ class FixedShrinkage:
                 means[:, at], weights, even[at], ridge[at]
             )
             sound[at] &= converged.all(0)
-        explained, turn = np.linalg.eigh(np.nan_to_num(overlap))
-        rest = 1 - keep[:, None] * explained
-        update = turn / rest[:, None] @ turn.mT * gain[:, None, None]
         if self.classes == 2:
+            rest = 1 - keep[:, None] * overlap[:, 0]
+            update = (gain[:, None] / rest)[:, None]
             weights = np.multiply(solution, update[:, 0], out=solution)
         else:
+            explained, turn = np.linalg.eigh(np.nan_to_num(overlap))
+            rest = 1 - keep[:, None] * explained
+            update = turn / rest[:, None] @ turn.mT * gain[:, None, None]
             weights = np.einsum("klr,lkj->jlr", solution, update, optimize=True)
         offsets = middle * np.vecdot(overlap, update).T + (np.log(present) if self.classes > 2 else 0)
         decisions = (self.test @ weights.reshape(offsets.size, -1).T).reshape(-1, *offsets.shape)

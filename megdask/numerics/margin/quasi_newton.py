@@ -5,7 +5,7 @@ gradient is long. Only a problem whose gradient proves it close counts as solved
 """
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -173,7 +173,7 @@ def _search(
 
 
 @inline
-def _derivatives(decision: float, target: float, cost: float, loss: int) -> tuple[float, float]:
+def _derivatives(decision: Any, target: Any, cost: Any, loss: int) -> tuple[Any, Any]:
     if loss in (LOGISTIC, HINGE):
         return derivatives(decision, target * cost, loss == HINGE)
     return _F(2) * cost * (target - decision), _F(2) * cost

@@ -3,18 +3,18 @@
 from functools import partial
 
 import numpy as np
-from scipy.linalg import cho_solve
 
-from megdask.numerics.cholesky import factorise, solve_rows
+from megdask.numerics.cholesky import factorise, solve_rows, solve_system
 from megdask.numerics.classes import MANY_CLASSES, class_moments, class_rows
-from megdask.numerics.fold import Fold, with_ones
+from megdask.numerics.fold import Fold
 from megdask.numerics.gradients import Operator, conjugate_gradients
 from megdask.numerics.margin import quasi_newton
 from megdask.numerics.margin.losses import SQUARED
 from megdask.numerics.models.contract import Shape, one_vs_rest
-from megdask.numerics.spectrum import centred
+from megdask.numerics.spectrum import centred, inverse
 
 _DAMPING = 1e-4  # of the mean eigenvalue: above the rounding of float32 products
+_SINGLE = 1e-5  # of the trace: an eigenvalue that float32 products give to a few parts in 10,000
 _FAINTEST = 1e-11  # of the trace; a smaller penalty is lost in the rounding of the products
 
 
@@ -41,29 +41,34 @@ def decide(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray) 
 
 def _by_class_means(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray) -> np.ndarray:
     """The centred samples times a class's targets are twice the sum of that class's centred samples."""
-    mean, scatter = _mean_and_scatter(fold.train)
+    train, mean, scatter = _samples_and_scatter(fold, penalties.min())
     decisions = np.empty((labels.shape[1], len(penalties), fold.rows, classes), np.float32)
-    test = with_ones(fold.test).astype(np.float32)
+    test = fold.single_test(ones=True)
     for each in range(labels.shape[1]):
         rows, starts = class_rows(np.ascontiguousarray(labels[:, [each]]), classes)
-        counts, class_means = np.diff(starts[0]), class_moments(fold.train, rows, starts)[0][:, 0]
+        counts, class_means = np.diff(starts[0]), class_moments(train, rows, starts)[0][:, 0]
+        sums = 2 * counts * (class_means - mean).T
         for step, penalty in enumerate(penalties[:, each]):
-            weights = np.linalg.inv(scatter + penalty * np.eye(len(mean))) @ (
-                2 * counts * (class_means - mean).T
-            )
+            weights = inverse(scatter + penalty * np.eye(len(mean))) @ sums
             intercepts = 2 * counts / len(labels) - 1 - mean @ weights
             np.matmul(test, np.vstack([weights, intercepts], dtype=np.float32), out=decisions[each, step])
     return np.moveaxis(decisions, 0, -1)
 
 
-def _solve(system: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`system` is positive definite. Its factor's transpose has the order that LAPACK wants."""
-    return cho_solve((factorise(system)[:, : len(system)].T, True), right, check_finite=False)
+def _samples_and_scatter(fold: Fold, penalty: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The samples, their mean and their scatter: from float32, unless an eigenvalue is near its rounding."""
+    train = fold.single()
+    mean, scatter = _mean_and_scatter(train)
+    try:
+        factorise(scatter + (penalty - _SINGLE * fold.trace) * np.eye(len(mean)))
+    except np.linalg.LinAlgError:
+        return fold.train, *_mean_and_scatter(fold.train)
+    return train, mean, scatter
 
 
 def _mean_and_scatter(train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Z-scores have a mean near 0, so subtracting it afterwards cancels no digits."""
-    mean = np.ones(len(train)) @ train / len(train)
+    mean = (np.ones(len(train), train.dtype) @ train).astype(float) / len(train)
     return mean, train.T @ train - len(train) * np.outer(mean, mean)
 
 
@@ -82,18 +87,18 @@ def _deviations(fold: Fold, penalty: float, targets: np.ndarray) -> np.ndarray:
         system, means = centred(fold.gram), fold.gram.mean(0)
         system.flat[:: len(system) + 1] += penalty
         if fold.exact:
-            duals = _solve(system, targets - targets.mean(0))
+            duals = solve_system(system, targets - targets.mean(0))
             duals -= duals.mean(0)
             return fold.combine(duals) - means @ duals
         left = fold.cross - means
-        hat = _solve(system, (left - left.mean(1, keepdims=True)).T).T
+        hat = solve_system(system, (left - left.mean(1, keepdims=True)).T).T
         return (hat - hat.mean(1, keepdims=True)).astype(np.float32) @ targets
     mean, system = _mean_and_scatter(fold.train)
     system.flat[:: len(system) + 1] += penalty
     if fold.exact:
-        weights = _solve(system, fold.train.T @ (targets - targets.mean(0)))
+        weights = solve_system(system, fold.train.T @ (targets - targets.mean(0)))
         return fold.apply(weights) - mean @ weights
-    weights = _solve(system, (fold.train - mean).T).astype(np.float32) @ targets
+    weights = solve_system(system, (fold.train - mean).T).astype(np.float32) @ targets
     return (fold.test - mean).astype(np.float32) @ weights
 
 
