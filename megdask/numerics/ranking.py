@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from megdask.numerics.jit import kernel, part
+from megdask.numerics.jit import inline, kernel, part
 
+_FEW_OUTPUTS = 8
 _F = np.float32
 
 
@@ -20,8 +21,8 @@ def rank_credit(decisions: np.ndarray, truth: np.ndarray, weights: np.ndarray, t
                     value = decisions[t, i, 0, k] if truth[i, k] else -decisions[t, i, 0, k]
                     totals[t, k] += weights[i, k] * (_F(value > 0) + _F(0.5) * _F(value == 0))
                 continue
-            for k in range(lanes):
-                true[k], below[k], tied[k] = decisions[t, i, truth[i, k], k], 0, 0
+            _pick(decisions[t, i], truth[i], true)
+            below[:], tied[:] = 0, 0
             if lanes == 1:  # the outputs take the place of the lanes
                 below[0], tied[0] = _below_and_tied(decisions[t, i].ravel(), true[0])
             for c in range(outputs if lanes > 1 else 0):
@@ -33,6 +34,19 @@ def rank_credit(decisions: np.ndarray, truth: np.ndarray, weights: np.ndarray, t
                 rank = (below[k] + _F(0.5) * (tied[k] - _F(1))) / _F(outputs - 1)
                 totals[t, k] += weights[i, k] * (first if top else rank)
     return totals
+
+
+@inline
+def _pick(decisions: np.ndarray, truth: np.ndarray, true: np.ndarray) -> None:
+    """Each lane's decision for its true class. Among few, choosing vectorises where looking up does not."""
+    if len(decisions) > _FEW_OUTPUTS:
+        for k in range(len(true)):
+            true[k] = decisions[truth[k], k]
+        return
+    for c in range(len(decisions)):
+        for k in range(len(true)):
+            value, earlier = decisions[c, k], true[k]
+            true[k] = value if np.int32(truth[k]) == np.int32(c) else earlier
 
 
 @part

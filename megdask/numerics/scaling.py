@@ -7,7 +7,7 @@ from megdask.numerics.jit import inline, kernel
 
 @inline
 def _four(samples: np.ndarray, rows: np.ndarray, top: int) -> tuple[np.ndarray, ...]:
-    """Rows go four at a time, so that their sums go to memory less often. The first fills up the last four."""
+    """Four rows at a time, so that their sums go to memory less often. The first fills up the last four."""
     q = rows[top + 1] if top + 1 < len(rows) else rows[0]
     r = rows[top + 2] if top + 2 < len(rows) else rows[0]
     s = rows[top + 3] if top + 3 < len(rows) else rows[0]

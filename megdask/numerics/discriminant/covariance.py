@@ -68,8 +68,6 @@ def solve_directly(fold: Fold, labels: np.ndarray, classes: int, shrinkage: floa
     system = root @ root.T if fold.wide else root.T @ root
     system.flat[:: len(system) + 1] += 1
     solve = solve_system if np.trace(system) < _DEFINITE else np.linalg.solve
-    if fold.wide:
-        weights = targets - solve(system, root @ targets.T).T @ root
-    else:
-        weights = solve(system, targets.T).T
+    solution = solve(system, root @ targets.T if fold.wide else targets.T).T
+    weights = targets - solution @ root if fold.wide else solution
     return covariance.decisions(fold, (weights / np.sqrt(diagonal))[:, None])[..., 0]

@@ -10,6 +10,7 @@ from megdask.numerics.fold import Fold, with_ones
 from megdask.numerics.lanes import WIDTH
 from megdask.numerics.margin import quasi_newton, sketched
 from megdask.numerics.margin.batched import solve_together
+from megdask.numerics.margin.distinct import MOST_SAMPLES, copy_out, distinct_problems
 from megdask.numerics.margin.losses import HINGE, LOGISTIC
 from megdask.numerics.margin.newton import solve_exactly
 from megdask.numerics.margin.optimality import is_optimal
@@ -36,20 +37,13 @@ def decide(fold: Fold, labels: np.ndarray, classes: int, penalties: np.ndarray, 
         decisions = np.zeros((steps, fold.rows, positive.shape[1]), np.float32)
     elif fold.exact and not sketched.suits(fold, outputs, penalties[-1]).any():
         decisions = _exactly(fold, positive, penalties, hinge).astype(np.float32)
-    elif len(labels) <= 64 and positive.shape[1] > WIDTH and one_path:
-        decisions = _each_once(fold, positive, penalties, hinge, outputs)
+    elif len(labels) <= MOST_SAMPLES and positive.shape[1] > WIDTH and one_path:
+        first, copies_of = distinct_problems(positive)
+        decisions = _together(fold, positive.take(first, 1), penalties.take(first, 1), hinge, outputs)
+        decisions = copy_out(np.ascontiguousarray(decisions), copies_of)
     else:
         decisions = _together(fold, positive, penalties, hinge, outputs)
     return decisions.reshape(steps, fold.rows, outputs, -1)
-
-
-def _each_once(
-    fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: bool, outputs: int
-) -> np.ndarray:
-    """Up to 64 samples have few labellings, and permutations draw them again and again."""
-    bits = np.uint64(1) << np.arange(len(positive), dtype=np.uint64)
-    _, first, copies = np.unique(bits @ positive, return_index=True, return_inverse=True)
-    return _together(fold, positive.take(first, 1), penalties.take(first, 1), hinge, outputs).take(copies, 2)
 
 
 def _together(
