@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from megdask.analyses.rsa.comparison import RANKING_SECONDS, Arrays, Comparison
 from megdask.analyses.rsa.contrasts import contrasted_models, difference_variables, differences
 from megdask.analyses.rsa.source import RdmReader, have_rdms, mean_rdms
+from megdask.numerics.lazy import lazy
 from megdask.numerics.rsa.ceilings import split_half_ceiling, subject_ceiling
 from megdask.numerics.rsa.compare import encode
 from megdask.plan.axes import cut_order, separate_dims
@@ -59,7 +59,7 @@ class _Fit:
     def _halves(self) -> bool:
         return self.ceiling and not self._separate
 
-    @cached_property
+    @lazy
     def _encoded_models(self) -> np.ndarray:
         return np.array([encode(model, self.comparison.method) for model in self.comparison.models])
 

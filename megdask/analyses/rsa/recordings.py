@@ -21,6 +21,7 @@ from megdask.numerics.slices import in_steps
 from megdask.plan.stages import Cost, Preparation, Region, Workspace
 
 _READ = 2**18  # numbers: small windows are read several at once, as long as they stay in the cache
+_TERM_SHARE = 0.35  # of a full Gram matrix's time, which the products of the terms take
 _HELD = 2**25  # numbers: so many of a window's trials are kept from one batch of halves to the next
 
 
@@ -150,7 +151,7 @@ class Recordings:
         gram = rows**2 if halves and suits_gram(stimuli, repetitions, halves // 2) else 0
         averaged = subsets + (0 if gram else halves)
         per_mean = stimuli * (repetitions if self.distance == "crossnobis" else 1)
-        products = features * (gram + averaged * 2 * stimuli * (per_mean + 4 * repetitions))
+        products = features * (_TERM_SHARE * gram + averaged * 2 * stimuli * (per_mean + 4 * repetitions))
         seconds = 5e-5 + 1.2e-11 * products + self._pairs * (1e-8 * averaged + 1e-9 * halves)
         loading = subject.cost
         return Cost(

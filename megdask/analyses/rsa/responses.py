@@ -82,7 +82,7 @@ class Responses:
     @property
     def task_seconds(self) -> float:
         """What each task pays, however few its windows: another machine reads and checks whole chunks."""
-        return 2e-9 * math.prod(self.unstored.recording.shape) if self.unstored else 0.0
+        return 4e-9 * math.prod(self.unstored.recording.shape) if self.unstored else 0.0
 
     @property
     def cost(self) -> Cost:

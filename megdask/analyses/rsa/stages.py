@@ -20,7 +20,7 @@ from megdask.analyses.rsa.regression import regression_stages, stimulus_folds
 from megdask.analyses.rsa.source import RdmReader, Source
 from megdask.analyses.rsa.time_similarity import time_stage
 from megdask.features.stimuli import Stimuli
-from megdask.plan.axes import ordered
+from megdask.plan.axes import ordered, sizes_of
 from megdask.plan.reuse import Revision
 from megdask.plan.stages import Plan, Stage
 from megdask.spec.rsa import RsaSpec
@@ -54,7 +54,7 @@ def comparison_plan(
         labels.coords["stimulus"] = stimuli.labels.to_numpy(str)
         labels["fold"] = "stimulus", folds, {"long_name": "The fold in which `regression` holds it out."}
     dims = group_dims if spec.subjects == "average" else ("subject", *group_dims)
-    reader = RdmReader(source, dims, {str(dim): size for dim, size in labels.sizes.items()}, stored)
+    reader = RdmReader(source, dims, sizes_of(labels), stored)
     if spec.partial and spec.permutations:
         notes += partial_notes(spec, models, reader)
     labels = labels.assign_attrs(notes=[*labels.attrs["notes"], *notes])
