@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from megdask.fitting.decoder import Decoder, Round, Step
+from megdask.fitting.decoder import Decoder, Round
+from megdask.fitting.fits import Fits
 from megdask.fitting.scores import Scores
 from megdask.fitting.supply import FoldSupply
 from megdask.numerics.metrics import METRICS, per_class
@@ -39,26 +40,33 @@ class Details:
         self._repeat = round_.repeat
         self._tallies = self._confusion.start(round_.truth, round_.lanes) if self._confusion else []
 
-    def add(self, step: Step, decisions: np.ndarray, penalties: np.ndarray) -> None:
-        """Take one fit's (test time, row, output, labelling) decisions."""
+    def add(self, fits: Fits) -> None:
         arrays = {name: array[self._repeat] for name, array in self._arrays.items()}
         if "selected" in arrays:
-            arrays["selected"][step.split.fold, step.window] = penalties
+            arrays["selected"][fits.split.fold, fits.windows] = fits.penalties
         if "fold_score" in arrays:
-            arrays["fold_score"][:, step.split.fold, step.window] = self._fold_scores(step, decisions)
+            scores = arrays["fold_score"][:, fits.split.fold, fits.windows]
+            scores[:] = self._fold_scores(fits).reshape(scores.shape)
         if "decision" in arrays or self._tallies:
-            same_window = decisions[self._first_window + step.window if self._supply.generalize else 0]
-            for tally in self._tallies:
-                tally.add(step.window, same_window[None], step.truth, step.lanes)
+            same_window = self._same_window(fits)
+            fits._replace(decisions=same_window).count_in(self._tallies)
             if "decision" in arrays:
                 values = per_class(same_window) if self._decoder.classes else same_window
-                arrays["decision"][step.split.test, :, step.window] = values
+                arrays["decision"][fits.split.test, :, fits.windows] = np.moveaxis(values, 0, 2)
 
-    def _fold_scores(self, step: Step, decisions: np.ndarray) -> np.ndarray:
-        if step.window == 0:
-            self._fold_truth: Truth = step.truth.alone()
-        scores = np.stack([METRICS[name].of(decisions, self._fold_truth) for name in self._decoder.metrics])
-        return scores if self._supply.generalize else scores[:, 0]
+    def _same_window(self, fits: Fits) -> np.ndarray:
+        if not self._supply.generalize:
+            return fits.decisions
+        windows = np.arange(fits.windows.start, fits.windows.stop)
+        by_window = fits.decisions.reshape(len(windows), -1, *fits.decisions.shape[1:])
+        return by_window[np.arange(len(windows)), self._first_window + windows]
+
+    def _fold_scores(self, fits: Fits) -> np.ndarray:
+        if fits.windows.start == 0:
+            self._fold_truth: Truth = fits.truth.alone()
+        return np.stack(
+            [METRICS[name].of(fits.decisions, self._fold_truth) for name in self._decoder.metrics]
+        )
 
     def parts(self) -> dict[str, np.ndarray]:
         """Each with the lanes first."""

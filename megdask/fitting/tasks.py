@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from megdask.fitting.decoder import Decoder, Step
+from megdask.fitting.decoder import Decoder
 from megdask.fitting.details import Details
+from megdask.fitting.fits import fit_all, fit_one
 from megdask.fitting.grouping import Group, groups
 from megdask.fitting.scores import Scores
 from megdask.fitting.supply import FoldSupply, FromChain
-from megdask.numerics.fold import Fold, FoldWithout
-from megdask.numerics.metrics import METRICS, Tally
+from megdask.numerics.fold import FoldWithout
+from megdask.numerics.metrics import METRICS
 from megdask.numerics.pace import paced
 from megdask.plan.stages import Region, Workspace
 
@@ -40,15 +41,6 @@ def _count_cells(group: Group) -> int:
     return len(group[0])
 
 
-def _fit(step: Step, fold: Fold, tallies: list[Tally]) -> tuple[np.ndarray, np.ndarray]:
-    """Fit and score. Gives the (test time, row, output, labelling) decisions, and each one's penalty."""
-    decisions, penalties = step.training.fit(fold)
-    decisions = decisions.reshape(-1, len(step.split.test), *decisions.shape[1:])
-    for tally in tallies:
-        tally.add(step.window, decisions, step.truth, step.lanes)
-    return decisions, penalties
-
-
 def _scores(decoder: Decoder, supply: FoldSupply, labellings: int = 1) -> Scores:
     return Scores([METRICS[name] for name in decoder.metrics], supply, labellings)
 
@@ -61,8 +53,8 @@ def permute(decoder: Decoder, supply: FoldSupply, cell: Region, wanted: Collecti
         scores["confusion_null"] = Scores([METRICS["confusion"]], supply, len(which))
     for round_ in decoder.rounds(supply, which):
         tallies = [tally for each in scores.values() for tally in each.start(round_.truth, round_.lanes)]
-        for step in round_.steps:
-            _fit(step, step.fold, tallies)
+        for fits in fit_all(round_.steps):
+            fits.count_in(tallies)
     means = {name: each.mean() for name, each in scores.items()}
     return {name: mean if name == "null" else mean[:, 0] for name, mean in means.items()}
 
@@ -82,8 +74,9 @@ def observe(decoder: Decoder, supply: FoldSupply, cell: Region, wanted: Collecti
     for round_ in decoder.rounds(supply, None):
         tallies = [tally for each in scores.values() for tally in each.start(round_.truth, round_.lanes)]
         details.start(round_)
-        for step in round_.steps:
-            details.add(step, *_fit(step, step.fold, tallies))
+        for fits in fit_all(round_.steps):
+            fits.count_in(tallies)
+            details.add(fits)
     means = {name: each.mean() for name, each in scores.items()}
     return {
         name: mean[:, 0] if "confusion" in name else mean for name, mean in means.items()
@@ -103,5 +96,5 @@ def leave_subjects_out(decoder: Decoder, supply: FoldSupply, cell: Region, _: Co
         tallies = [each.start(round_.truth, round_.lanes) for each in scores]
         for step in round_.steps:
             for columns, subject_tallies in zip(left_out, tallies, strict=True):
-                _fit(step, FoldWithout(step.fold, columns), subject_tallies)
+                fit_one(step, FoldWithout(step.fold, columns)).count_in(subject_tallies)
     return {"subject_fold_score": np.concatenate([each.mean() for each in scores])}

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from megdask.numerics.jit import inline, kernel, part
-from megdask.numerics.lanes import Lanes, aligned_zeros, as_lanes, lane, lane_count, total
+from megdask.numerics.lane_algebra import row_sums
+from megdask.numerics.lanes import ROWS, Lanes, aligned_zeros, as_lanes, lane, lane_count, total
 
 _SMALL = 2**24  # bytes; beyond them a matrix leaves the cache, and LAPACK's blocks pay
-_ROWS = 8  # that are worked on at once, with a strip of each in a register
 
 
 def solve_system(system: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -52,11 +52,10 @@ def shifted_factor(system: np.ndarray, shift: np.ndarray) -> np.ndarray:
     for i in range(size):
         upper[i, i] += shift[i]
     strips, last = _strips(upper), -(-size // width)
-    for top in range(0, size, _ROWS):
+    for top in range(0, size, ROWS):
         first = top // width
-        for strip in range(first, last):
-            _eliminate(upper, strips, top, strip)
-        for i in range(top, min(top + _ROWS, size)):
+        _eliminate(upper, strips, top, first, last)
+        for i in range(top, min(top + ROWS, size)):
             for k in range(top, i):
                 multiple = upper[k, i]
                 for strip in range(first, last):
@@ -75,7 +74,7 @@ def shifted_factor(system: np.ndarray, shift: np.ndarray) -> np.ndarray:
 def _padded(matrix: np.ndarray) -> np.ndarray:
     """The upper triangle. With an odd number of strips in a row, a column's do not collide in the cache."""
     size, width = len(matrix), lane_count(matrix)
-    rows, columns = size + -size % _ROWS, (-(-size // width) | 1) * width
+    rows, columns = size + -size % ROWS, (-(-size // width) | 1) * width
     padded = aligned_zeros(rows * columns, matrix.dtype).reshape(rows, columns)
     for i in range(size):
         source, target = matrix[i, i & -width :], padded[i, i & -width :]
@@ -89,17 +88,14 @@ def _strips(padded: np.ndarray) -> Lanes:
     return as_lanes(padded.reshape(len(padded), -1, lane_count(padded)))
 
 
-@inline
-def _eliminate(upper: np.ndarray, strips: Lanes, top: int, strip: int) -> None:
-    """Take all finished rows out of one strip of the next eight."""
-    rows = strips[top : top + _ROWS, strip]
-    a, b, c, d, e, f, g, h = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7]
-    multiples = upper[:top, top:]
-    for k in range(len(multiples)):
-        x, by = strips[k, strip], multiples[k]
-        a, b, c, d = a - by[0] * x, b - by[1] * x, c - by[2] * x, d - by[3] * x
-        e, f, g, h = e - by[4] * x, f - by[5] * x, g - by[6] * x, h - by[7] * x
-    rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7] = a, b, c, d, e, f, g, h
+@part
+def _eliminate(upper: np.ndarray, strips: Lanes, top: int, first: int, last: int) -> None:
+    """Take all finished rows out of some strips of the next ROWS."""
+    multiples, zero = upper[:top].T, strips[0, 0] - strips[0, 0]
+    for strip in range(first, last):
+        for i, taken in enumerate(row_sums(multiples, top, strips[:top, strip], zero)):
+            if i < ROWS:
+                strips[top + i, strip] -= taken
 
 
 @part

@@ -3,7 +3,7 @@
 import numpy as np
 
 from megdask.numerics.jit import inline, part
-from megdask.numerics.lanes import Lanes, full, minimum, sqrt
+from megdask.numerics.lanes import ROWS, Lanes, full, minimum, sqrt
 
 
 @inline
@@ -64,18 +64,23 @@ def plus_multiple(sums: tuple, factor: Lanes, four: tuple) -> tuple:
     )
 
 
+@inline
+def row_sums(matrix: np.ndarray, top: int, x: Lanes, zero: Lanes) -> tuple:
+    """`matrix[top : top + ROWS] @ x` for one matrix in all lanes, filled up to eight values."""
+    upper = lower = (zero, zero, zero, zero)
+    for k in range(len(x)):
+        upper = plus_multiple(upper, x[k], four_rows(matrix, top, k))
+        if ROWS > 4:
+            lower = plus_multiple(lower, x[k], four_rows(matrix, top + 4, k))
+    return upper + lower
+
+
 @part
 def shared_product(matrix: np.ndarray, x: Lanes, out: Lanes) -> None:
-    """`out = matrix @ x`, for one float32 matrix in all lanes. Eight rows' sums stay in registers."""
-    for top in range(0, len(matrix), 8):
-        upper = lower = (full(0), full(0), full(0), full(0))
-        for k in range(len(x)):
-            upper, lower = (
-                plus_multiple(upper, x[k], four_rows(matrix, top, k)),
-                plus_multiple(lower, x[k], four_rows(matrix, top + 4, k)),
-            )
-        for i, total in enumerate(upper + lower):
-            if top + i < len(matrix):
+    """`out = matrix @ x`, for one float32 matrix in all lanes."""
+    for top in range(0, len(matrix), ROWS):
+        for i, total in enumerate(row_sums(matrix, top, x, full(0))):
+            if i < ROWS and top + i < len(matrix):
                 out[top + i] = total
 
 

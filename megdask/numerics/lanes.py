@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 from numba.np.arrayobj import populate_array
 
@@ -21,6 +22,9 @@ from megdask.numerics.jit import inline, part
 WIDTH = 16
 Lanes = Any
 """One value per lane; with an index or two, an array of those."""
+
+ROWS = 8 if "+avx512f" in (getattr(config, "CPU_FEATURES", None) or get_host_cpu_features()) else 4
+"""How many sums of lanes can stay in this processor's registers."""
 
 _BYTES = 4 * WIDTH
 _VECTOR, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)

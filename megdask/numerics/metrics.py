@@ -155,14 +155,17 @@ class Tally:
         self._metric, self._truth, self._windows = metric, truth, windows
         self._totals: np.ndarray = np.empty(0)
 
-    def add(self, window: int, decisions: np.ndarray, truth: Truth, lanes: np.ndarray) -> None:
-        """Count one fold's (time, row, output, labelling) decisions."""
+    def add(self, windows: slice, decisions: np.ndarray, truth: Truth, lanes: np.ndarray) -> None:
+        """Count one split's (window x test time, row, output, labelling) decisions."""
         sums, every = self._metric.add(decisions, truth), self._truth.labels.shape[1]
+        sums = sums.reshape(*sums.shape[:-2], windows.stop - windows.start, -1, len(lanes))
         if not self._totals.size:
-            self._totals = np.zeros((self._windows, *sums.shape[:-1], every))
-        self._totals[window][..., slice(None) if len(lanes) == every else lanes] += sums
+            self._totals = np.zeros((*sums.shape[:-3], self._windows, sums.shape[-2], every))
+        self._totals[..., windows, :, :][..., slice(None) if len(lanes) == every else lanes] += sums
 
     def scores(self) -> np.ndarray:
         """(labelling, ..., window, time)"""
-        scores = np.stack([self._metric.finish(total, self._truth) for total in self._totals], axis=-3)
+        *leading, windows, times, lanes = self._totals.shape
+        scores = self._metric.finish(self._totals.reshape(*leading, windows * times, lanes), self._truth)
+        scores = scores.reshape(*scores.shape[:-2], windows, times, lanes)
         return np.moveaxis(scores, -1, 0)

@@ -52,15 +52,21 @@ _copy_tile: Any = intrinsic(_tile)
 
 @part
 def transposed(values: np.ndarray) -> np.ndarray:
-    """`values.T.copy()`. The last tiles overlap those before them."""
+    """`values.T.copy()`"""
+    result = np.empty(values.shape[::-1], values.dtype)
+    transpose_into(values, result)
+    return result
+
+
+@part
+def transpose_into(values: np.ndarray, target: np.ndarray) -> None:
+    """Fill the first rows and columns of a contiguous `target`. The last tiles overlap those before them."""
     rows, columns = values.shape
-    result = np.empty((columns, rows), values.dtype)
     if min(rows, columns) < _TILE or values.strides[1] != values.itemsize:
         for column in range(columns):
             for row in range(rows):
-                result[column, row] = values[row, column]
-        return result
+                target[column, row] = values[row, column]
+        return
     for top in range(0, rows, _TILE):
         for left in range(0, columns, _TILE):
-            _copy_tile(values, result, min(top, rows - _TILE), min(left, columns - _TILE))
-    return result
+            _copy_tile(values, target, min(top, rows - _TILE), min(left, columns - _TILE))

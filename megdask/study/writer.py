@@ -54,8 +54,7 @@ def write_study(
     with staging(root) as folder:
         for name, epoched in subjects:
             staged[name] = folder / f"subject{len(staged)}"
-            # A simulation is made in order to be analysed at once.
-            write_subject(staged[name], name, epoched, keep_cached=simulation is not None)
+            write_subject(staged[name], name, epoched)
             stimulus = stimulus or ("stimulus" if "stimulus" in epoched.trials else None)
             del epoched  # or its samples would stay in memory while the next subject is read
         with exclusive(root):
@@ -78,13 +77,13 @@ def _enrol(root: Path, staged: Mapping[str, Path], present: Mapping[str, Subject
     zarr_io.consolidate(root)
 
 
-def write_subject(path: Path, name: str, epoched: Epoched, keep_cached: bool) -> None:
+def write_subject(path: Path, name: str, epoched: Epoched) -> None:
     shape = len(epoched.trials), len(epoched.sensors.names), len(epoched.times)
     if 0 in shape:
         raise InputError(f"Subject {name!r} has no trials or no samples. Check its events and rejection.")
     chunks = chunk_shape(shape)
     scan = Scan(name, epoched.sensors)
-    checksums = write_chunks(path, scan, epoched, chunks, keep_cached)
+    checksums = write_chunks(path, scan, epoched, chunks)
     retyped = scan.retyped()
     sensors = amended(epoched.sensors, retyped, ())
     notes = {

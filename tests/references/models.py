@@ -48,13 +48,15 @@ def reference_estimator(name, value, classes, converged=True):
 def reference_decisions(name, value, X_train, y, X_test):
     """Decisions (row, output): one output per class in `y`, but only one for two classes or for floats."""
     classes = 0 if np.asarray(y).dtype.kind == "f" else len(np.unique(y))
-    if name == "svm_l1" and (value > 10 or value * min(X_train.shape) > 1000):
+    if name == "svm_l1" and (value > 10 or value * min(X_train.shape) > 1000 or _is_very_wide(X_train)):
         problems = np.unique(y)[int(classes == 2) :]
         return np.column_stack([_svm_l1_by_duality(value, X_train, y == k, X_test) for k in problems])
     estimator = reference_estimator(name, value, classes)
     if name == "svm" and (len(X_train) * (1 if value > 10 else 100) <= X_train.shape[1]):
         # On wide data with a large C, and on very wide data, the primal solver stops short of the optimum.
         _by_duals(estimator)
+    if name == "logistic_l1" and _is_very_wide(X_train):
+        getattr(estimator, "estimator", estimator).set_params(tol=1e-12, max_iter=300)
     with warnings.catch_warnings(), np.errstate(divide="ignore", invalid="ignore"):
         # Flat features, single samples and line searches at the limit of precision all warn.
         warnings.simplefilter("ignore")
@@ -66,6 +68,11 @@ def reference_decisions(name, value, X_train, y, X_test):
         return np.diff(posterior) if classes == 2 else posterior
     decisions = fitted.decision_function(X_test) if classes else fitted.predict(X_test)
     return decisions.reshape(len(X_test), -1)
+
+
+def _is_very_wide(X_train):
+    """Many features then come close to those that an L1 model takes, and liblinear stops early."""
+    return X_train.shape[1] >= 50 * len(X_train)
 
 
 def _by_duals(estimator):

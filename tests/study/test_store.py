@@ -34,20 +34,6 @@ def test_any_block_reads_as_written(chunked, trials, times):
     np.testing.assert_array_equal(handle.read(trials, times), DATA[trials, :, times])
 
 
-@pytest.mark.parametrize("refused", [False, True])
-def test_a_recording_that_goes_straight_to_disk_is_the_same(chunked, path, monkeypatch, refused):
-    def refuse(*_):
-        raise OSError("Invalid argument")
-
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 4 * DATA[0].nbytes)
-    monkeypatch.setattr(chunks, "CACHED_BYTES", 0)
-    if refused:
-        monkeypatch.setattr(chunks, "_open_directly", refuse)
-    handle = md.ingest(recording(), path).subjects["01"].recording
-    np.testing.assert_array_equal(handle.read(), DATA)
-    assert handle.checksums == chunked.subjects["01"].recording.checksums
-
-
 def test_plain_xarray_opens_a_study_without_warnings(chunked):
     with warnings.catch_warnings():
         warnings.simplefilter("error")

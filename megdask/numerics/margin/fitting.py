@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from megdask.numerics.fold import Fold, with_ones
+from megdask.numerics.gram import single_gram
 from megdask.numerics.lanes import WIDTH
 from megdask.numerics.margin import quasi_newton, sketched
 from megdask.numerics.margin.batched import solve_together
@@ -126,9 +127,9 @@ def _in_single(fold: Fold, positive: np.ndarray, penalties: np.ndarray, hinge: b
     stiff = penalties.max() * fold.trace > 10 * _SINGLE
     if hinge or stiff or not fold.wide or fold.shape[0] <= _FEW_SAMPLES or fold.has_gram:
         return None
-    train = fold.single()
+    gram = single_gram(fold.single())
     with suppress(np.linalg.LinAlgError):
-        (solutions,), converged = solve_exactly(train @ train.T, np.empty(0), positive, penalties, hinge)
+        (solutions,), converged = solve_exactly(gram, np.empty(0), positive, penalties, hinge)
         duals, intercepts = solutions[:-1], solutions[-1]
         weights = fold.weights(duals)
         fitted = fold.fitted(weights) + intercepts
