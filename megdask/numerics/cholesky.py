@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from megdask.numerics.jit import inline, kernel, part
-from megdask.numerics.lane_algebra import row_sums
+from megdask.numerics.lane_algebra import add_multiple, row_sums
 from megdask.numerics.lanes import ROWS, Lanes, aligned_zeros, as_lanes, lane, lane_count, total
 
 _SMALL = 2**24  # bytes; beyond them a matrix leaves the cache, and LAPACK's blocks pay
@@ -56,15 +56,14 @@ def shifted_factor(system: np.ndarray, shift: np.ndarray) -> np.ndarray:
         first = top // width
         _eliminate(upper, strips, top, first, last)
         for i in range(top, min(top + ROWS, size)):
+            row = strips[i, first:last]
             for k in range(top, i):
-                multiple = upper[k, i]
-                for strip in range(first, last):
-                    strips[i, strip] -= multiple * strips[k, strip]
+                add_multiple(row, -upper[k, i], strips[k, first:last])
             if not upper[i, i] > 0:
                 raise np.linalg.LinAlgError("The matrix is not positive definite.")
             inverse = 1 / np.sqrt(upper[i, i])
-            for strip in range(first, last):
-                strips[i, strip] *= inverse
+            for strip in range(len(row)):
+                row[strip] *= inverse
             for j in range(first * width, i):
                 upper[i, j] = upper[j, i]
     return upper[:size]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from megdask.numerics.jit import inline, part
-from megdask.numerics.lanes import ROWS, Lanes, full, minimum, sqrt
+from megdask.numerics.lanes import ROWS, Lanes, full, minimum, no_unrolling, sqrt
 
 
 @inline
@@ -69,6 +69,7 @@ def row_sums(matrix: np.ndarray, top: int, x: Lanes, zero: Lanes) -> tuple:
     """`matrix[top : top + ROWS] @ x` for one matrix in all lanes, filled up to eight values."""
     upper = lower = (zero, zero, zero, zero)
     for k in range(len(x)):
+        no_unrolling()
         upper = plus_multiple(upper, x[k], four_rows(matrix, top, k))
         if ROWS > 4:
             lower = plus_multiple(lower, x[k], four_rows(matrix, top + 4, k))

@@ -183,6 +183,18 @@ def _pick(_: Any, lanes: Any, index: Any) -> Any:
     return lanes.dtype(lanes, index), lambda _, builder, __, arguments: builder.extract_element(*arguments)
 
 
+def _no_unrolling(_: Any) -> Any:
+    """Called in a loop, this keeps it as written. Unrolled, one with many pointers runs out of registers."""
+
+    def codegen(_: Any, builder: Any, *__: Any) -> None:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True).attributes.add(
+            "convergent"
+        )
+
+    return types.void(), codegen
+
+
+no_unrolling: Any = intrinsic(_no_unrolling)
 as_lanes: Any = intrinsic(_view)
 lane_count: Any = intrinsic(_count)
 lane: Any = intrinsic(_pick)
