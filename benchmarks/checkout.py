@@ -14,6 +14,7 @@ from types import ModuleType
 
 _PATIENCE = 3  # times our own seconds
 _LEAST_WAIT = 5
+_STEADY = 8  # seconds; a longer run is timed there once
 
 
 def time_there(checkout, function, warm_up, runs, ours):
@@ -64,6 +65,8 @@ def _time_here(checkout):
         start = time.perf_counter()
         function()
         seconds.append(time.perf_counter() - start)
+        if seconds[-1] > _STEADY:
+            break
     signal.setitimer(signal.ITIMER_REAL, 0)
     print(statistics.median(seconds))
 

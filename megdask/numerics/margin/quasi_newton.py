@@ -21,7 +21,7 @@ _MOST_PROBLEMS = 8
 _PLAIN = 200  # the condition number up to which iterating costs less than finding the leading axes
 _AXES_STEPS, _STEPS_PER_ROOT = 50, 10  # that finding them costs; and for each root of the condition number
 _MEMORY, _STEPS_PER_FACTOR = 10, 8
-_SETTLING, _ROUNDING = 64, 1e-6  # steps; and of the gradient, for each unit of curvature and of the weights
+_SETTLING, _ROUNDING = 128, 1e-6  # steps; and of the gradient, for each unit of curvature and of the weights
 _NEAR = 0.8  # of the first slope; a step that leaves more of it is searched
 _F = np.float32
 
