@@ -11,7 +11,7 @@ from megdask.features.places import Space
 from megdask.features.reduce import Reduced
 from megdask.features.signals import SIGNALS
 from megdask.features.signals.contract import Block
-from megdask.numerics.covariances import batches, packed_size
+from megdask.numerics.covariances import matrix_batches, packed_size
 from megdask.numerics.pooling import group_means, mean_matrix
 from megdask.numerics.slices import end_to_end
 from megdask.plan.stages import Workspace
@@ -76,7 +76,7 @@ class Reader:
         for frequency, block in enumerate(self.blocks(place)):
             for window, rows in zip(range(windows.start, windows.stop), values, strict=True):
                 courses = self.reduced.at(frequency).mapped(workspace, window)
-                for batch in batches(trials, len(block.types), block.samples):
+                for batch in matrix_batches(trials, len(block.types), block.samples):
                     touched = np.unique(self.trial_rows[batch])
                     packed = matrices(self.space.features(courses[batch], place))
                     rows[touched, block.columns] += means[:, batch][touched] @ packed

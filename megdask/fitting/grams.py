@@ -11,6 +11,7 @@ from megdask.features.reduce import content_key
 from megdask.fitting.problem import Problem
 from megdask.fitting.supply import FoldSupply, FromSamples
 from megdask.numerics.fold import Fold, GramFold
+from megdask.numerics.slices import in_steps
 from megdask.plan.stages import Cost, Preparation, Region, Workspace
 
 _SLAB = 16  # windows per file
@@ -57,7 +58,7 @@ def store_grams(
         for reader in side.readers
     ]
     key = content_key(splits, readers, test_times)
-    slabs = [range(start, min(start + _SLAB, windows)) for start in range(0, windows, _SLAB)]
+    slabs = [range(windows)[slab] for slab in in_steps(windows, _SLAB)]
     return tuple(
         Preparation(
             "gram",

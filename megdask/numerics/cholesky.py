@@ -7,9 +7,10 @@ Within the strip that holds a row's diagonal, the values before it mirror those 
 import numpy as np
 from scipy.linalg import cho_solve
 
+from megdask.numerics.cache_lines import aligned_zeros
 from megdask.numerics.jit import inline, kernel, part
 from megdask.numerics.lane_algebra import add_multiple, row_sums
-from megdask.numerics.lanes import ROWS, Lanes, aligned_zeros, as_lanes, lane, lane_count, total
+from megdask.numerics.lanes import ROWS, Lanes, as_lanes, lane, lane_count, total
 
 _SMALL = 2**24  # bytes; beyond them a matrix leaves the cache, and LAPACK's blocks pay
 
@@ -74,7 +75,7 @@ def _padded(matrix: np.ndarray) -> np.ndarray:
     """The upper triangle. With an odd number of strips in a row, a column's do not collide in the cache."""
     size, width = len(matrix), lane_count(matrix)
     rows, columns = size + -size % ROWS, (-(-size // width) | 1) * width
-    padded = aligned_zeros(rows * columns, matrix.dtype).reshape(rows, columns)
+    padded = aligned_zeros(rows, columns, matrix.dtype)
     for i in range(size):
         source, target = matrix[i, i & -width :], padded[i, i & -width :]
         for j in range(len(source)):
@@ -103,7 +104,7 @@ def solve(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
     size, unit = len(right), 1e-300
     for i in range(size):
         unit = max(unit, abs(right[i]))
-    room = aligned_zeros(3 * upper.shape[1], upper.dtype).reshape(3, -1)
+    room = aligned_zeros(3, upper.shape[1], upper.dtype)
     x, half, inverses = room[0], room[1], room[2]
     for i in range(size):
         x[i], inverses[i] = right[i] / unit, 1 / upper[i, i]

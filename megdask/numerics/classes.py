@@ -1,19 +1,12 @@
 """Class means and variances for many labellings, which the Gaussian models share."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from megdask.numerics.jit import kernel
+from megdask.numerics.scaling import fill_moments
 
 MANY_CLASSES = 16  # from here on, sums by class are quicker than products with the labels
 _BLOCK = 2**16  # values of the samples that stay in the cache while the labellings go by
-
-
-def batches(count: int, values_each: int, values: int = 2**21) -> Iterator[slice]:
-    """Cut `count` items into ranges that need about `values` numbers each."""
-    size = max(1, values // max(values_each, 1))
-    return (slice(start, start + size) for start in range(0, count, size))
 
 
 @kernel
@@ -69,27 +62,5 @@ def class_moments(samples: np.ndarray, rows: np.ndarray, starts: np.ndarray) -> 
                 members = rows[each, starts[each, code] : starts[each, code + 1]]
                 if len(members):
                     mean, variance = means[code, each, left : left + width], variances[code, each, left:]
-                    _moments(samples, members, np.uint64(left), mean, variance)
+                    fill_moments(samples, members, left, mean, variance)
     return means, variances
-
-
-@kernel
-def _moments(x: np.ndarray, members: np.ndarray, left: int, total: np.ndarray, squares: np.ndarray) -> None:
-    """Sums of differences from one member lose no precision, and give a constant a variance of exactly 0."""
-    first, last, width = members[0], len(members) - 1, np.uint64(len(total))
-    for i in range(1, len(members), 4):
-        # Four rows at a time; the first member, which adds nothing, fills up the last four.
-        a = members[i]
-        b = members[i + 1] if i + 1 <= last else first
-        c = members[i + 2] if i + 2 <= last else first
-        d = members[i + 3] if i + 3 <= last else first
-        for j in range(width):
-            at = left + j
-            origin = x[first, at]
-            s, t, u, v = x[a, at] - origin, x[b, at] - origin, x[c, at] - origin, x[d, at] - origin
-            total[j] += s + t + u + v
-            squares[j] += s * s + t * t + u * u + v * v
-    share = x.dtype.type(1 / len(members))
-    for j in range(width):
-        shift = total[j] * share
-        total[j], squares[j] = x[first, left + j] + shift, squares[j] * share - shift * shift

@@ -10,6 +10,8 @@ from functools import cache
 
 import numpy as np
 
+from megdask.numerics.slices import batches
+
 _RANK = 1e-10  # variances below this share of the largest are what float32 leaves of a removed component
 _BATCH_VALUES = 2**19
 # Of the mean logarithm, which is zero at the Riemannian mean. Subtracting it leaves a tenth of that as error.
@@ -47,10 +49,9 @@ def unpack(packed: np.ndarray) -> np.ndarray:
     return (packed / weights).take(places, -1)
 
 
-def batches(count: int, channels: int, samples: int = 0) -> Iterator[slice]:
+def matrix_batches(count: int, channels: int, samples: int = 0) -> list[slice]:
     """Of matrices, or of the samples that they are made of, few enough to stay in the cache."""
-    step = max(1, _BATCH_VALUES // (channels * max(channels, samples)))
-    return (slice(start, start + step) for start in range(0, count, step))
+    return batches(count, channels * max(channels, samples), _BATCH_VALUES)
 
 
 def trial_covariances(courses: np.ndarray, centre: bool) -> np.ndarray:
@@ -116,7 +117,7 @@ class TangentSpace:
     def _shrunk(self, packed: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         channels, rank = self._space.shape
         gains = np.outer(self._space.diagonal(), self._space.diagonal())
-        for batch in batches(len(packed), channels):
+        for batch in matrix_batches(len(packed), channels):
             matrices = unpack(packed[batch])
             matrices = matrices * gains if rank == channels else self._space.T @ matrices @ self._space
             yield batch, shrunk(matrices, self._samples)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from megdask.numerics.covariances import batches, pack, signal_space, unpack
+from megdask.numerics.covariances import matrix_batches, pack, signal_space, unpack
 from megdask.numerics.jit import kernel
 
 # MNE's limits for the joint diagonalisation, whose result depends on them.
@@ -71,7 +71,7 @@ def log_power(packed: np.ndarray, filters: np.ndarray) -> np.ndarray:
     """
     flat = filters.reshape(-1, filters.shape[-1])
     powers = np.empty((len(flat), len(packed)))
-    for batch in batches(len(flat), flat.shape[1]):
+    for batch in matrix_batches(len(flat), flat.shape[1]):
         powers[batch] = pack(flat[batch, :, None] * flat[batch, None, :]) @ packed.T
     return np.log(np.maximum(powers, _FLAT)).reshape(*filters.shape[:2], -1).mT
 

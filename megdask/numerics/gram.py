@@ -1,4 +1,4 @@
-"""The float32 Gram matrix of a few hundred samples, for which BLAS spends a quarter of its time on copies."""
+"""The float32 Gram matrix of a few hundred samples, for which BLAS spends much of its time on copies."""
 
 import numpy as np
 

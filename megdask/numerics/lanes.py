@@ -17,6 +17,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 from numba.np.arrayobj import populate_array
 
+from megdask.numerics.cache_lines import aligned_zeros
 from megdask.numerics.jit import inline, part
 
 WIDTH = 16
@@ -201,17 +202,9 @@ lane: Any = intrinsic(_pick)
 
 
 @part
-def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
-    """They start a cache line, so that no lanes straddle two."""
-    room = np.zeros(size + WIDTH, dtype)
-    start = -np.int64(room.ctypes.data) % _BYTES // room.itemsize
-    return room[start : start + size]
-
-
-@part
 def aligned(rows: int, columns: int) -> np.ndarray:
     """float32 zeros (row, column, WIDTH)."""
-    return aligned_zeros(rows * columns * WIDTH, np.float32).reshape(rows, columns, WIDTH)
+    return aligned_zeros(rows, columns * WIDTH, np.float32).reshape(rows, columns, WIDTH)
 
 
 @part

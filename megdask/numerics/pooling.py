@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from megdask.numerics.cache_lines import prefetch_row
 from megdask.numerics.jit import kernel
-from megdask.numerics.prefetching import prefetch
 from megdask.numerics.transposing import transposed
 
 _AHEAD = 3  # windows: a row's means lie far apart
@@ -30,7 +30,7 @@ def window_means(
     by_sample, begin, end = transposed(sums), 0, 0
     of_row = means[:, row]
     for window, start in enumerate(starts):
-        prefetch(of_row, window + _AHEAD)
+        prefetch_row(of_row, window + _AHEAD)
         if start >= end:
             running[:] = 0
             begin = end = start

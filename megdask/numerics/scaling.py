@@ -2,34 +2,45 @@
 
 import numpy as np
 
-from megdask.numerics.jit import inline, kernel
+from megdask.numerics.jit import kernel
 
 
-@inline
-def _four(samples: np.ndarray, rows: np.ndarray, top: int) -> tuple[np.ndarray, ...]:
-    """Four rows at a time, so that their sums go to memory less often. The first fills up the last four."""
-    q = rows[top + 1] if top + 1 < len(rows) else rows[0]
-    r = rows[top + 2] if top + 2 < len(rows) else rows[0]
-    s = rows[top + 3] if top + 3 < len(rows) else rows[0]
-    return samples[rows[top]], samples[q], samples[r], samples[s]
+@kernel
+def fill_moments(
+    samples: np.ndarray, rows: np.ndarray, left: int, mean: np.ndarray, variance: np.ndarray
+) -> None:
+    """Fill zeros with those of the features from `left` on, computed in the precision of `mean`.
+
+    Sums of differences from one sample lose nothing to an offset, and leave a constant no variance.
+    """
+    real, first, last = mean.dtype.type, rows[0], len(rows) - 1
+    start, width = np.uint64(left), np.uint64(len(mean))
+    for i in range(1, len(rows), 4):
+        # Four rows at a time; the first, which adds nothing, fills up the last four.
+        a = rows[i]
+        b = rows[i + 1] if i + 1 <= last else first
+        c = rows[i + 2] if i + 2 <= last else first
+        d = rows[i + 3] if i + 3 <= last else first
+        for j in range(width):
+            at = start + j
+            origin = real(samples[first, at])
+            s, t = samples[a, at] - origin, samples[b, at] - origin
+            u, v = samples[c, at] - origin, samples[d, at] - origin
+            mean[j] += s + t + u + v
+            variance[j] += s * s + t * t + u * u + v * v
+    share = real(1 / len(rows))
+    for j in range(width):
+        shift = mean[j] * share
+        mean[j], variance[j] = samples[first, start + j] + shift, variance[j] * share - shift * shift
 
 
 @kernel
 def moments(samples: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows' mean, and 1 / their deviation (0 if constant)."""
-    count, features = len(rows), samples.shape[1]
-    # Sums of differences from one sample: an offset costs no precision, and a constant gives exactly 0.
-    first, mean, scale = samples[rows[0]].astype(np.float64), np.zeros(features), np.zeros(features)
-    for top in range(0, count, 4):
-        p, q, r, s = _four(samples, rows, top)
-        for j in range(features):
-            a, b, c, d = p[j] - first[j], q[j] - first[j], r[j] - first[j], s[j] - first[j]
-            mean[j] += a + b + c + d
-            scale[j] += a * a + b * b + c * c + d * d
-    for j in range(features):
-        variance = scale[j] / count - (mean[j] / count) ** 2
-        mean[j] = first[j] + mean[j] / count
-        scale[j] = 1 / np.sqrt(variance) if variance > (1e-15 * mean[j]) ** 2 else 0.0
+    mean, scale = np.zeros(samples.shape[1]), np.zeros(samples.shape[1])
+    fill_moments(samples, rows, 0, mean, scale)
+    for j in range(len(mean)):
+        scale[j] = 1 / np.sqrt(scale[j]) if scale[j] > (1e-15 * mean[j]) ** 2 else 0.0
     return mean, scale
 
 

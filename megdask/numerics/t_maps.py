@@ -10,6 +10,7 @@ from megdask.numerics.clusters import Neighbours, cluster_mass, heaviest_mass, t
 from megdask.numerics.contrasts import Statistic
 from megdask.numerics.jit import kernel
 from megdask.numerics.significance import TIE, benjamini_hochberg, reaching
+from megdask.numerics.slices import in_steps
 from megdask.numerics.welch import Rotations
 
 CLUSTER_FORMING_P = 0.05
@@ -60,13 +61,12 @@ def rearranged(
 
 def drawn(null: Statistic | Rotations, observed: np.ndarray, draws: int, seed: int) -> Iterator[np.ndarray]:
     yield observed[None]
-    for start in range(0, draws, _DRAWN):
-        yield from _in_batches(null, null.draw(seed, range(start, min(start + _DRAWN, draws))), observed.size)
+    for part in in_steps(draws, _DRAWN):
+        yield from _in_batches(null, null.draw(seed, range(draws)[part]), observed.size)
 
 
 def _in_batches(null: Statistic | Rotations, arrangements: np.ndarray, cells: int) -> Iterator[np.ndarray]:
-    step = max(8, _BATCH // cells)
-    return (null.t(arrangements[start : start + step]) for start in range(0, len(arrangements), step))
+    return (null.t(arrangements[batch]) for batch in in_steps(len(arrangements), max(8, _BATCH // cells)))
 
 
 def p_values(

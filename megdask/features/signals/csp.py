@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from megdask.features.signals.contract import SENSOR_UNITS, Block, Signal
-from megdask.numerics.covariances import batches, eigen_seconds, trial_covariances
+from megdask.numerics.covariances import eigen_seconds, matrix_batches, trial_covariances
 from megdask.numerics.csp import SpatialFilters, log_power
 from megdask.numerics.fold import Fold, ScaledFold, TestRows
 from megdask.numerics.models.contract import Model, Shape
@@ -40,7 +40,7 @@ def _decide(
     both = np.concatenate([fold.train, fold.test])
     spatial = [SpatialFilters(fold.train[:, block.columns], block.types) for block in blocks]
     train, decisions = np.arange(len(labels)), []
-    for batch in batches(labels.shape[1], max(len(block.types) for block in blocks)):
+    for batch in matrix_batches(labels.shape[1], max(len(block.types) for block in blocks)):
         powers = [
             log_power(both[:, block.columns], filters.fit(labels[:, batch], components))
             for block, filters in zip(blocks, spatial, strict=True)

@@ -11,11 +11,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from megdask.numerics.cholesky import dot, solve, upper_factor
-from megdask.numerics.classes import MANY_CLASSES, batches
+from megdask.numerics.classes import MANY_CLASSES
 from megdask.numerics.fold import Fold
 from megdask.numerics.jit import kernel, part
 from megdask.numerics.margin.losses import derivatives, draw_by_curvature, next_step
 from megdask.numerics.pace import paced
+from megdask.numerics.slices import batches
 
 _TOLERANCE = 4e-4  # of the range of the training decisions, for the last step
 _BEFORE_LAST = 5  # times that: one small step alone may be chance
@@ -74,7 +75,7 @@ class Sketched:
         """(step, row, problem) decisions along each path of C, and the problems left unsolved."""
         (samples, size), problems = self._design.shape, positive.shape[1]
         solutions, unsolved = np.zeros((len(penalties), problems, size), _F), np.zeros(problems, bool)
-        for batch in paced(list(batches(problems, max(samples, size**2 // 4), _ROOM))):
+        for batch in paced(batches(problems, max(samples, size**2 // 4), _ROOM)):
             members = np.ascontiguousarray(positive[:, batch].T)
             w = np.zeros((len(members), size), _F)
             for step, penalty in enumerate(penalties[:, batch]):

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from megdask.numerics.classes import batches
 from megdask.numerics.discriminant.covariance import solve_directly
 from megdask.numerics.discriminant.fixed import FixedShrinkage
 from megdask.numerics.discriminant.ledoit_wolf import LedoitWolf
 from megdask.numerics.fold import Fold
 from megdask.numerics.models.contract import Shape, count_outputs
+from megdask.numerics.slices import batches
 
 _BATCH_VALUES, _CACHED_VALUES, _FEWEST_LANES = 2**19, 2**16, 128
 _MOST_TO_SHARE = 100  # classes; more make a labelling's update of a shared factorisation slower than its own

@@ -6,10 +6,11 @@ Decisions are log posteriors, and for two classes the log odds.
 
 import numpy as np
 
-from megdask.numerics.classes import batches, class_moments, class_rows
+from megdask.numerics.classes import class_moments, class_rows
 from megdask.numerics.fold import Fold
 from megdask.numerics.jit import kernel
 from megdask.numerics.models.contract import Shape, count_outputs
+from megdask.numerics.slices import batches
 
 SMOOTHING = 1e-9  # scikit-learn adds this share of the largest variance to every variance
 
@@ -39,7 +40,7 @@ class _Rows:
 
     def __init__(self, fold: Fold, real: type) -> None:
         self.test, self.real = fold.test, real
-        self.parts = list(batches(fold.rows, fold.shape[1], 2**15 if fold.exact else 2**22))
+        self.parts = batches(fold.rows, fold.shape[1], 2**15 if fold.exact else 2**22)
         self.kept = [self._powers(self.parts[0])] if len(self.parts) == 1 else None
 
     def _powers(self, part: slice) -> tuple[np.ndarray, np.ndarray]:

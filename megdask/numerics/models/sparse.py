@@ -12,11 +12,11 @@ coordinate descent, this is not slowed by correlated features.
 import numpy as np
 
 from megdask.numerics.cholesky import dot, subtract, upper_factor
-from megdask.numerics.classes import batches
 from megdask.numerics.fold import Fold, with_ones
 from megdask.numerics.jit import kernel
 from megdask.numerics.margin.losses import double_derivatives
 from megdask.numerics.models.contract import Shape, count_outputs, not_converged, one_vs_rest
+from megdask.numerics.slices import batches
 
 MAX_ITERATIONS = 2000  # for one value of C
 TOLERANCE = 1e-7

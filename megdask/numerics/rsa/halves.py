@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
+from megdask.numerics.cache_lines import prefetch_row
 from megdask.numerics.jit import inline, kernel
-from megdask.numerics.prefetching import prefetch
 from megdask.numerics.rsa.distances import subset_rdms
 from megdask.numerics.rsa.products import padded_rows, term_products, term_weights, tile_places
 from megdask.numerics.slices import in_steps
@@ -148,7 +148,7 @@ def _add_euclidean(squares: np.ndarray, between: np.ndarray, share: np.ndarray, 
     pair = 0
     for a in range(len(squares)):
         for b in range(a + 1, len(squares)):
-            prefetch(total, pair + _AHEAD)
+            prefetch_row(total, pair + _AHEAD)
             for h in range(total.shape[1]):
                 product = between[pair, h] * share[a, h] * share[b, h]
                 total[pair, h] += np.sqrt(
@@ -177,7 +177,7 @@ def _add_cosine(
             excess[a, h], inverse[a, h] = length - np.sqrt(offset), 1 / length if length else 0.0
     for a in range(len(squares)):
         for b in range(a + 1, len(squares)):
-            prefetch(total, pair + _AHEAD)
+            prefetch_row(total, pair + _AHEAD)
             for h in range(total.shape[1]):
                 gap = excess[a, h] - excess[b, h]
                 lengths = np.float32(0.5) * (squares[a, h] + squares[b, h] - gap * gap)
@@ -193,7 +193,7 @@ def _add_crossnobis(
     squares, pair = within / (counts * (counts - 1)), 0
     for a in range(len(within)):
         for b in range(a + 1, len(within)):
-            prefetch(total, pair + _AHEAD)
+            prefetch_row(total, pair + _AHEAD)
             for h in range(total.shape[1]):
                 terms = counts[a, h] * counts[b, h] - min(counts[a, h], counts[b, h])
                 total[pair, h] += (squares[a, h] + squares[b, h] - 2 * between[pair, h] / terms) / features

@@ -18,12 +18,12 @@ def mantel_null(rdms: np.ndarray, models: np.ndarray, permutations: np.ndarray, 
     null = np.empty((len(permutations), len(models), len(rdms)), np.float32)
     for index, model in enumerate(models):
         square = square_form(encode(model, method))
-        for batch in batches(len(permutations), len(model)):
+        for batch in permutation_batches(len(permutations), len(model)):
             null[batch, index] = similarity(encoded, rdms_among(square, permutations[batch]), method).T
     return null
 
 
-def batches(permutations: int, numbers: int) -> list[slice]:
+def permutation_batches(permutations: int, numbers: int) -> list[slice]:
     """Ranges of permutations, each of which takes so many numbers."""
     return in_steps(permutations, min(1 + BATCH // numbers, _MOST_AT_ONCE))
 

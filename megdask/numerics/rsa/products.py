@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from megdask.numerics.cache_lines import aligned_empty
 from megdask.numerics.jit import inline, kernel, part
 from megdask.numerics.lane_algebra import four_rows, plus_multiple
 
@@ -41,11 +42,9 @@ def tile_places(stimuli: int) -> np.ndarray:
 @kernel
 def padded_rows(repetitions: int, stimuli: int, features: int, dtype: np.dtype) -> np.ndarray:
     """Room for (repetition, stimulus, feature), filled up with zeros to whole, aligned vectors."""
-    shape = repetitions, stimuli, features + -features % _LINE
-    size = shape[0] * shape[1] * shape[2]
-    room = np.empty(size + _LINE, dtype)
-    start = -np.int64(room.ctypes.data) // room.itemsize % _LINE
-    rows = room[start : start + size].reshape(shape)
+    rows = aligned_empty(repetitions * stimuli, features + -features % _LINE, dtype).reshape(
+        repetitions, stimuli, -1
+    )
     rows[:, :, features:] = 0
     return rows
 

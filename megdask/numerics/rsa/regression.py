@@ -4,7 +4,7 @@ import numpy as np
 
 from megdask.numerics.rsa.compare import encode
 from megdask.numerics.rsa.distances import reciprocal, square_form, upper_triangle
-from megdask.numerics.rsa.mantel import batches, rdms_among
+from megdask.numerics.rsa.mantel import permutation_batches, rdms_among
 
 _CONSTANT = 1e-10  # of a model's sum of squares: what rounding leaves where it is constant within a fold
 
@@ -29,7 +29,7 @@ def held_out_scores(
         train_data, test_data = (
             encode(rdms[:, upper_triangle(np.outer(side, side))], "pearson") for side in (train, test)
         )
-        for batch in batches(len(orders), models.size + len(models) * len(rdms)):
+        for batch in permutation_batches(len(orders), models.size + len(models) * len(rdms)):
             weights = _fit(_centred_models(squares, orders[batch][:, train]), train_data)
             scores[batch] += _score(_centred_models(squares, orders[batch][:, test]), weights, test_data)
     return scores / len(np.unique(folds))

@@ -8,8 +8,8 @@ the cache once. Sums are float32 within a run and float64 across runs.
 import numpy as np
 from numpy import float32
 
+from megdask.numerics.cache_lines import aligned_zeros, prefetch_block
 from megdask.numerics.jit import kernel
-from megdask.numerics.sequence.cache import aligned_zeros, prefetch
 from megdask.numerics.sequence.draws import fill_gamma, fill_normal, log
 
 RUN = 512
@@ -81,7 +81,7 @@ def held_out_density(train: np.ndarray, test: np.ndarray, members: np.ndarray, f
 def _sums(x: np.ndarray, start: int, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each state's weighted sum and sum of squares over the run of features at `start`."""
     shape = weights.shape[1], min(RUN, x.shape[1] - start)
-    first, second = aligned_zeros(*shape), aligned_zeros(*shape)
+    first, second = aligned_zeros(shape[0], shape[1], float32), aligned_zeros(shape[0], shape[1], float32)
     for state in range(shape[0]):
         sums, squares = first[state], second[state]
         words = np.flatnonzero(weights[:, state] > NEGLIGIBLE)
@@ -162,7 +162,7 @@ def _subtract_distances(
 ) -> None:
     """Subtract half the sum of (x scale - shift)^2. Five words at a time share each load of a state."""
     states, length = scale.shape
-    five = aligned_zeros(5, RUN)
+    five = aligned_zeros(5, RUN, float32)
     for first in range(0, len(x), 5):
         words = range(first, min(first + 5, len(x)))
         for word in words:
@@ -171,7 +171,9 @@ def _subtract_distances(
                 five[word - first, j] = values[j]
         for state in range(states):
             # While this run is scored the next arrives from memory, a share of it with each state.
-            prefetch(x, words, start + RUN + state * RUN // states, start + RUN + (state + 1) * RUN // states)
+            prefetch_block(
+                x, words, start + RUN + state * RUN // states, start + RUN + (state + 1) * RUN // states
+            )
             d0 = d1 = d2 = d3 = d4 = float32(0)
             for j in range(length):
                 a, b = scale[state, j], shift[state, j]
