@@ -28,6 +28,7 @@ SUITES = (
     "growth",
     "shapes",
 )
+ON_ALL_CORES = ("thesis.job", "scaling", "workers")  # the others are held to one, with their peers
 
 
 def main():
@@ -51,8 +52,9 @@ def main():
         print(*cases, sep="\n")
         return 0
     print("| workload | measured | must | goal | disagreement | detail |\n|---|---|---|---|---|---|")
-    missed = False
-    for case in cases.values():
+    missed, cores = False, sorted(os.sched_getaffinity(0))
+    for name, case in cases.items():
+        os.sched_setaffinity(0, cores if name in ON_ALL_CORES else cores[-1:])
         with tempfile.TemporaryDirectory() as folder:
             for row in case(Path(folder)):
                 print(_line(row), flush=True)
