@@ -21,6 +21,7 @@ from megdask.runtime.temporary import TemporaryFolder
 BUDGET = 10.0
 """Seconds after which nothing further is begun. Compiling kernels comes on top."""
 _STAGE_PATIENCE, _PREPARATION_PATIENCE = 0.2, 1.5
+_STAND_INS_AFTER = 0.5  # seconds of preparations
 _LONGEST_TURN = 2.0
 _MOST_BYTES, _MOST_BYTES_OF_ONE_CELL = 500e6, 1.5e9
 
@@ -107,7 +108,7 @@ class Timer:
         path, preparation = self._folder.path / json_digest(key), self._preparations[key]
         if key in self.prepared:
             return path
-        if sum(self.prepared.values()) > _PREPARATION_PATIENCE and (other := self._most_alike(preparation)):
+        if sum(self.prepared.values()) > _STAND_INS_AFTER and (other := self._most_alike(preparation)):
             self._has_stand_ins = True
             return self._folder.path / json_digest(other.key)
         if self.seconds_left < 0:
